@@ -1,0 +1,51 @@
+//! Times workloads through the public API, beside raw OpenCL kernels or, on the host, beside
+//! `ndarray` and `rayon`. `benches/compare.py` adds the peers and makes a table of the output.
+//!
+//! Usage: `cargo bench --bench workloads -- [--sweep] [PART OF A NAME]...`
+
+mod algorithms;
+mod elementwise;
+mod host;
+mod raw;
+mod solvers;
+mod start_up;
+mod timer;
+mod transfers;
+
+use gpuvec::{Context, DeviceKind};
+
+use crate::timer::Timer;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> Result {
+    let (flags, filters): (Vec<_>, _) =
+        std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
+    let has_flag = |name: &str| flags.iter().any(|flag| flag == name);
+    if has_flag(start_up::FIRST_RESULT) {
+        return start_up::first_result();
+    }
+    let ctx = Context::new()?;
+    let is_gpu = ctx.device().kind() == DeviceKind::Gpu;
+    println!("device\t{}\t{:?}", ctx.device(), ctx.device().kind());
+
+    let largest = if is_gpu { 28 } else { 24 };
+    let at = |log_len| Timer { ctx: ctx.clone(), log_len, filters: &filters };
+    let sweep = (10..=largest + 2)
+        .step_by(2)
+        .filter(|&log_len| has_flag("--sweep") || [10, largest].contains(&log_len));
+    for timer in sweep.map(at) {
+        elementwise::arithmetic(&timer)?;
+        elementwise::reductions(&timer)?;
+        algorithms::run(&timer)?;
+        if ctx.device().kind() == DeviceKind::Host { host::run(&timer) } else { raw::run(&timer) }?;
+        ctx.trim();
+    }
+    elementwise::types_and_views(&at(largest))?;
+    algorithms::without_targets(&at(largest - 2))?;
+    solvers::fused_steps(&at(largest - 2))?;
+    [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
+    solvers::long_loops(&at(10))?;
+    transfers::run(&at(largest))?;
+    start_up::run(&at(10))
+}

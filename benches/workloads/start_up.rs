@@ -1,0 +1,64 @@
+//! The time to a first result.
+
+use std::process::Command;
+use std::time::Instant;
+
+use gpuvec::{Context, DeviceKind, Function, GpuVec};
+
+use crate::Result;
+use crate::timer::{Timer, median};
+
+/// The flag with which the benchmark starts itself.
+pub const FIRST_RESULT: &str = "--first-result";
+
+pub fn first_result() -> Result {
+    let a = GpuVec::from_slice(&Context::new()?, &[1.0f32, 2.0])?;
+    assert_eq!((&a + &a).to_vec()?, [2.0, 4.0]);
+    Ok(())
+}
+
+pub fn run(timer: &Timer<'_>) -> Result {
+    let folder = tempfile::tempdir()?;
+    if timer.wants(&["process without a driver"]) {
+        let mut child = Command::new(std::env::current_exe()?);
+        child.arg(FIRST_RESULT).env("OCL_ICD_VENDORS", folder.path()).env_remove("GPUVEC_DEVICE");
+        let sample = |_| {
+            let start = Instant::now();
+            assert!(child.status()?.success());
+            Ok(start.elapsed())
+        };
+        timer.report(
+            "gpuvec",
+            "process without a driver",
+            median((0..9).map(sample).collect::<Result<_>>()?),
+            0,
+            1.0,
+        );
+    }
+    if timer.ctx.device().kind() == DeviceKind::Host || !timer.wants(&["first result from disk"]) {
+        return Ok(());
+    }
+
+    // Kernels that the driver's own cache has never seen.
+    // SAFETY: the body only computes with its parameter.
+    let functions = [(); 3]
+        .map(|()| unsafe { Function::new("novel", ["x"], &format!("return x + {};", fastrand::u32(..))) });
+    for who in ["from source", "gpuvec"] {
+        let ctx = Context::builder().device(timer.ctx.device()).cache_dir(folder.path()).build()?;
+        let x = GpuVec::from_slice(&ctx, &vec![1.0f32; timer.len()])?;
+        (&x + 1.0).to_vec()?;
+        let sample = |function| {
+            let start = Instant::now();
+            x.apply(function).to_vec()?;
+            Ok(start.elapsed())
+        };
+        timer.report(
+            who,
+            "first result from disk",
+            median(functions.iter().map(sample).collect::<Result<_>>()?),
+            0,
+            1.0,
+        );
+    }
+    Ok(())
+}

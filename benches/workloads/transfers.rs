@@ -1,0 +1,56 @@
+//! Copies between the host and the device.
+
+use gpuvec::{DeviceKind, GpuVec, PinnedVec, ocl};
+
+use crate::Result;
+use crate::timer::Timer;
+
+pub fn run(timer: &Timer<'_>) -> Result {
+    if !timer.wants(&["from_slice", "to_vec", "read_into", "pinned upload", "pinned download", "stream"]) {
+        return Ok(());
+    }
+    let (ctx, [v]) = (&timer.ctx, timer.inputs::<f32, 1>()?);
+    let mut data = v.to_vec()?;
+    timer.time("from_slice", 4, || GpuVec::from_slice(ctx, &data))?;
+    timer.time("to_vec", 4, || v.to_vec())?;
+    timer.time("read_into", 4, || v.read_into(&mut data))?;
+
+    let mut pinned = PinnedVec::from_slice(ctx, &data)?;
+    timer.time("pinned upload", 4, || pinned.upload()?.wait())?;
+    timer.time("pinned download", 4, || v.download(&mut pinned)?.wait())?;
+    drop(pinned);
+    if ctx.device().kind() != DeviceKind::Host {
+        let buffer = v.into_ocl_buffer()?;
+        let flags = ocl::flags::MEM_ALLOC_HOST_PTR;
+        let host =
+            ocl::Buffer::<f32>::builder().queue(ctx.ocl_queue()?).flags(flags).len(timer.len()).build()?;
+        // SAFETY: this is the buffer's only mapping.
+        let mut mapped = unsafe { host.map().enq() }?;
+        mapped.copy_from_slice(&data);
+        timer.time_as("raw", "pinned upload", 4, || Ok(buffer.write(&mapped[..]).enq()?))?;
+        timer.time_as("raw", "pinned download", 4, || Ok(buffer.read(&mut mapped[..]).enq()?))?;
+    }
+    stream(timer, &data)
+}
+
+/// Two vectors go up and one comes down, in sixteen parts.
+fn stream(timer: &Timer<'_>, data: &[f32]) -> Result {
+    const PARTS: usize = 16;
+    let part = || PinnedVec::from_slice(&timer.ctx, &data[..data.len() / PARTS]);
+    let (mut a, mut b, mut out) = (part()?, part()?, part()?);
+    for (who, multiplies) in [("gpuvec", true), ("transfers alone", false)] {
+        timer.time_as(who, "stream", 12, || {
+            let mut next = Some((a.upload()?, b.upload()?));
+            for turn in 1..=PARTS {
+                let (x, y) = next.take().expect("an upload was started");
+                let (x, y) = (x.wait()?, y.wait()?);
+                if turn < PARTS {
+                    next = Some((a.upload()?, b.upload()?));
+                }
+                (if multiplies { x * y } else { x }).download(&mut out)?;
+            }
+            Ok(out.as_slice()?[0])
+        })?;
+    }
+    Ok(())
+}

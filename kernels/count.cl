@@ -1,0 +1,53 @@
+// Counts the values of one span in each group: the first LOCAL_BINS bins in local memory, and any
+// others straight into the target. With TALLY, each span's counts are kept apart.
+
+#if GROUP == 1
+#define INCREMENT(counter) ++(counter)
+#else
+#define INCREMENT(counter) atomic_inc(&(counter))
+#endif
+
+#if TALLY
+typedef uint Count;
+#define COUNT(value) INCREMENT(counters[value])
+#else
+typedef ulong Count;
+#define COUNT(value)                                                          \
+    if ((value) < (ulong)LOCAL_BINS) INCREMENT(counters[value]);              \
+    else if ((value) < out_len) add_to_count(out + (value), 1)
+
+// 64-bit atomics are optional, and two halves with a carry give the same total.
+FUNCTION void add_to_count(global ulong *count, uint amount) {
+    volatile global uint *halves = (volatile global uint *)count;
+    if (atomic_add(halves, amount) > UINT_MAX - amount) atomic_inc(halves + 1);
+}
+#endif
+
+KERNEL count(PARAMETERS, VIEW(Count, out), long n, long span) {
+    local uint counters[LOCAL_BINS];
+    for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) counters[bin] = 0;
+    BARRIER();
+
+    const long start = GROUP_ID * span;
+    const int length = min(n - start, span);
+    const int rows = length / (GROUP * LANES);
+    UNROLL_ROWS for (int row = 0; row < rows; row++) {
+        Value0 values[LANES];
+        compute_pack(ARGUMENTS, start + (row * GROUP + ITEM) * LANES, values);
+        UNROLL for (int k = 0; k < LANES; k++) { COUNT(values[k]); }
+    }
+    ROLLED for (int i = rows * GROUP * LANES + ITEM; i < length; i += GROUP) {
+        Value0 value;
+        compute_one(ARGUMENTS, start + i, &value);
+        COUNT(value);
+    }
+    BARRIER();
+
+    for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
+#if TALLY
+        out[bin * (long)get_num_groups(0) + GROUP_ID] = counters[bin];
+#else
+        if (bin < out_len && counters[bin] > 0) add_to_count(out + bin, counters[bin]);
+#endif
+    }
+}

@@ -1,0 +1,157 @@
+// One pass of the radix sort: moves elements into the order of their buckets, stably. Each group
+// takes one span, a batch at a time. It sorts the batch in local memory, so that what it then
+// writes to each bucket is contiguous.
+//
+// With PAIRS, a second element moves with each.
+//
+// A team of up to 32 work-items ranks a stretch of the batch, one element each at a time.
+
+#define TEAM (GROUP < 32 ? GROUP : 32)
+#define TEAMS (GROUP / TEAM)
+#define BATCH (GROUP * ITEMS)
+#define OWN_BUCKETS (BUCKETS / GROUP)
+#define EACH_OWN_BUCKET(k, bucket) \
+    UNROLL for (int k = 0, bucket = ITEM; k < OWN_BUCKETS; k++, bucket += GROUP)
+
+#if PTX
+// A team is a warp, which can wait for itself alone and vote.
+#define TEAM_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
+
+FUNCTION uint members_with(uint bucket) {
+    uint same = ~0u;
+    UNROLL for (uint bit = 1; bit < BUCKETS; bit *= 2) {
+        uint agreeing;
+        asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0;"
+                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+                     : "=r"(agreeing) : "r"(bucket & bit));
+        same &= agreeing;
+    }
+    return same;
+}
+#else
+#define TEAM_BARRIER() BARRIER()
+#endif
+
+// Sorts one kind of element of the batch through local memory, and writes it out.
+#define MOVE(own, staged, out)                                              \
+    UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];      \
+    BARRIER();                                                              \
+    UNROLL for (int k = 0; k < ITEMS; k++) {                                \
+        const int place = k * GROUP + ITEM;                                 \
+        if (place < count) out[bases[buckets[place]] + place] = staged[place]; \
+    }                                                                       \
+    BARRIER();
+
+#if PAIRS
+#define IF_PAIRS(code) code
+#define PLACES(k) own1 + k, own2 + k
+#define OUTPUTS VIEW(Value1, out1), VIEW(Value2, out2)
+#else
+#define IF_PAIRS(code)
+#define PLACES(k) own1 + k
+#define OUTPUTS VIEW(Value1, out1)
+#endif
+
+KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long span) {
+    local uint counts[TEAMS][BUCKETS];
+    local long bases[BUCKETS];
+    local uchar buckets[BATCH];
+    // One use at a time, with a barrier between them.
+    local union {
+        uint members[TEAMS][BUCKETS];
+        uint sums[2][BUCKETS];
+        Value1 first[BATCH];
+        IF_PAIRS(Value2 second[BATCH];)
+    } scratch;
+    const int team = ITEM / TEAM, member = ITEM % TEAM;
+
+    long cursors[OWN_BUCKETS];
+    EACH_OWN_BUCKET(k, bucket) {
+        const long slot = bucket * (long)get_num_groups(0) + GROUP_ID;
+        cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
+    }
+
+    const long end = min(n, (GROUP_ID + 1) * span);
+    ROLLED for (long start = GROUP_ID * span; start < end; start += BATCH) {
+        const int count = min(end - start, (long)BATCH);
+        // First the bucket, then also the rank within it, and at last the place in the batch.
+        uint places[ITEMS];
+        Value1 own1[ITEMS];
+        IF_PAIRS(Value2 own2[ITEMS];)
+        UNROLL for (int k = 0; k < ITEMS; k++) {
+            const int i = (team * ITEMS + k) * TEAM + member;
+            uchar bucket;
+            compute_one(ARGUMENTS, start + min(i, count - 1), &bucket, PLACES(k));
+            // What lies past the end sorts last, and is not written.
+            places[k] = i < count ? bucket : BUCKETS - 1;
+        }
+        for (int bucket = member; bucket < BUCKETS; bucket += TEAM) {
+            counts[team][bucket] = 0;
+#if !PTX
+            scratch.members[team][bucket] = 0;
+#endif
+        }
+        TEAM_BARRIER();
+
+        UNROLL for (int k = 0; k < ITEMS; k++) {
+            const uint bucket = places[k];
+#if TEAM == 1
+            const uint same = 1;
+#elif PTX
+            const uint same = members_with(bucket);
+#else
+            atomic_or(&scratch.members[team][bucket], 1u << member);
+            BARRIER();
+            const uint same = scratch.members[team][bucket];
+#endif
+            const uint ahead = popcount(same & ((1u << member) - 1));
+            const uint earlier = counts[team][bucket];
+            TEAM_BARRIER();
+            if (ahead == 0) {
+                counts[team][bucket] = earlier + popcount(same);
+#if !PTX
+                scratch.members[team][bucket] = 0;
+#endif
+            }
+            TEAM_BARRIER();
+            places[k] += (earlier + ahead) * BUCKETS;
+        }
+        BARRIER();
+
+        // Where each bucket starts in the batch: a scan of the sizes, four at a time.
+        uint sizes[OWN_BUCKETS], sums[OWN_BUCKETS];
+        EACH_OWN_BUCKET(k, bucket) {
+            sizes[k] = 0;
+            UNROLL for (int t = 0; t < TEAMS; t++) sizes[k] += counts[t][bucket];
+            sums[k] = sizes[k];
+        }
+        UNROLL for (int reach = 1, side = 0; reach < BUCKETS; reach *= 4, side ^= 1) {
+            EACH_OWN_BUCKET(k, bucket) scratch.sums[side][bucket] = sums[k];
+            BARRIER();
+            EACH_OWN_BUCKET(k, bucket) {
+                UNROLL for (int back = reach; back < 4 * reach; back += reach) {
+                    if (back <= bucket) sums[k] += scratch.sums[side][bucket - back];
+                }
+            }
+        }
+        EACH_OWN_BUCKET(k, bucket) {
+            uint place = sums[k] - sizes[k];
+            bases[bucket] = cursors[k] - place;
+            cursors[k] += sizes[k];
+            UNROLL for (int t = 0; t < TEAMS; t++) {
+                const uint size = counts[t][bucket];
+                counts[t][bucket] = place;
+                place += size;
+            }
+        }
+        BARRIER();
+
+        UNROLL for (int k = 0; k < ITEMS; k++) {
+            const uint bucket = places[k] % BUCKETS;
+            places[k] = places[k] / BUCKETS + counts[team][bucket];
+            buckets[places[k]] = bucket;
+        }
+        MOVE(own1, scratch.first, out1)
+        IF_PAIRS(MOVE(own2, scratch.second, out2))
+    }
+}

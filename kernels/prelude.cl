@@ -1,0 +1,61 @@
+// What every generated kernel starts with. The generator has defined GROUP (work-items in a
+// group), LANES (elements that a work-item computes at a time) and the sizes of the fixed order.
+
+// Rust never fuses a * b + c.
+#pragma OPENCL FP_CONTRACT OFF
+
+#define FUNCTION static inline __attribute__((always_inline))
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define AS(type, x) JOIN(as_, type)(x)
+
+#if GROUP == 1
+// The shape for CPUs: long loops, which the compiler vectorises better if they stay rolled.
+#define ITEM 0
+#define BARRIER()
+#define UNROLL
+#else
+#define ITEM ((int)get_local_id(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL _Pragma("unroll")
+#endif
+#define ROLLED _Pragma("unroll 1")
+// Some drivers compute get_global_id in 32 bits.
+#define GROUP_ID ((long)get_group_id(0))
+
+// A view as four parameters, and its element i.
+#define VIEW(type, name) global type *name, long name##_at, long name##_step, ulong name##_len
+#define AT(name, i) name[name##_at + (long)(i) * name##_step]
+
+// For the operation table, in which T, U and W are types.
+#define WIDTH (8 * (int)sizeof(T))
+#define SIGN_BIT ((U)((U)1 << (WIDTH - 1)))
+#define BITS(x) AS(U, x)
+// Signed overflow is undefined, so integers are computed as W and cut down.
+#define WRAP(x) AS(T, (U)(x))
+// 1 in place of the divisors that can trap, even where the quotient is then discarded.
+#define SAFE_DIVISOR(b) ((T)((b) == 0 || (b) == -1 ? 1 : (b)))
+#define COMPLEX_MUL(a, b) (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x)
+#define COMPLEX_DIV(a, b) ((T)(a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y) / (b.x * b.x + b.y * b.y))
+#define FLOAT_RANK(x) ((x) != (x) ? ~(U)0 : BITS(x) >= SIGN_BIT ? ~BITS(x) : BITS(x) | SIGN_BIT)
+#define INTEGER_RANK(x) ((U)(BITS(x) ^ ((T)-1 < 0 ? SIGN_BIT : 0)))
+
+#define PARTITION_POINT(view, RANK, needle)                              \
+    ulong low = 0, high = view##_len;                                    \
+    while (low < high) {                                                 \
+        const ulong middle = low + (high - low) / 2;                     \
+        const T found = AT(view, middle);                                \
+        if (RANK(found) < RANK(needle)) low = middle + 1; else high = middle; \
+    }                                                                    \
+    return low
+
+#define SUM_RANGE(view, start, end, added)           \
+    end = min(end, view##_len);                      \
+    if (start >= end) return (T)0;                   \
+    T sum = AT(view, start);                         \
+    while (++start < end) {                          \
+        const T next = AT(view, start);              \
+        sum = added;                                 \
+    }                                                \
+    return sum

@@ -1,0 +1,106 @@
+// Scans one tile in each group, a chunk at a time. A chunk is a tree of runs of four: totals go
+// up the tree, and what precedes each run comes down it. LANES is the length of a run.
+//
+// With COMPACT, it scans a mask, and writes each chosen element at its count.
+
+#define RUNS (CHUNK / LANES)
+#define OWN_RUNS (RUNS / GROUP)
+// The levels of the tree lie end to end, widest first.
+#define LEVEL(width) ((RUNS - (width)) * 4 / 3)
+
+#if COMPACT
+typedef uint Sum;
+#define FOLD(a, b) ((a) + (b))
+#define IF_COMPACT(statement) statement
+#define PLACES(values, at) values##0 + (at), values##1 + (at)
+KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long n) {
+    const Sum identity = 0;
+    Sum carry = 0;
+    if (GROUP_ID > 0) out_at += AT(carries, GROUP_ID - 1);
+#else
+typedef Value0 Sum;
+#define IF_COMPACT(statement)
+#define PLACES(values, at) values##0 + (at)
+KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, carries), long n, Sum identity) {
+    Sum carry = GROUP_ID > 0 ? AT(carries, GROUP_ID - 1) : identity;
+#endif
+    local Sum tree[LEVEL(1) + 1];
+    const long end = min(n, (GROUP_ID + 1) * TILE);
+
+    ROLLED for (long start = GROUP_ID * TILE; start < end; start += CHUNK) {
+        const int count = min(end - start, (long)CHUNK);
+        Value0 own0[OWN_RUNS * LANES];
+        IF_COMPACT(Value1 own1[OWN_RUNS * LANES]);
+        if (count == CHUNK) {
+            UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+                compute_pack(ARGUMENTS, start + (run * GROUP + ITEM) * LANES, PLACES(own, run * LANES));
+            }
+        } else {
+            // Arrays of their own, as an index that is not constant keeps them out of registers.
+            // Past the end the last element stands in: nothing that is kept depends on it.
+            Value0 tail0[OWN_RUNS * LANES];
+            IF_COMPACT(Value1 tail1[OWN_RUNS * LANES]);
+            ROLLED for (int k = 0; k < OWN_RUNS * LANES; k++) {
+                const int i = (k / LANES * GROUP + ITEM) * LANES + k % LANES;
+                compute_one(ARGUMENTS, start + min(i, count - 1), PLACES(tail, k));
+            }
+            UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
+                own0[k] = tail0[k];
+                IF_COMPACT(own1[k] = tail1[k]);
+            }
+        }
+
+        UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+            Sum total = own0[run * LANES];
+            UNROLL for (int k = 1; k < LANES; k++) total = FOLD(total, own0[run * LANES + k]);
+            tree[run * GROUP + ITEM] = total;
+        }
+        UNROLL for (int width = RUNS / 4; width > 0; width /= 4) {
+            BARRIER();
+            for (int node = ITEM; node < width; node += GROUP) {
+                local const Sum *below = tree + LEVEL(4 * width) + 4 * node;
+                tree[LEVEL(width) + node] = FOLD(FOLD(FOLD(below[0], below[1]), below[2]), below[3]);
+            }
+        }
+        if (ITEM == 0) {
+            const Sum total = tree[LEVEL(1)];
+            tree[LEVEL(1)] = carry;
+            carry = FOLD(carry, total);
+        }
+        UNROLL for (int width = 1; width < RUNS; width *= 4) {
+            for (int node = ITEM; node < width; node += GROUP) {
+                local Sum *below = tree + LEVEL(4 * width) + 4 * node;
+                const Sum before = tree[LEVEL(width) + node];
+                const Sum one = below[0], two = FOLD(one, below[1]), three = FOLD(two, below[2]);
+                below[0] = before;
+                below[1] = FOLD(before, one);
+                below[2] = FOLD(before, two);
+                below[3] = FOLD(before, three);
+            }
+            BARRIER();
+        }
+
+        UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+            const int first = (run * GROUP + ITEM) * LANES;
+            Sum before = tree[run * GROUP + ITEM];
+#if COMPACT
+            UNROLL for (int k = 0; k < LANES; k++) {
+                if (own0[run * LANES + k] && first + k < count) out[out_at + before++] = own1[run * LANES + k];
+            }
+#else
+            union { Sum lane[LANES]; Value0Pack bits; } scanned;
+            Sum prefix = own0[run * LANES];
+            UNROLL for (int k = 0; k < LANES; k++) {
+                if (k > 0) prefix = FOLD(prefix, own0[run * LANES + k]);
+                scanned.lane[k] = FOLD(before, prefix);
+            }
+            global Sum *place = out + out_at + start + first;
+            if (first + LANES <= count) {
+                *(global Value0Pack *)place = scanned.bits;
+            } else {
+                UNROLL for (int k = 0; k < LANES; k++) if (first + k < count) place[k] = scanned.lane[k];
+            }
+#endif
+        }
+    }
+}

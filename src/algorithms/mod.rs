@@ -1,0 +1,10 @@
+//! Reductions, scans, sorts and selections, composed from the back ends' endings. Each is written
+//! once, for every element type and device.
+
+mod reduce;
+mod scan;
+mod segments;
+mod select;
+mod sort;
+
+pub(crate) use sort::Order;

@@ -1,0 +1,52 @@
+//! Scans: the tiles' totals, the scan of those, then each tile from its carry. No work-group waits
+//! for another.
+
+use crate::backend::View;
+use crate::dtype::Scalar;
+use crate::error::Result;
+use crate::graph::{Array, Task};
+use crate::program::order::TILE;
+use crate::program::{Ending, Layout, Op};
+
+impl Array {
+    /// The running fold of the tiles' totals.
+    pub(super) fn scan_of_tiles(&self, op: Op) -> Result<Self> {
+        let totals = Self::from_view(self.ctx(), self.dtype(), self.clone().fold_tiles(op, false)?);
+        if totals.len() == 1 { Ok(totals) } else { totals.scan(op) }
+    }
+
+    /// Scans into a new buffer, after `skipped` elements that are left unwritten.
+    fn scan_after(self, op: Op, skipped: usize) -> Result<View> {
+        self.check_len()?;
+        let (dtype, len) = (self.dtype(), self.len());
+        let whole = self.ctx().uninitialised(dtype, skipped + len)?;
+        let out = whole.part(skipped, 1, len);
+        let carries = if len > TILE { self.scan_of_tiles(op)?.view()? } else { out.clone() };
+        Task::new(Ending::Scan(op), len, [self], &[out, carries])
+            .setting(op.identity(dtype))
+            .later_pass(len > TILE)
+            .run()?;
+        Ok(whole)
+    }
+
+    pub(crate) fn scan(self, op: Op) -> Result<Self> {
+        let (ctx, dtype) = (self.ctx().clone(), self.dtype());
+        if self.len() == 0 {
+            return ctx.check_not_lost().map(|()| self);
+        }
+        Ok(Self::from_view(&ctx, dtype.computed_as(), self.widened().scan_after(op, 0)?).cast(dtype))
+    }
+
+    /// The inclusive scan seen one place to the right, after a zero, so that the two agree in bits.
+    pub(crate) fn exclusive_sum(self) -> Result<Self> {
+        let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
+        if len == 0 {
+            return self.scan(Op::Add);
+        }
+        let shifted =
+            self.widened().scan_after(Op::Add, Layout::ALIGNMENT)?.part(Layout::ALIGNMENT - 1, 1, len);
+        let zero = Self::scalar(&ctx, Scalar::zero(dtype.computed_as()));
+        Task::new(Ending::Assign, 1, [zero], &[shifted.part(0, 1, 1)]).run()?;
+        Ok(Self::from_view(&ctx, dtype.computed_as(), shifted).cast(dtype))
+    }
+}

@@ -1,0 +1,174 @@
+//! Selection by masks and indices.
+
+use super::Order;
+use crate::dtype::{Class, DType, Scalar};
+use crate::error::{Result, error};
+use crate::graph::{Array, Task};
+use crate::program::order::TILE;
+use crate::program::{Ending, Op};
+
+/// Elements that are counted together before their counts are added to the result.
+const COUNTED_SPAN: usize = 4 * TILE;
+
+impl Array {
+    pub(crate) fn filter(self, mask: Self) -> Result<Self> {
+        let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
+        if len == 0 {
+            return ctx.check_not_lost().map(|()| self);
+        }
+        let counts = mask.clone().cast(DType::U64).scan_of_tiles(Op::Add)?;
+        let kept = counts.get(counts.len() - 1)?.get::<u64>() as usize;
+        if kept == 0 {
+            return Ok(Self::empty(&ctx, dtype));
+        }
+        let out = ctx.uninitialised(dtype, kept)?;
+        Task::new(Ending::Compact, len, [mask, self], &[out.clone(), counts.view()?])
+            .later_pass(true)
+            .run()?;
+        Ok(Self::from_view(&ctx, dtype, out))
+    }
+
+    /// The positions at which this mask holds.
+    pub(crate) fn true_positions(&self, index: DType) -> Result<Self> {
+        if let Ok(positions) = self.positions_as(index) {
+            return positions.filter(self.clone());
+        }
+        let wide = self.positions().filter(self.clone())?;
+        Self::check_index_type(index, wide.largest()? as usize)?;
+        Ok(wide.cast(index))
+    }
+
+    /// The first position at which this mask holds, given that there is one.
+    pub(super) fn first_true(self) -> Result<usize> {
+        Ok(self.position_of_highest(Op::Rank)?.unwrap_or(0))
+    }
+
+    /// One of these integers, for an error message.
+    pub(super) fn integer_at(&self, position: usize) -> Result<i128> {
+        let bits = self.part(position, 1, 1).cast(DType::U64).read_one()?.get::<u64>();
+        Ok(if self.dtype().class() == Class::Signed { (bits as i64).into() } else { bits.into() })
+    }
+
+    /// Checks that these integers, each a `noun` for a vector of `len`, are all in `0..limit`.
+    /// Gives the largest.
+    pub(super) fn check_range(&self, noun: &str, len: usize, limit: usize) -> Result<u64> {
+        let largest = self.largest()?;
+        if largest < limit as u64 || self.len() == 0 {
+            return Ok(largest);
+        }
+        let position = self.clone().cast(DType::U64).with(Op::Less, limit).unary(Op::Not).first_true()?;
+        let found = self.integer_at(position)?;
+        Err(error!(
+            IndexOutOfRange,
+            "{noun} {found} (at position {position}) is out of range for length {len}"
+        ))
+    }
+
+    fn check_indices(&self, len: usize) -> Result<u64> {
+        self.check_range("index", len, len)
+    }
+
+    pub(crate) fn gather(&self, indices: &Self) -> Result<Self> {
+        indices.check_indices(self.len())?;
+        self.eval()?;
+        Ok(self.gather_or_zero(indices.clone().cast(DType::U64)))
+    }
+
+    /// These checked indices in order, and the values that came with them, stably.
+    fn sorted_with(&self, values: Self, largest: u64) -> Result<(Self, Self)> {
+        let bytes = (u64::BITS - largest.leading_zeros()).div_ceil(8) as usize;
+        let keys = self.clone().cast(if bytes <= 4 { DType::U32 } else { DType::U64 });
+        let (indices, values) = keys.sort_low_bytes(bytes, Order::Ascending, Some(values))?;
+        Ok((indices, values.expect("a payload comes back")))
+    }
+
+    /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
+    fn write_at(&mut self, mut indices: Self, mut values: Self) -> Result<()> {
+        let target = self.target_for([&mut indices, &mut values])?;
+        Task::new(Ending::Scatter, indices.len(), [indices, values], &[target]).run()
+    }
+
+    pub(crate) fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
+        let largest = indices.check_indices(self.len())?;
+        if indices.len() == 0 {
+            return Ok(());
+        }
+        if values.is_scalar() {
+            return self.write_at(indices.clone().cast(DType::U64), values);
+        }
+        // Sorting puts duplicates side by side, and turns scattered writes into a sweep.
+        let (indices, values) = indices.sorted_with(values, largest)?;
+        let is_last = indices.differs_from_neighbour(1);
+        self.write_at(
+            is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), u64::MAX.into())),
+            values,
+        )
+    }
+
+    /// Each element gets the segment sum of its values, in their given order, added to it.
+    pub(crate) fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
+        let (largest, len) = (indices.check_indices(self.len())?, indices.len());
+        if len == 0 {
+            return Ok(());
+        }
+        let (indices, values) = indices.sorted_with(values.repeated(len), largest)?;
+        let starts = indices.differs_from_neighbour(-1).true_positions(DType::U64)?;
+        let next = Self::sequence(self.ctx(), starts.len(), 1, 1);
+        let lens =
+            starts.gather_or(next, Self::scalar(self.ctx(), len.into())).binary(Op::Sub, starts.clone());
+        let places = indices.gather_or_zero(starts.clone()).cast(DType::U64);
+        let sums = values.sum_ranges(starts, lens.clone(), lens.largest()?)?;
+        self.eval()?;
+        let totals = self.gather_or_zero(places.clone()).widened().binary(Op::Add, sums).cast(self.dtype());
+        self.write_at(places, totals)
+    }
+
+    /// How often each of `0..bins` occurs among these `u64`s. Others are ignored.
+    pub(crate) fn count_bins(self, bins: usize) -> Result<Self> {
+        self.check_len()?;
+        let counts = Self::full(self.ctx(), bins, 0u64.into());
+        if bins > 0 && self.len() > 0 {
+            let span = crate::opencl::tune("T_CSPAN", COUNTED_SPAN);
+            Task::new(Ending::Count, self.len(), [self], &[counts.view()?])
+                .setting(span)
+                .later_pass(true)
+                .run()?;
+        }
+        counts.ctx().check_not_lost().map(|()| counts)
+    }
+
+    pub(crate) fn bincount(&self, bins: usize) -> Result<Self> {
+        self.check_indices(bins)?;
+        self.clone().cast(DType::U64).count_bins(bins)
+    }
+
+    /// Counts in `bins` equal parts of `low..=high`, a finite range that is not empty.
+    pub(crate) fn histogram(&self, bins: usize, low: f64, high: f64) -> Result<Self> {
+        let x = self.clone().widened();
+        let low_end = Self::scalar(x.ctx(), Scalar::float(x.dtype(), low));
+        let is_inside = low_end
+            .binary(Op::LessEqual, x.clone())
+            .binary(Op::And, x.clone().with_float(Op::LessEqual, high));
+        // Multiplying first keeps a value that lies exactly on an edge in the bin that starts there.
+        let scaled =
+            x.with_float(Op::Sub, low).with_float(Op::Mul, bins as f64).with_float(Op::Div, high - low);
+        let bin = scaled.cast(DType::U64).with(Op::Minimum, bins.saturating_sub(1));
+        is_inside.select(bin, Self::scalar(self.ctx(), u64::MAX.into())).count_bins(bins)
+    }
+
+    /// The parts end to end, in one new buffer.
+    pub(crate) fn concat(parts: &[&Self]) -> Result<Self> {
+        let (ctx, dtype) = (parts[0].ctx(), parts[0].dtype());
+        let len = parts.iter().fold(0, |len: usize, part| len.saturating_add(part.len()));
+        if len == 0 {
+            return ctx.check_not_lost().map(|()| Self::empty(ctx, dtype));
+        }
+        let (whole, mut start) = (ctx.uninitialised(dtype, len)?, 0);
+        for &part in parts.iter().filter(|part| part.len() > 0) {
+            Task::new(Ending::Assign, part.len(), [part.clone()], &[whole.part(start, 1, part.len())])
+                .run()?;
+            start += part.len();
+        }
+        Ok(Self::from_view(ctx, dtype, whole))
+    }
+}

@@ -1,0 +1,64 @@
+//! A bounded cache of things that are slow to build.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::error::Result;
+use crate::threads::lock;
+
+const CAPACITY: usize = 512;
+
+/// Forgets the least recently used entry when full.
+pub(crate) struct Cache<K, V> {
+    slots: HashMap<K, (Arc<Slot<V>>, u64)>,
+    clock: u64,
+}
+
+/// One entry. It is built outside the cache's lock, so that only its own users wait.
+pub(crate) struct Slot<V> {
+    value: OnceLock<V>,
+    building: Mutex<()>,
+}
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self { slots: HashMap::new(), clock: 0 }
+    }
+}
+
+impl<K: Clone + Eq + Hash, V> Cache<K, V> {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn slot(&mut self, key: &K) -> Arc<Slot<V>> {
+        self.clock += 1;
+        if let Some((slot, used)) = self.slots.get_mut(key) {
+            *used = self.clock;
+            return slot.clone();
+        }
+        if self.slots.len() >= CAPACITY {
+            let oldest = self.slots.values().map(|&(_, used)| used).min();
+            self.slots.retain(|_, &mut (_, used)| Some(used) != oldest);
+        }
+        let slot = Arc::new(Slot { value: OnceLock::new(), building: Mutex::new(()) });
+        self.slots.insert(key.clone(), (slot.clone(), self.clock));
+        slot
+    }
+}
+
+impl<V> Slot<V> {
+    pub fn get(&self) -> Option<&V> {
+        self.value.get()
+    }
+
+    /// A failure is not remembered, so the next call builds again.
+    pub fn get_or_build(&self, build: impl FnOnce() -> Result<V>) -> Result<&V> {
+        let _building = lock(&self.building);
+        match self.get() {
+            Some(value) => Ok(value),
+            None => build().map(|value| self.value.get_or_init(|| value)),
+        }
+    }
+}

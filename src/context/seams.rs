@@ -1,0 +1,146 @@
+//! For this crate's own tests: failures on demand, and devices that pretend to have other limits.
+//! Nothing here is part of the interface.
+
+#![allow(missing_docs, clippy::missing_errors_doc)]
+
+use std::any::Any;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::ContextBuilder;
+use crate::backend::{Backend, Direction, Kernel, Launch, Origin, Pinned, Signal};
+use crate::device::Device;
+use crate::error::{Error, ErrorKind, Result};
+use crate::opencl::Limits;
+use crate::pool::{Buffer, Memory};
+use crate::program::Program;
+use crate::threads::lock;
+
+/// A device with the named limits in place of its own. The host stays as it is.
+pub fn with_limits(device: &Device, name: &str) -> Device {
+    let Some(mut info) = device.info().cloned() else { return device.clone() };
+    let gpu = Limits { staged_from: 64 << 10, ..Limits::GPU };
+    info.limits = match name {
+        "" => info.limits,
+        "updated" => {
+            info.versions += " and a later driver";
+            info.limits
+        }
+        "gpu" => gpu,
+        "small" => Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, ..gpu },
+        "cpu" => Limits { group: 1, ..gpu },
+        "no-f64" => Limits { has_f64: false, ..info.limits },
+        _ => panic!("there are no limits named {name:?}"),
+    };
+    Device::opencl(info)
+}
+
+/// Counts a context's calls into its back end, and fails some of them.
+#[derive(Debug, Default)]
+pub struct Faults(Mutex<Schedule>);
+
+#[derive(Debug, Default)]
+struct Schedule {
+    calls: u64,
+    failing: std::ops::Range<u64>,
+    failure: Option<ErrorKind>,
+}
+
+impl Faults {
+    pub fn attach(builder: ContextBuilder) -> (ContextBuilder, Arc<Self>) {
+        let (mut builder, faults) = (builder, Arc::<Self>::default());
+        builder.faults = Some(Arc::clone(&faults));
+        (builder, faults)
+    }
+
+    /// Makes these calls fail, counted from the next one.
+    pub fn fail(&self, calls: std::ops::Range<u64>) {
+        *lock(&self.0) = Schedule { failing: calls, ..Default::default() };
+    }
+
+    /// The kind of the last failure since `fail`.
+    pub fn injected(&self) -> Option<ErrorKind> {
+        lock(&self.0).failure
+    }
+
+    fn call(&self, kind: ErrorKind) -> Result<()> {
+        let mut schedule = lock(&self.0);
+        schedule.calls += 1;
+        if !schedule.failing.contains(&(schedule.calls - 1)) {
+            return Ok(());
+        }
+        schedule.failure = Some(kind);
+        Err(Error::new(kind, "an injected failure".to_owned()))
+    }
+}
+
+pub(super) fn with_faults(backend: Box<dyn Backend>, faults: Option<Arc<Faults>>) -> Box<dyn Backend> {
+    match faults {
+        Some(faults) => Box::new(Faulty(backend, faults)),
+        None => backend,
+    }
+}
+
+struct Faulty<T>(T, Arc<Faults>);
+
+impl Backend for Faulty<Box<dyn Backend>> {
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        self.1.call(ErrorKind::OutOfMemory)?;
+        self.0.allocate(bytes)
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        self.1.call(ErrorKind::OutOfMemory)?;
+        self.0.allocate_pinned(bytes)
+    }
+
+    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
+        self.1.call(ErrorKind::Compile)?;
+        let (kernel, origin) = self.0.compile(program)?;
+        Ok((Box::new(Faulty(kernel, self.1.clone())), origin))
+    }
+
+    fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
+        self.1.call(ErrorKind::OutOfMemory)?;
+        self.0.upload(data, to, offset)
+    }
+
+    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        self.1.call(ErrorKind::ContextLost)?;
+        self.0.download(from, offset, data)
+    }
+
+    unsafe fn start_copy(
+        &self,
+        direction: Direction,
+        host: NonNull<[u8]>,
+        buffer: &Buffer,
+        offset: usize,
+    ) -> Result<Box<dyn Signal>> {
+        self.1.call(ErrorKind::OutOfMemory)?;
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.start_copy(direction, host, buffer, offset) }
+    }
+
+    fn marker(&self) -> Result<Box<dyn Signal>> {
+        self.1.call(ErrorKind::ContextLost)?;
+        self.0.marker()
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.0.finish()
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self.0.as_any()
+    }
+}
+
+impl Kernel for Faulty<Box<dyn Kernel>> {
+    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        self.1.call(ErrorKind::Driver)?;
+        self.0.launch(launch)
+    }
+}

@@ -1,0 +1,169 @@
+//! Decides what one kernel stores, and which dying buffers it overwrites.
+//!
+//! A plan is true only while the context's lock is held: it counts references.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::node::{Node, Shape};
+use super::snapshot::{Blocked, Budget, Entry, Snapshot};
+use crate::backend::{Input, View};
+use crate::pool::Buffer;
+use crate::program::{Code, Ending, Id, Layout, Program};
+
+/// How many nodes a kernel may store without being asked.
+const MAX_EXTRA_STORES: usize = 4;
+
+/// What a kernel is wanted for.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub ending: Ending,
+    /// The nodes to store, or else the ending's values. For values, these references count as gone
+    /// once the kernel is launched.
+    pub roots: &'a [Arc<Node>],
+    pub targets: &'a [View],
+    pub budget: Budget,
+    /// Whether to store other nodes that the user still holds, where that is likely to pay.
+    pub stores_extras: bool,
+    /// The most bytes that such a store may take only to save computing the node again.
+    pub spare_bytes: usize,
+}
+
+pub(super) struct Plan {
+    pub program: Program,
+    pub inputs: Vec<Input>,
+    pub entries: Vec<Entry>,
+    /// For each store, the input buffer that it overwrites.
+    pub overwritten: Vec<Option<Arc<Buffer>>>,
+}
+
+/// The nodes that stay pending after the launch and keep an entry alive.
+#[derive(Clone, Copy, PartialEq)]
+enum Keepers {
+    Nobody,
+    One(usize),
+    Several,
+}
+
+impl Keepers {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nobody, only) | (only, Self::Nobody) => only,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
+    }
+}
+
+impl Plan {
+    /// `None` if there is nothing left to do.
+    pub fn new(request: Request<'_>) -> Result<Option<Self>, Blocked> {
+        let mut snapshot = Snapshot::new(request.budget);
+        let (mut stores, mut values) = (Vec::new(), Vec::new());
+        for root in request.roots {
+            if request.ending != Ending::Store {
+                values.push(snapshot.add(root)?);
+            } else if root.cost().depth > 0 {
+                stores.push(snapshot.add_stored(root)?);
+            }
+        }
+        if snapshot.instrs.is_empty() {
+            return Ok(None);
+        }
+        if request.stores_extras {
+            add_extra_stores(&snapshot, request, &mut stores)?;
+        }
+        stores.sort_unstable();
+        stores.dedup();
+        let overwritten = choose_overwritten(&snapshot, &stores, &values);
+
+        let loads = (0..snapshot.instrs.len()).filter(|&id| snapshot.instrs[id].code == Code::Load);
+        let assigned = request.targets.iter().filter(|_| request.ending == Ending::Assign);
+        let layout = loads.filter_map(|id| snapshot.view(id)).chain(assigned).map(View::layout).max();
+        let Snapshot { instrs, entries, inputs, .. } = snapshot;
+        let program = Program {
+            instrs,
+            stores,
+            values,
+            ending: request.ending,
+            layout: layout.unwrap_or(Layout::Aligned),
+        };
+        Ok(Some(Self { program, inputs, entries, overwritten }))
+    }
+}
+
+fn keepers(snapshot: &Snapshot, stores: &[Id]) -> Vec<Keepers> {
+    let mut keepers = vec![Keepers::Nobody; snapshot.instrs.len()];
+    for (id, instr) in snapshot.instrs.iter().enumerate().rev() {
+        if instr.operands().is_empty() || stores.contains(&(id as Id)) {
+            continue;
+        }
+        let keeper = if snapshot.is_held(id) { Keepers::One(id) } else { keepers[id] };
+        for &operand in instr.operands() {
+            keepers[usize::from(operand)] = keepers[usize::from(operand)].and(keeper);
+        }
+    }
+    keepers
+}
+
+/// Stores a held node that is, or alone keeps alive, something that was computed before, so that a
+/// loop's graph does not grow. Or one that alone keeps a buffer alive, which it can then take over.
+fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<Id>) -> Result<(), Blocked> {
+    let node = |id: usize| &snapshot.entries[id].node;
+    let is_vector = |id: usize| node(id).shape != Shape::Scalar;
+    let is_work = |id: usize| is_vector(id) && snapshot.view(id).is_none() && !node(id).is_generator;
+    let can_add =
+        |id: usize, stores: &[Id]| is_work(id) && !stores.contains(&(id as Id)) && snapshot.is_held(id);
+    let ids = 0..snapshot.instrs.len();
+    if !ids.clone().any(|id| can_add(id, stores)) {
+        return Ok(());
+    }
+
+    let most = stores.len() + MAX_EXTRA_STORES;
+    for (id, keepers) in ids.zip(keepers(snapshot, stores)).rev() {
+        let holder = match keepers {
+            _ if snapshot.is_held(id) => id,
+            Keepers::One(keeper) => keeper,
+            Keepers::Nobody | Keepers::Several => continue,
+        };
+        if stores.len() == most || !can_add(holder, stores) {
+            continue;
+        }
+        let has_room =
+            node(holder).shape.len().saturating_mul(node(holder).dtype.size()) <= request.spare_bytes;
+        let is_repeated = is_work(id) && node(id).was_computed.load(Ordering::Relaxed) && has_room;
+        if request.ending.can_store() && (is_repeated || is_vector(id) && snapshot.owns_buffer(id)) {
+            stores.push(holder as Id);
+        } else if is_repeated {
+            return Err(Blocked::Needs(node(holder).clone()));
+        }
+    }
+    Ok(())
+}
+
+/// Gives each store, if there is one, a buffer that is read only element by element and that
+/// nothing can reach after the launch.
+fn choose_overwritten(snapshot: &Snapshot, stores: &[Id], values: &[Id]) -> Vec<Option<Arc<Buffer>>> {
+    let mut dying: Vec<_> = (0..snapshot.instrs.len())
+        .filter(|&id| {
+            snapshot.instrs[id].code == Code::Load
+                && !values.contains(&(id as Id))
+                && snapshot.owns_buffer(id)
+        })
+        .filter_map(|id| snapshot.view(id).map(|view| (id, view)))
+        .filter(|(_, view)| view.is_whole() && snapshot.views_of(view).count() == 1)
+        .collect();
+    if !dying.is_empty() {
+        let keepers = keepers(snapshot, stores);
+        dying.retain(|&(id, _)| keepers[id] == Keepers::Nobody);
+    }
+    let size = |id: usize| snapshot.instrs[id].dtype.size();
+    let mut take_over = |store: usize| {
+        // Not the large parent of a short slice, which should go back to the pool.
+        let fits = |&(id, view): &(usize, &View)| {
+            size(id) == size(store) && view.buffer.is_snug_for(view.len * size(id))
+        };
+        Some(dying.swap_remove(dying.iter().position(fits)?).1.buffer.clone())
+    };
+    stores.iter().map(|&store| take_over(store.into())).collect()
+}

@@ -1,0 +1,78 @@
+//! Reductions and scans in the fixed order, built from the operation's own loop.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::loops::{Loop, Operands};
+use crate::program::order::{CHUNK, ROW, RUN};
+
+fn combine<B: Pod>(fold: Loop, left: &[B], right: &[B], out: &mut [B]) {
+    let blocks = [cast_slice(left), cast_slice(right), &[]];
+    fold(&Operands { blocks, source: None }, cast_slice_mut(out));
+}
+
+/// The columns of one tile.
+pub(super) struct Columns<B> {
+    fold: Loop,
+    totals: Vec<B>,
+    next: Vec<B>,
+}
+
+impl<B: Pod> Columns<B> {
+    pub fn new(fold: Loop, identity: B) -> Self {
+        Self { fold, totals: vec![identity; ROW], next: vec![identity; ROW] }
+    }
+
+    pub fn add_row(&mut self, row: &[B]) {
+        combine(self.fold, &self.totals, row, &mut self.next[..row.len()]);
+        self.next[row.len()..].copy_from_slice(&self.totals[row.len()..]);
+        std::mem::swap(&mut self.totals, &mut self.next);
+    }
+
+    pub fn total(mut self) -> B {
+        for width in (0..ROW.ilog2()).rev().map(|level| 1 << level) {
+            combine(self.fold, &self.totals, &self.totals[width..], &mut self.next[..width]);
+            std::mem::swap(&mut self.totals, &mut self.next);
+        }
+        self.totals[0]
+    }
+}
+
+/// Scratch space that [`scan`] needs for a chunk.
+pub(super) const SCAN_SCRATCH: usize = 3 * CHUNK;
+
+/// Replaces `values`, whose length is a power of [`RUN`], with their running fold after `carry`,
+/// and gives their own total. An exclusive scan leaves out each element itself.
+pub(super) fn scan<B: Pod>(fold: Loop, values: &mut [B], carry: B, inclusive: bool, scratch: &mut [B]) -> B {
+    if let [only] = values {
+        return std::mem::replace(only, carry);
+    }
+    // Each position in a run gets a row of its own, so that whole rows can be combined.
+    let runs = values.len() / RUN;
+    let (prefixes, scratch) = scratch.split_at_mut(values.len());
+    let (row, scratch) = scratch.split_at_mut(runs);
+    let (before, scratch) = scratch.split_at_mut(runs);
+    for k in 0..RUN {
+        row.iter_mut().zip(values.chunks_exact(RUN)).for_each(|(slot, run)| *slot = run[k]);
+        match prefixes[..(k + 1) * runs].split_at_mut(k * runs) {
+            ([], first) => first.copy_from_slice(row),
+            (earlier, next) => combine(fold, &earlier[(k - 1) * runs..], row, next),
+        }
+    }
+    before.copy_from_slice(&prefixes[(RUN - 1) * runs..]);
+    let total = scan(fold, before, carry, false, scratch);
+    for k in 0..RUN {
+        match k.checked_sub(usize::from(!inclusive)) {
+            Some(last) => combine(fold, before, &prefixes[last * runs..], row),
+            None => row.copy_from_slice(before),
+        }
+        values.chunks_exact_mut(RUN).zip(&*row).for_each(|(run, &scanned)| run[k] = scanned);
+    }
+    total
+}
+
+/// `left` folded with `right`.
+pub(super) fn once<B: Pod>(fold: Loop, left: B, right: B) -> B {
+    let mut out = [left];
+    combine(fold, &[left], &[right], &mut out);
+    out[0]
+}

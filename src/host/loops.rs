@@ -1,0 +1,125 @@
+//! Each row of the operation table as a loop over a block of elements.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::scalar::{Rank, Source, libm, powi};
+use crate::backend::View;
+use crate::dtype::{DType, with_bits};
+use crate::program::Op;
+use crate::program::table::{if_in_set, operation_table};
+
+/// The bytes of an operation's operands. For a lookup the first is the whole buffer of `source`.
+#[derive(Default)]
+pub(super) struct Operands<'a> {
+    pub blocks: [&'a [u8]; 3],
+    pub source: Option<&'a View>,
+}
+
+/// Fills the output from the operands, which have at least as many elements.
+pub(super) type Loop = fn(&Operands<'_>, &mut [u8]);
+
+/// A function of elements that can be run over blocks. `Signature` only keeps the impls apart.
+trait Elementwise<Signature>: Sized {
+    fn over(self, operands: &Operands<'_>, out: &mut [u8]);
+
+    /// Uses the widest vectors that the processor has.
+    fn run(self, operands: &Operands<'_>, out: &mut [u8]) {
+        #[cfg(target_arch = "x86_64")]
+        if has_avx2() {
+            #[target_feature(enable = "avx2,fma")]
+            fn wide<S>(function: impl Elementwise<S>, operands: &Operands<'_>, out: &mut [u8]) {
+                function.over(operands, out)
+            }
+            // SAFETY: the processor has these features.
+            return unsafe { wide(self, operands, out) };
+        }
+        self.over(operands, out)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
+macro_rules! elementwise {
+    ($([$source:ident: $s:ident])? $($block:ident: $t:ident $n:literal),*) => {
+        impl<F, $($s: Pod,)? $($t: Pod,)* R: Pod> Elementwise<(($($s,)?), $($t,)* R)> for F
+        where
+            F: Fn($(Source<'_, $s>,)? $($t),*) -> R,
+        {
+            #[inline(always)]
+            fn over(self, operands: &Operands<'_>, out: &mut [u8]) {
+                let out: &mut [R] = cast_slice_mut(out);
+                $(let view = operands.source.expect("a lookup has a source");
+                  let $source = Source { buffer: cast_slice(operands.blocks[0]), view };)?
+                $(let $block: &[$t] = &cast_slice(operands.blocks[$n])[..out.len()];)*
+                for i in 0..out.len() {
+                    out[i] = self($($source,)? $($block[i]),*);
+                }
+            }
+        }
+    };
+}
+elementwise!(a: A 0);
+elementwise!(a: A 0, b: B 1);
+elementwise!(a: A 0, b: B 1, c: C 2);
+elementwise!([a: A] b: B 1);
+elementwise!([a: A] b: B 1, c: C 2);
+
+macro_rules! as_loop {
+    ($function:expr) => {
+        Some(|operands, out| Elementwise::run($function, operands, out))
+    };
+}
+
+macro_rules! or_t {
+    () => {
+        T
+    };
+    ($given:ty) => {
+        $given
+    };
+}
+
+macro_rules! define_loops {
+    ($($op:ident -> $result:ident {
+        $($set:ident $c:literal => |$($operand:ident $(: $t:ty)?),*| $rust:expr;)*
+    })*) => {
+        /// The loop for an operation, given the types of its first operand and of its result.
+        #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
+        pub(super) fn find(op: Op, first: DType, result: DType) -> Option<Loop> {
+            match op {
+                Op::Cast => return cast(first, result),
+                $(Op::$op => {
+                    $(if_in_set!($set first, return as_loop!(|$($operand: or_t!($($t)?)),*| $rust));)*
+                })*
+            }
+            None
+        }
+    };
+}
+operation_table!(define_loops);
+
+#[allow(clippy::unnecessary_cast)]
+fn cast(from: DType, to: DType) -> Option<Loop> {
+    if from == to {
+        return with_bits!(to, as_loop!(|a: B| a));
+    }
+    #[cfg(feature = "half")]
+    match (from, to) {
+        (DType::F16, _) => return as_loop!(half::f16::to_f32_const),
+        (DType::BF16, _) => return as_loop!(half::bf16::to_f32),
+        (_, DType::F16) => return as_loop!(half::f16::from_f32_const),
+        (_, DType::BF16) => return as_loop!(half::bf16::from_f32),
+        _ => {}
+    }
+    if_in_set!(ordered from, {
+        type From = T;
+        if to == DType::Bool {
+            return as_loop!(|a: From| u8::from(a != 0 as From));
+        }
+        if_in_set!(ordered to, return as_loop!(|a: From| a as T));
+    });
+    None
+}

@@ -1,0 +1,107 @@
+//! The back end in pure Rust. It runs each launch to its end before returning.
+
+mod block;
+mod endings;
+mod fold;
+mod loops;
+mod machine;
+mod random;
+mod scalar;
+
+use std::any::Any;
+use std::mem::MaybeUninit;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+use self::block::Block;
+use self::machine::Compiled;
+use crate::backend::{Backend, Direction, Kernel, Launch, Origin, Pinned, Signal};
+use crate::error::Result;
+use crate::pool::{Buffer, Memory};
+use crate::program::Program;
+
+pub(crate) struct Host;
+
+impl Backend for Host {
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        Ok(Box::new(Block::new(bytes)?))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        Ok(Box::new(Block::new(bytes)?))
+    }
+
+    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
+        Ok((Box::new(Compiled::new(program)?), Origin::Source))
+    }
+
+    fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
+        // SAFETY: nothing else reads the buffer during an upload.
+        unsafe { to.memory::<Block>().slice_mut(offset..offset + data.len()) }.copy_from_slice(data);
+        Ok(())
+    }
+
+    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        // SAFETY: a buffer that the caller can read is shared, so nothing writes to it. `data` is
+        // as long as the slice, and is borrowed mutably.
+        unsafe {
+            let source = from.memory::<Block>().slice::<u8>(offset..offset + data.len());
+            source.as_ptr().copy_to_nonoverlapping(data.as_mut_ptr().cast(), data.len());
+        }
+        Ok(())
+    }
+
+    unsafe fn start_copy(
+        &self,
+        direction: Direction,
+        host: NonNull<[u8]>,
+        buffer: &Buffer,
+        offset: usize,
+    ) -> Result<Box<dyn Signal>> {
+        // SAFETY: the caller lends `host` for the copy, for writing if it is the destination.
+        unsafe {
+            match direction {
+                Direction::Upload => self.upload(host.as_ref(), buffer, offset)?,
+                Direction::Download => self.download(buffer, offset, &mut *(host.as_ptr() as *mut _))?,
+            }
+        }
+        self.marker()
+    }
+
+    fn marker(&self) -> Result<Box<dyn Signal>> {
+        Ok(Box::new(Done))
+    }
+
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+}
+
+impl Kernel for Compiled {
+    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        let start = launch.timed.then(Instant::now);
+        endings::run(self, launch);
+        Ok(start.map(|start| start.elapsed()))
+    }
+}
+
+struct Done;
+
+impl Signal for Done {
+    fn is_done(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn wait(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn on_done(&self, callback: Box<dyn FnOnce() + Send>) -> Result<()> {
+        callback();
+        Ok(())
+    }
+}

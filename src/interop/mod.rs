@@ -1,0 +1,18 @@
+//! Conversions and traits for other crates' types, a file for each.
+
+#[cfg(feature = "approx")]
+mod approx;
+#[cfg(feature = "complex")]
+mod complex;
+#[cfg(feature = "half")]
+mod half;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "npy")]
+mod npy;
+mod ocl;
+#[cfg(feature = "proptest")]
+pub mod proptest;
+#[cfg(feature = "serde")]
+mod serde;
+mod standard;

@@ -1,0 +1,56 @@
+//! A typed vector in GPU memory that computes like a Rust slice.
+//!
+//! ```
+//! use gpuvec::{Context, GpuVec};
+//!
+//! let ctx = Context::new()?; // the best device here; with no driver, the host
+//! let a = GpuVec::from_slice(&ctx, &[1.0f32, 2.0, 3.0])?;
+//! let b = GpuVec::full(&ctx, 3, 0.5);
+//! let c = &a + &b; // nothing has run yet
+//! let mut y = &c * &a - 1.0;
+//! y.saxpy(2.0, &a); // one kernel for all of it
+//! assert_eq!(y.to_vec()?, [2.5, 8.0, 15.5]);
+//! # Ok::<(), gpuvec::Error>(())
+//! ```
+//!
+//! Operations are lazy, and fuse into OpenCL kernels that are compiled once for each context.
+//! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts and
+//! random numbers give the same bits on every device.
+//!
+//! Start with [`GpuVec`], or with the [guide](manual::guide).
+
+mod algorithms;
+mod backend;
+mod context;
+mod device;
+mod dtype;
+mod error;
+mod event;
+mod graph;
+mod host;
+mod interop;
+mod opencl;
+mod os;
+mod pool;
+mod program;
+mod threads;
+mod user;
+mod vec;
+
+/// The version of `ocl` whose queues and buffers this crate shares.
+pub use ocl;
+
+#[cfg(feature = "__seams")]
+#[doc(hidden)]
+pub use crate::context::seams;
+pub use crate::context::{Context, ContextBuilder, KernelProfile, Profile, Stats};
+pub use crate::device::{Device, DeviceKind};
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::event::Event;
+#[cfg(feature = "proptest")]
+pub use crate::interop::proptest as testing;
+pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
+pub use crate::vec::{
+    Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, Number, Operand, PinnedVec, Rng,
+    ScalarOperand, Upload, eval_together,
+};

@@ -1,0 +1,205 @@
+//! Owned OpenCL objects and checked calls.
+//!
+//! These stand on `ocl::ffi` because `ocl`'s own wrappers panic when a release fails, as it may
+//! once a device is lost.
+
+use std::ffi::c_void;
+use std::ptr::{self, null, null_mut};
+
+use bytemuck::Pod;
+use ocl::ffi::{self, cl_int};
+
+use crate::backend::Signal;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Turns a status into an error. `failure` is its kind unless memory ran out.
+pub(super) fn check(status: cl_int, failure: ErrorKind, action: &str) -> Result<()> {
+    let kind = match status {
+        ffi::CL_SUCCESS => return Ok(()),
+        ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => ErrorKind::OutOfMemory,
+        _ => failure,
+    };
+    let known: Option<ocl::core::Status> = num_traits::FromPrimitive::from_i32(status);
+    let name = known.map_or_else(|| format!("status {status}"), |known| format!("{known:?}"));
+    Err(Error::new(kind, format!("the OpenCL driver could not {action}: {name}")))
+}
+
+macro_rules! objects {
+    ($($name:ident $release:ident;)*) => {$(
+        /// One reference to an OpenCL object.
+        pub(crate) struct $name(*mut c_void);
+
+        // SAFETY: every OpenCL call is thread-safe but `clSetKernelArg`, which `Entry` locks.
+        unsafe impl Send for $name {}
+        // SAFETY: as above.
+        unsafe impl Sync for $name {}
+
+        impl $name {
+            /// # Safety
+            ///
+            /// `create` must set the status, and on success give a new reference to such an object.
+            #[allow(dead_code)]
+            pub unsafe fn create(
+                failure: ErrorKind,
+                action: &str,
+                create: impl FnOnce(&mut cl_int) -> *mut c_void,
+            ) -> Result<Self> {
+                let mut status = ffi::CL_SUCCESS;
+                let raw = create(&mut status);
+                check(status, failure, action).map(|()| Self(raw))
+            }
+
+            pub fn raw(&self) -> *mut c_void {
+                self.0
+            }
+        }
+
+        impl Drop for $name {
+            fn drop(&mut self) {
+                // SAFETY: this reference is ours. Nothing can be done about a failure.
+                unsafe { ffi::$release(self.0) };
+            }
+        }
+    )*};
+}
+
+objects! {
+    Context clReleaseContext;
+    Queue clReleaseCommandQueue;
+    Mem clReleaseMemObject;
+    Program clReleaseProgram;
+    Kernel clReleaseKernel;
+    Event clReleaseEvent;
+}
+
+/// The answer of a `clGet*Info` call on live objects, as bytes; `None` if there is none.
+macro_rules! query {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: the objects are alive, and `read_answer` passes a buffer of the size it states.
+        $crate::opencl::api::read_answer(|size, value, needed| unsafe {
+            ocl::ffi::$function($($argument,)* size, value, needed)
+        })
+    };
+}
+pub(super) use query;
+
+pub(super) struct Answer(Option<Vec<u8>>);
+
+pub(super) fn read_answer(call: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Answer {
+    let mut size = 0;
+    if call(0, null_mut(), &mut size) != ffi::CL_SUCCESS {
+        return Answer(None);
+    }
+    let mut bytes = vec![0u8; size];
+    let status = call(size, bytes.as_mut_ptr().cast(), null_mut());
+    Answer((status == ffi::CL_SUCCESS).then_some(bytes))
+}
+
+impl Answer {
+    /// The value, or the first of a list.
+    pub fn get<T: Pod>(self) -> Option<T> {
+        self.0?.get(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    pub fn list<T: Pod>(self) -> Vec<T> {
+        self.0.unwrap_or_default().chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+    }
+
+    pub fn text(self) -> String {
+        String::from_utf8_lossy(&self.0.unwrap_or_default()).trim_matches(['\0', ' ', '\n']).to_owned()
+    }
+}
+
+impl Context {
+    pub fn new(platform: ffi::cl_platform_id, device: ffi::cl_device_id) -> Result<Self> {
+        let properties = [ffi::CL_CONTEXT_PLATFORM as isize, platform as isize, 0];
+        // SAFETY: the list of properties ends in 0, and there is one device.
+        unsafe {
+            Self::create(ErrorKind::Driver, "create a context", |status| {
+                ffi::clCreateContext(properties.as_ptr(), 1, &device, None, null_mut(), status)
+            })
+        }
+    }
+
+    pub fn queue(&self, device: ffi::cl_device_id, profiled: bool) -> Result<Queue> {
+        let properties = if profiled { ffi::CL_QUEUE_PROFILING_ENABLE } else { 0 };
+        // SAFETY: the driver checks that the device belongs to the context.
+        unsafe {
+            Queue::create(ErrorKind::Driver, "create a queue", |status| {
+                ffi::clCreateCommandQueue(self.0, device, properties, status)
+            })
+        }
+    }
+
+    pub fn buffer(&self, flags: ffi::cl_mem_flags, bytes: usize) -> Result<Mem> {
+        // SAFETY: no host memory is involved.
+        unsafe {
+            Mem::create(ErrorKind::OutOfMemory, "allocate memory", |status| {
+                ffi::clCreateBuffer(self.0, ffi::CL_MEM_READ_WRITE | flags, bytes, null_mut(), status)
+            })
+        }
+    }
+}
+
+impl Queue {
+    pub fn flush(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        check(unsafe { ffi::clFlush(self.0) }, ErrorKind::ContextLost, "submit queued work")
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        check(unsafe { ffi::clFinish(self.0) }, ErrorKind::ContextLost, "finish queued work")
+    }
+
+    /// An event for everything queued so far, which is also submitted.
+    pub fn marker(&self) -> Result<Event> {
+        // SAFETY: the call writes one event.
+        let marker = unsafe {
+            Event::of(ErrorKind::ContextLost, "queue a marker", |event| {
+                ffi::clEnqueueMarkerWithWaitList(self.0, 0, null(), event)
+            })
+        }?;
+        self.flush().map(|()| marker)
+    }
+}
+
+impl Event {
+    /// # Safety
+    ///
+    /// On success `enqueue` must write a new event through its argument.
+    pub unsafe fn of(
+        failure: ErrorKind,
+        action: &str,
+        enqueue: impl FnOnce(*mut ffi::cl_event) -> cl_int,
+    ) -> Result<Self> {
+        let mut event = null_mut();
+        check(enqueue(&mut event), failure, action).map(|()| Self(event))
+    }
+}
+
+type Callback = Box<dyn FnOnce() + Send>;
+
+impl Signal for Event {
+    fn is_done(&self) -> Result<bool> {
+        let state = query!(clGetEventInfo(self.0, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS));
+        let state = state.get::<cl_int>().unwrap_or(ffi::CL_INVALID_EVENT);
+        check(state.min(0), ErrorKind::ContextLost, "run queued work").map(|()| state == ffi::CL_COMPLETE)
+    }
+
+    fn wait(&self) -> Result<()> {
+        // SAFETY: the list is one live event.
+        check(unsafe { ffi::clWaitForEvents(1, &self.0) }, ErrorKind::ContextLost, "run queued work")
+    }
+
+    fn on_done(&self, callback: Callback) -> Result<()> {
+        extern "C" fn call(_: ffi::cl_event, _: cl_int, data: *mut c_void) {
+            // SAFETY: the driver hands back the box below, once.
+            unsafe { Box::from_raw(data.cast::<Callback>())() }
+        }
+        let data = ptr::from_mut(Box::leak(Box::new(callback)));
+        // SAFETY: the data lives until `call` takes it.
+        let status = unsafe { ffi::clSetEventCallback(self.0, ffi::CL_COMPLETE, Some(call), data.cast()) };
+        check(status, ErrorKind::Driver, "watch an event")
+    }
+}

@@ -1,0 +1,176 @@
+//! The C function behind each operation and generator that a program uses.
+
+use super::emit;
+use crate::dtype::{Class, DType};
+use crate::program::series::{self, Series};
+use crate::program::table::{if_in_set, operation_table};
+use crate::program::{Code, Ending, Instr, Op, Program};
+
+macro_rules! define_bodies {
+    ($($op:ident -> $result:ident {
+        $($set:ident $c:literal => |$($operand:ident $(: $t:ty)?),*| $rust:expr;)*
+    })*) => {
+        /// The body of an operation's function, given the types of its first operand and result.
+        fn body(op: Op, first: DType, result: DType) -> String {
+            match op {
+                Op::Cast => return cast(first, result),
+                $(Op::$op => { $(if_in_set!($set first, return $c.to_owned());)* })*
+            }
+            format!("\n#error {} is not defined for {}\n", op.name(), first.name())
+        }
+    };
+}
+operation_table!(define_bodies);
+
+fn cast(from: DType, to: DType) -> String {
+    let name = to.c_name();
+    match (from, to) {
+        _ if from == to => "return a;".to_owned(),
+        // Every device can load and store halves, with or without `cl_khr_fp16`.
+        (DType::F16, _) => "return vload_half(0, (const half *)&a);".to_owned(),
+        (_, DType::F16) => "ushort bits; vstore_half_rte(a, 0, (half *)&bits); return bits;".to_owned(),
+        (DType::BF16, _) => "return as_float((uint)a << 16);".to_owned(),
+        (_, DType::BF16) => {
+            "return (a != a ? BITS(a) | 0x400000 : BITS(a) + 0x7fff + (BITS(a) >> 16 & 1)) >> 16;".to_owned()
+        }
+        (_, DType::Bool) => "return a != 0;".to_owned(),
+        _ if to.class() == Class::Float => format!("return ({name})a;"),
+        // Some drivers do not saturate NaN to 0.
+        _ if from.class() == Class::Float => format!("return a != a ? 0 : convert_{name}_sat(a);"),
+        _ => format!("return as_{name}(({})a);", to.unsigned().c_name()),
+    }
+}
+
+/// An operation on particular types.
+#[derive(PartialEq)]
+struct Use {
+    op: Op,
+    operands: Vec<DType>,
+    result: DType,
+}
+
+impl Use {
+    fn of(program: &Program, instr: &Instr) -> Option<Self> {
+        let Code::Apply(op) = instr.code else { return None };
+        let operands = instr.operands().iter().map(|&id| program.dtype(id)).collect();
+        Some(Self { op, operands, result: instr.dtype })
+    }
+
+    fn of_fold(program: &Program) -> Option<Self> {
+        let (Ending::Reduce(op) | Ending::Scan(op)) = program.ending else { return None };
+        let dtype = program.value_dtype(0);
+        Some(Self { op, operands: vec![dtype; 2], result: dtype })
+    }
+
+    fn name(&self) -> String {
+        match self.op {
+            Op::Cast => format!("{}_as_{}", self.operands[0].name(), self.result.name()),
+            op => format!("{}_{}", op.name(), self.operands[0].name()),
+        }
+    }
+
+    fn write(&self, source: &mut String) {
+        let mut parameters: Vec<_> = self
+            .operands
+            .iter()
+            .zip('a'..)
+            .map(|(dtype, name)| format!("{} {name}", dtype.c_name()))
+            .collect();
+        if self.op.looks_up() {
+            parameters[0] = "VIEW(const T, a)".to_owned();
+        }
+        let body = body(self.op, self.operands[0], self.result);
+        emit!(
+            source,
+            "FUNCTION {} {}({}) {{ {body} }}",
+            self.result.c_name(),
+            self.name(),
+            parameters.join(", ")
+        );
+    }
+}
+
+/// The function that computes an operation or a user's function.
+pub(super) fn name(program: &Program, instr: &Instr) -> String {
+    Use::of(program, instr).map_or_else(
+        || {
+            let is_same = |other: &Instr| other.code == instr.code && other.dtype == instr.dtype;
+            format!("user{}", program.instrs.iter().position(is_same).unwrap_or(0))
+        },
+        |used| used.name(),
+    )
+}
+
+/// Writes text in which the macros `T`, `U` and `W` belong to `dtype`.
+fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)) {
+    let wide = if dtype.size() <= 4 { DType::U32 } else { dtype.unsigned() };
+    emit!(
+        source,
+        "\n#define T {}\n#define U {}\n#define W {}",
+        dtype.c_name(),
+        dtype.unsigned().c_name(),
+        wide.c_name()
+    );
+    write(source);
+    emit!(source, "#undef T\n#undef U\n#undef W");
+}
+
+pub(super) fn write_operations(source: &mut String, program: &Program) {
+    let mut uses = Vec::new();
+    for used in program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_fold(program))
+    {
+        if !uses.contains(&used) {
+            uses.push(used);
+        }
+    }
+    uses.sort_by_key(|used| used.operands[0] as u8);
+    for alike in uses.chunk_by(|a, b| a.operands[0] == b.operands[0]) {
+        with_types(source, alike[0].operands[0], |source| alike.iter().for_each(|used| used.write(source)));
+    }
+    if let Some(fold) = Use::of_fold(program) {
+        emit!(source, "#define FOLD {}", fold.name());
+    }
+}
+
+pub(super) fn write_users(source: &mut String, program: &Program) {
+    for (id, instr) in program.instrs.iter().enumerate() {
+        if let Code::User(function) = &instr.code
+            && name(program, instr) == format!("user{id}")
+        {
+            let parameters: Vec<_> = function.parameters.iter().map(|name| format!("T {name}")).collect();
+            emit!(source, "#pragma OPENCL FP_CONTRACT OFF\n#define T {}", instr.dtype.c_name());
+            emit!(source, "static inline T user{id}({}) {{", parameters.join(", "));
+            emit!(source, "#line 1\n{}\n}}\n#undef T", function.body);
+        }
+    }
+}
+
+pub(super) fn write_generators(source: &mut String, program: &Program) {
+    if program.uses(|instr| instr.code == Code::Random) {
+        source.push_str(include_str!("../../../kernels/philox.cl"));
+    }
+    let floats = [(DType::F32, "f", f32::MANTISSA_DIGITS), (DType::F64, "", f64::MANTISSA_DIGITS)];
+    for (dtype, suffix, digits) in floats {
+        if !program.uses(|instr| instr.code == Code::Random && instr.dtype == dtype) {
+            continue;
+        }
+        let horner = |series: &Series| {
+            let terms = series[..series::terms(dtype)].iter().rev().map(|c| format!("{c:e}{suffix}"));
+            terms.reduce(|sum, c| format!("({sum} * (x) + {c})")).unwrap_or_default()
+        };
+        let macros = [
+            ("LITERAL", "(x)", if suffix.is_empty() { "x".to_owned() } else { format!("x##{suffix}") }),
+            ("FRACTION_BITS", "", (digits - 1).to_string()),
+            ("ATANH_SERIES", "(x)", horner(&series::ATANH)),
+            ("SINE_SERIES", "(x)", horner(&series::SINE)),
+            ("COSINE_SERIES", "(x)", horner(&series::COSINE)),
+        ];
+        with_types(source, dtype, |source| {
+            macros
+                .iter()
+                .for_each(|(name, parameters, text)| emit!(source, "#define {name}{parameters} {text}"));
+            source.push_str(include_str!("../../../kernels/normal.cl"));
+            macros.iter().for_each(|(name, ..)| emit!(source, "#undef {name}"));
+        });
+    }
+}

@@ -1,0 +1,146 @@
+//! A kernel of a built program: setting its arguments and queueing it.
+
+use std::ffi::CString;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use ocl::ffi;
+
+use super::api::{Event, Kernel, Mem, Program, check, query};
+use super::queue::KernelQueue;
+use crate::backend::Signal;
+use crate::dtype::Scalar;
+use crate::error::{ErrorKind, Result};
+use crate::pool::Buffer;
+use crate::threads::lock;
+
+pub(super) struct Entry {
+    kernel: Kernel,
+    queue: Arc<KernelQueue>,
+    /// The scalar that each argument holds now. Its lock spans from the first argument to the enqueue.
+    scalars: Mutex<Vec<Option<Scalar>>>,
+}
+
+/// Work-items in up to three dimensions.
+pub(super) struct Grid<'a> {
+    pub global: &'a [usize],
+    pub local: Option<&'a [usize]>,
+}
+
+impl Entry {
+    pub fn new(program: &Program, name: &str, queue: Arc<KernelQueue>) -> Result<Self> {
+        let name = CString::new(name).unwrap_or_default();
+        // SAFETY: the name is terminated.
+        let kernel = unsafe {
+            Kernel::create(ErrorKind::Compile, "create a kernel", |status| {
+                ffi::clCreateKernel(program.raw(), name.as_ptr(), status)
+            })
+        }?;
+        Ok(Self { kernel, queue, scalars: Mutex::default() })
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// The most work-items that a group of this kernel can have.
+    pub fn largest_group(&self, device: ffi::cl_device_id) -> usize {
+        let size =
+            query!(clGetKernelWorkGroupInfo(self.kernel.raw(), device, ffi::CL_KERNEL_WORK_GROUP_SIZE));
+        size.get().unwrap_or(1)
+    }
+
+    pub fn call(&self) -> Call<'_> {
+        Call { entry: self, scalars: lock(&self.scalars), next: 0 }
+    }
+}
+
+/// Takes the arguments in order.
+pub(super) struct Call<'a> {
+    entry: &'a Entry,
+    scalars: MutexGuard<'a, Vec<Option<Scalar>>>,
+    next: usize,
+}
+
+impl Call<'_> {
+    /// # Safety
+    ///
+    /// `value` is null or points to `size` bytes, which are a live buffer if the kernel takes one.
+    unsafe fn set(&mut self, size: usize, value: *const u8, scalar: Option<Scalar>) -> Result<()> {
+        let index = self.next;
+        self.next += 1;
+        if self.scalars.len() == index {
+            self.scalars.push(None);
+        }
+        if scalar.is_none() || self.scalars[index] != scalar {
+            self.scalars[index] = None;
+            // SAFETY: the caller vouches for the value, and we hold the kernel's lock.
+            let status =
+                unsafe { ffi::clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast()) };
+            if status != ffi::CL_SUCCESS {
+                return check(status, ErrorKind::InvalidInput, &format!("take argument {}", index + 1));
+            }
+            self.scalars[index] = scalar;
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The kernel's next parameter is not a pointer.
+    pub unsafe fn scalar(&mut self, value: Scalar) -> Result<()> {
+        // SAFETY: the bytes are the scalar's own.
+        unsafe { self.set(value.dtype.size(), value.bytes().as_ptr(), Some(value)) }
+    }
+
+    /// `None` passes a null pointer.
+    pub fn buffer(&mut self, buffer: Option<&Buffer>) -> Result<()> {
+        let raw = buffer.map_or(null_mut(), |buffer| buffer.memory::<Mem>().raw());
+        // SAFETY: the buffer is alive or null.
+        unsafe { self.set(size_of_val(&raw), (&raw const raw).cast(), None) }
+    }
+
+    pub fn local_memory(&mut self, bytes: usize) -> Result<()> {
+        // SAFETY: the value is null.
+        unsafe { self.set(bytes, null(), None) }
+    }
+
+    /// Queues the kernel. If `timed`, waits for it and gives its time on the device.
+    ///
+    /// # Safety
+    ///
+    /// With these arguments and sizes, the kernel stays inside its buffers and writes only to those
+    /// that nothing else can read.
+    pub unsafe fn enqueue(self, grid: Grid<'_>, timed: bool) -> Result<Option<Duration>> {
+        let Entry { kernel, queue, .. } = self.entry;
+        queue.drain_at_thread_exit();
+        let (dimensions, global) = (grid.global.len() as u32, grid.global.as_ptr());
+        let local = grid.local.map_or(null(), <[usize]>::as_ptr);
+        assert!(grid.local.is_none_or(|local| local.len() == grid.global.len()));
+        // SAFETY: both sizes have `dimensions` entries, and the caller vouches for the kernel.
+        let enqueue = |event| unsafe {
+            ffi::clEnqueueNDRangeKernel(
+                queue.raw(),
+                kernel.raw(),
+                dimensions,
+                null(),
+                global,
+                local,
+                0,
+                null(),
+                event,
+            )
+        };
+        if !timed {
+            return check(enqueue(null_mut()), ErrorKind::Driver, "launch a kernel").map(|()| None);
+        }
+        // SAFETY: the call writes one event.
+        let event = unsafe { Event::of(ErrorKind::Driver, "launch a kernel", enqueue) }?;
+        event.wait()?;
+        let moment = |name| query!(clGetEventProfilingInfo(event.raw(), name)).get::<u64>().unwrap_or(0);
+        let nanoseconds =
+            moment(ffi::CL_PROFILING_COMMAND_END).saturating_sub(moment(ffi::CL_PROFILING_COMMAND_START));
+        Ok(Some(Duration::from_nanos(nanoseconds)))
+    }
+}

@@ -1,0 +1,26 @@
+//! What kernels and transfers may assume about a device.
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
+    pub group: usize,
+    pub local_bytes: usize,
+    pub argument_bytes: usize,
+    pub has_f64: bool,
+    /// Whether the compiler takes inline PTX.
+    pub ptx: bool,
+    /// The size from which a transfer goes through pinned memory.
+    pub staged_from: usize,
+}
+
+impl Limits {
+    /// A GPU that has just what OpenCL 1.2 requires, and `f64`.
+    pub const GPU: Self = Self {
+        group: 256,
+        local_bytes: 32 << 10,
+        argument_bytes: 1024,
+        has_f64: true,
+        ptx: false,
+        staged_from: 4 << 20,
+    };
+}

@@ -1,0 +1,126 @@
+//! The OpenCL back end.
+
+mod api;
+mod build;
+mod codegen;
+mod discover;
+mod disk_cache;
+mod entry;
+mod foreign;
+mod generated;
+mod limits;
+mod queue;
+mod signature;
+mod transfer;
+mod user;
+
+use std::any::Any;
+use std::mem::MaybeUninit;
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+pub(crate) use self::codegen::tune;
+pub(crate) use self::discover::{DeviceInfo, devices};
+use self::disk_cache::DiskCache;
+use self::generated::Generated;
+pub(crate) use self::generated::source;
+pub(crate) use self::limits::Limits;
+use self::queue::KernelQueue;
+use self::transfer::{Channel, Transfer};
+pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
+use crate::backend::{Backend, Direction, Kernel, Origin, Pinned, Signal};
+use crate::error::Result;
+use crate::pool::{Buffer, Memory};
+use crate::program::Program;
+
+pub(crate) struct Options {
+    pub cache_dir: Option<PathBuf>,
+    pub profiled: bool,
+    pub dumps_sources: bool,
+}
+
+pub(crate) struct OpenCl {
+    device: DeviceInfo,
+    queue: Arc<KernelQueue>,
+    /// By [`Direction`].
+    channels: [Channel; 2],
+    context: api::Context,
+    disk_cache: Option<DiskCache>,
+    dumps_sources: bool,
+}
+
+impl OpenCl {
+    pub fn new(device: DeviceInfo, options: Options) -> Result<Self> {
+        let context = api::Context::new(device.platform.0, device.id.0)?;
+        let queue = context.queue(device.id.0, options.profiled)?;
+        Ok(Self::with_queue(context, queue, device, options))
+    }
+
+    fn with_queue(context: api::Context, queue: api::Queue, device: DeviceInfo, options: Options) -> Self {
+        Self {
+            device,
+            queue: KernelQueue::new(queue),
+            channels: Default::default(),
+            context,
+            disk_cache: options.cache_dir.map(DiskCache::new),
+            dumps_sources: options.dumps_sources,
+        }
+    }
+}
+
+impl Backend for OpenCl {
+    fn allocate(&self, bytes: usize) -> Result<Memory> {
+        Ok(Box::new(self.context.buffer(0, bytes)?))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        Ok(Box::new(self.map(Direction::Upload, bytes)?))
+    }
+
+    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
+        let (kernel, origin) = Generated::compile(self, program)?;
+        Ok((Box::new(kernel), origin))
+    }
+
+    fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
+        let transfer =
+            Transfer { direction: Direction::Upload, host: data.into(), memory: to.memory(), offset };
+        // SAFETY: an upload only reads the slice.
+        unsafe { self.transfer(transfer) }
+    }
+
+    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let bytes = data.len();
+        let host = NonNull::slice_from_raw_parts(NonNull::from(data).cast(), bytes);
+        // SAFETY: the slice is borrowed mutably.
+        unsafe {
+            self.transfer(Transfer { direction: Direction::Download, host, memory: from.memory(), offset })
+        }
+    }
+
+    unsafe fn start_copy(
+        &self,
+        direction: Direction,
+        host: NonNull<[u8]>,
+        buffer: &Buffer,
+        offset: usize,
+    ) -> Result<Box<dyn Signal>> {
+        // SAFETY: passed on to the caller.
+        Ok(Box::new(unsafe {
+            self.start_transfer(Transfer { direction, host, memory: buffer.memory(), offset })
+        }?))
+    }
+
+    fn marker(&self) -> Result<Box<dyn Signal>> {
+        Ok(Box::new(self.queue.marker()?))
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.queue.finish()
+    }
+
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+}

@@ -1,0 +1,262 @@
+//! Copies between the host and the device.
+//!
+//! A driver copies ordinary memory at a fraction of the bus's speed. So a large copy is cut into
+//! chunks, which several threads pass through pinned memory.
+
+use std::ptr::{NonNull, null, null_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ocl::ffi;
+
+use super::OpenCl;
+use super::api::{Event, Mem, Queue, check};
+use super::codegen::tune;
+use crate::backend::{Direction, Pinned, Signal};
+use crate::error::{ErrorKind, Result};
+use crate::threads::{in_parallel, lock};
+
+const THREADS: usize = 8;
+const LARGEST_CHUNK: usize = 4 << 20;
+
+/// One direction's queue, and its staging memory: a block of two chunks for each thread.
+#[derive(Default)]
+pub(super) struct Channel {
+    queue: OnceLock<Arc<Queue>>,
+    staging: Mutex<Vec<Mapped>>,
+}
+
+/// Pinned memory: a buffer that the driver allocated on the host, mapped for its whole life.
+pub(super) struct Mapped {
+    memory: Mem,
+    start: NonNull<u8>,
+    queue: Arc<Queue>,
+}
+
+// SAFETY: the mapping is ordinary memory that this value owns.
+unsafe impl Send for Mapped {}
+// SAFETY: as above.
+unsafe impl Sync for Mapped {}
+
+impl Pinned for Mapped {
+    fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        let (queue, memory) = (self.queue.raw(), self.memory.raw());
+        // SAFETY: this is the mapping that `map` made, and no copy uses it any more.
+        unsafe {
+            ffi::clEnqueueUnmapMemObject(queue, memory, self.start.as_ptr().cast(), 0, null(), null_mut())
+        };
+        let _ = self.queue.finish();
+    }
+}
+
+/// A copy between host memory and a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer<'a> {
+    pub direction: Direction,
+    pub host: NonNull<[u8]>,
+    pub memory: &'a Mem,
+    pub offset: usize,
+}
+
+// SAFETY: threads that share a transfer take disjoint chunks of it.
+unsafe impl Sync for Transfer<'_> {}
+
+impl Transfer<'_> {
+    /// # Safety
+    ///
+    /// `host` stays valid, and is left alone, until the copy has ended.
+    unsafe fn enqueue(
+        self,
+        queue: &Queue,
+        blocking: bool,
+        after: Option<&Event>,
+        event: *mut ffi::cl_event,
+    ) -> i32 {
+        let (queue, memory, blocking) = (queue.raw(), self.memory.raw(), u32::from(blocking));
+        let (host, bytes) = (self.host.as_ptr().cast(), self.host.len());
+        let after = after.map(Event::raw);
+        let (waits, list) = after.as_ref().map_or((0, null()), |event| (1, std::ptr::from_ref(event)));
+        // SAFETY: the caller lends the host's side, and the driver checks the buffer's range.
+        unsafe {
+            match self.direction {
+                Direction::Upload => ffi::clEnqueueWriteBuffer(
+                    queue,
+                    memory,
+                    blocking,
+                    self.offset,
+                    bytes,
+                    host,
+                    waits,
+                    list,
+                    event,
+                ),
+                Direction::Download => ffi::clEnqueueReadBuffer(
+                    queue,
+                    memory,
+                    blocking,
+                    self.offset,
+                    bytes,
+                    host,
+                    waits,
+                    list,
+                    event,
+                ),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for `enqueue`. After an error the copy is not running.
+    unsafe fn start(self, queue: &Queue, after: Option<&Event>) -> Result<Event> {
+        // SAFETY: passed on to the caller.
+        let event = unsafe {
+            Event::of(ErrorKind::ContextLost, "copy memory", |event| self.enqueue(queue, false, after, event))
+        }?;
+        queue.flush().inspect_err(|_| drop(event.wait()))?;
+        Ok(event)
+    }
+}
+
+impl OpenCl {
+    fn channel(&self, direction: Direction) -> Result<(&Channel, &Arc<Queue>)> {
+        let channel = &self.channels[direction as usize];
+        if let Some(queue) = channel.queue.get() {
+            return Ok((channel, queue));
+        }
+        let queue = Arc::new(self.context.queue(self.device.id.0, false)?);
+        Ok((channel, channel.queue.get_or_init(|| queue)))
+    }
+
+    pub(super) fn map(&self, direction: Direction, bytes: usize) -> Result<Mapped> {
+        let queue = self.channel(direction)?.1.clone();
+        let memory = self.context.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, bytes)?;
+        let (access, mut status) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, ffi::CL_SUCCESS);
+        // SAFETY: a blocking map of the whole buffer.
+        let start = unsafe {
+            ffi::clEnqueueMapBuffer(
+                queue.raw(),
+                memory.raw(),
+                1,
+                access,
+                0,
+                bytes,
+                0,
+                null(),
+                null_mut(),
+                &mut status,
+            )
+        };
+        check(status, ErrorKind::OutOfMemory, "pin host memory")?;
+        let start = NonNull::new(start.cast()).expect("a successful map has an address");
+        Ok(Mapped { memory, start, queue })
+    }
+
+    /// Starts a copy beside the kernel queue. It follows what is queued there, which may still be
+    /// using the buffer, even for a vector that has been dropped.
+    ///
+    /// # Safety
+    ///
+    /// `host` stays valid, and is left alone, until the event is done.
+    pub(super) unsafe fn start_transfer(&self, transfer: Transfer<'_>) -> Result<Event> {
+        let queue = self.channel(transfer.direction)?.1;
+        // SAFETY: passed on to the caller.
+        unsafe { transfer.start(queue, Some(&self.queue.marker()?)) }
+    }
+
+    /// Copies after all queued work, and waits.
+    ///
+    /// # Safety
+    ///
+    /// `host` is valid, and for a download writable and not otherwise in use.
+    pub(super) unsafe fn transfer(&self, transfer: Transfer<'_>) -> Result<()> {
+        let bytes = transfer.host.len();
+        if bytes < self.device.limits.staged_from {
+            // SAFETY: the call blocks.
+            let status = unsafe { transfer.enqueue(&self.queue, true, None, null_mut()) };
+            return check(status, ErrorKind::ContextLost, "copy memory");
+        }
+
+        self.queue.finish()?;
+        let (channel, queue) = self.channel(transfer.direction)?;
+        let threads = tune("T_THREADS", THREADS).min(crate::threads::cores());
+        let chunk =
+            (bytes / (2 * threads)).next_multiple_of(4096).clamp(4096, tune("T_CHUNK", LARGEST_CHUNK));
+        let mut staging = lock(&channel.staging);
+        while staging.len() < threads {
+            staging.push(self.map(transfer.direction, 2 * LARGEST_CHUNK)?);
+        }
+        let (unclaimed, next) = (Mutex::new(staging.iter()), AtomicUsize::new(0));
+        let failure = OnceLock::new();
+        in_parallel(threads, || {
+            let Some(block) = lock(&unclaimed).next() else { return };
+            let starts = std::iter::repeat_with(|| next.fetch_add(chunk, Ordering::Relaxed));
+            let chunks =
+                starts.take_while(|&start| start < bytes).map(|start| (start, chunk.min(bytes - start)));
+            let own;
+            let queue = if tune("T_QUEUES", 0) == 1 {
+                own = block.queue2(self);
+                &own
+            } else {
+                queue
+            };
+            // SAFETY: the block and the chunks are this thread's alone, and the queue is drained below.
+            if let Err(error) = unsafe { stage(transfer, queue, block, chunks) } {
+                let _ = failure.set(error);
+            }
+        });
+        let drained = queue.finish();
+        failure.into_inner().map_or(drained, Err)
+    }
+}
+
+impl Mapped {
+    fn queue2(&self, cl: &OpenCl) -> Arc<Queue> {
+        thread_local!(static Q: std::cell::OnceCell<Arc<Queue>> = const { std::cell::OnceCell::new() });
+        Q.with(|q| q.get_or_init(|| Arc::new(cl.context.queue(cl.device.id.0, false).unwrap())).clone())
+    }
+}
+
+/// Passes chunks of a transfer, each a start and a length, through the two halves of a block in
+/// turn, so that the bus moves one while the processor copies the other.
+///
+/// # Safety
+///
+/// The block and the chunks belong to this call. After an error a copy may still be running.
+unsafe fn stage(
+    whole: Transfer<'_>,
+    queue: &Queue,
+    block: &Mapped,
+    chunks: impl Iterator<Item = (usize, usize)>,
+) -> Result<()> {
+    let mut moving = None;
+    for (turn, chunk) in chunks.map(Some).chain([None]).enumerate() {
+        let previous = moving.take();
+        // SAFETY: a chunk fits in a half, and the half's last copy was awaited a turn ago.
+        unsafe {
+            if let Some((start, bytes)) = chunk {
+                let (half, user) =
+                    (block.start.add(turn % 2 * LARGEST_CHUNK), whole.host.cast::<u8>().add(start));
+                if whole.direction == Direction::Upload {
+                    half.copy_from_nonoverlapping(user, bytes);
+                }
+                let host = NonNull::slice_from_raw_parts(half, bytes);
+                let event = Transfer { host, offset: whole.offset + start, ..whole }.start(queue, None)?;
+                moving = Some((event, half, user, bytes));
+            }
+            if let Some((event, half, user, bytes)) = previous {
+                event.wait()?;
+                if whole.direction == Direction::Download {
+                    user.copy_from_nonoverlapping(half, bytes);
+                }
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! A program as one line of text, for profiles, traces and error messages.
+
+use std::fmt;
+
+use super::{Code, Ending, Id, Program};
+
+impl Program {
+    /// Writes an instruction as a nested call. One that is used again gets a name.
+    fn write_term(&self, f: &mut fmt::Formatter<'_>, id: Id, seen: &mut [bool]) -> fmt::Result {
+        let instr = &self.instrs[usize::from(id)];
+        let name = match &instr.code {
+            Code::Load | Code::Source => return write!(f, "v{id}"),
+            Code::Broadcast | Code::Constant => return write!(f, "s{id}"),
+            Code::Index => return f.write_str("i"),
+            Code::Random => return write!(f, "random{id}"),
+            Code::Apply(op) => op.name(),
+            Code::User(function) => function.name.clone(),
+        };
+        if std::mem::replace(&mut seen[usize::from(id)], true) {
+            return write!(f, "t{id}");
+        }
+        let operands = self.instrs.iter().flat_map(|instr| instr.operands());
+        if operands.chain(self.roots()).filter(|&&used| used == id).count() > 1 {
+            write!(f, "t{id} = ")?;
+        }
+        write!(f, "{name}(")?;
+        self.write_terms(f, instr.operands(), seen)?;
+        f.write_str(")")
+    }
+
+    fn write_terms(&self, f: &mut fmt::Formatter<'_>, ids: &[Id], seen: &mut [bool]) -> fmt::Result {
+        ids.iter().enumerate().try_for_each(|(n, &id)| {
+            f.write_str(if n == 0 { "" } else { ", " })?;
+            self.write_term(f, id, seen)
+        })
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Id> {
+        self.stores.iter().chain(&self.values)
+    }
+}
+
+impl Ending {
+    /// The name of the kernel, and of its file in `kernels/`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Store | Self::Assign => "map",
+            Self::Reduce(_) => "reduce",
+            Self::Scan(_) | Self::Compact => "scan",
+            Self::Scatter => "scatter",
+            Self::Count | Self::Tally => "count",
+            Self::Distribute => "distribute",
+        }
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seen = &mut vec![false; self.instrs.len()];
+        if self.ending != Ending::Store {
+            write!(f, "{} of ", format!("{:?}", self.ending).to_lowercase())?;
+            self.write_terms(f, &self.values, seen)?;
+            f.write_str(if self.stores.is_empty() { "" } else { ", storing " })?;
+        }
+        self.write_terms(f, &self.stores, seen)?;
+        self.roots().next().map_or(Ok(()), |&id| write!(f, ": {}", self.dtype(id).name()))
+    }
+}

@@ -1,0 +1,188 @@
+//! What a back end runs: a flat list of typed instructions and an ending.
+//!
+//! A [`Program`] holds no lengths, offsets or values. It is the key of the kernel cache and the
+//! only input of code generation.
+
+mod describe;
+mod op;
+pub(crate) mod order;
+pub(crate) mod series;
+pub(crate) mod table;
+
+use std::sync::Arc;
+
+pub(crate) use op::Op;
+
+use crate::dtype::DType;
+
+/// The position of an instruction in its program.
+pub(crate) type Id = u8;
+
+/// The most operands that an instruction takes.
+pub(crate) const MAX_OPERANDS: usize = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Program {
+    /// Operands come before their users.
+    pub instrs: Vec<Instr>,
+    /// Instructions whose every element is written to a buffer of its own.
+    pub stores: Vec<Id>,
+    /// Instructions that feed the ending.
+    pub values: Vec<Id>,
+    pub ending: Ending,
+    /// The least regular layout among the views that the program walks.
+    pub layout: Layout,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Instr {
+    pub code: Code,
+    pub dtype: DType,
+    operands: [Id; MAX_OPERANDS],
+    arity: u8,
+}
+
+/// What an instruction gives for element `i`. Those without operands take a launch's inputs,
+/// in order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Code {
+    /// Element `i` of a view.
+    Load,
+    /// The first element of a view.
+    Broadcast,
+    /// A whole view, for an operation that [looks things up](Op::looks_up) in it.
+    Source,
+    /// A scalar.
+    Constant,
+    /// `start + i * step`, from two scalars.
+    Index,
+    /// The draw at position `start + i * step`, from the scalars `start`, `step` and `seed`:
+    /// bits for `u32` and `u64`, a standard normal for `f32` and `f64`.
+    Random,
+    Apply(Op),
+    User(Arc<UserFunction>),
+}
+
+/// A user's element-wise function in OpenCL C.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct UserFunction {
+    pub name: String,
+    pub parameters: Vec<String>,
+    pub body: String,
+}
+
+/// What becomes of a program's values. Each variant names the targets and settings of its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Ending {
+    /// Nothing but the stores.
+    Store,
+    /// Writes the value to the target.
+    Assign,
+    /// Folds each [tile](order::TILE) into one element of the target. Setting: the identity.
+    Reduce(Op),
+    /// Writes the running fold. Targets: the output, and the scanned totals of the tiles (unread
+    /// if there is one tile). Setting: the identity.
+    Scan(Op),
+    /// Values: a mask and an element, which is kept where the mask holds. Targets: the output,
+    /// and the scanned counts of the tiles (unread if there is one tile).
+    Compact,
+    /// Values: a `u64` index and an element, which is written there if the target has that index.
+    /// Equal indices must come with equal elements.
+    Scatter,
+    /// Adds to the `u64` target how often each of its indices occurs as the value.
+    /// Setting: the span, or how many elements to count at a time.
+    Count,
+    /// Counts each `u8` value in each span, into a `u32` target at `value * spans + span`.
+    /// Setting: the span.
+    Tally,
+    /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
+    /// buckets, stably. Targets: the scanned tally as `u64`, then an output for each element.
+    /// Setting: the span.
+    Distribute,
+}
+
+impl Ending {
+    /// Whether its kernel computes each element exactly once, as a store needs.
+    pub fn can_store(self) -> bool {
+        !matches!(self, Self::Scan(_) | Self::Compact | Self::Distribute)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Layout {
+    /// Consecutive elements from a multiple of [`Layout::ALIGNMENT`].
+    Aligned,
+    Consecutive,
+    Strided,
+}
+
+impl Layout {
+    /// In elements: enough for a 16-byte load of the narrowest type.
+    pub const ALIGNMENT: usize = 16;
+}
+
+impl Instr {
+    pub fn new(code: Code, dtype: DType, operands: &[Id]) -> Self {
+        let mut instr = Self { code, dtype, operands: [0; MAX_OPERANDS], arity: operands.len() as u8 };
+        instr.operands[..operands.len()].copy_from_slice(operands);
+        instr
+    }
+
+    pub fn operands(&self) -> &[Id] {
+        &self.operands[..usize::from(self.arity)]
+    }
+}
+
+impl Code {
+    /// How many of a launch's inputs the instruction takes.
+    pub fn inputs(&self) -> usize {
+        match self {
+            Self::Apply(_) | Self::User(_) => 0,
+            Self::Load | Self::Broadcast | Self::Source | Self::Constant => 1,
+            Self::Index => 2,
+            Self::Random => 3,
+        }
+    }
+
+    /// The most kernel argument space that those inputs take.
+    pub fn argument_bytes(&self) -> usize {
+        match self {
+            Self::Apply(_) | Self::User(_) => 0,
+            Self::Broadcast | Self::Constant | Self::Index => 16,
+            Self::Load | Self::Random => 24,
+            Self::Source => 32,
+        }
+    }
+}
+
+impl Program {
+    pub fn dtype(&self, id: Id) -> DType {
+        self.instrs[usize::from(id)].dtype
+    }
+
+    /// The type of the ending's `n`th value.
+    pub fn value_dtype(&self, n: usize) -> DType {
+        self.dtype(self.values[n])
+    }
+
+    /// The types that are read or written once for each element, the ending aside.
+    pub fn streamed(&self) -> impl Iterator<Item = DType> {
+        let loads = self.instrs.iter().filter(|instr| instr.code == Code::Load);
+        loads.map(|instr| instr.dtype).chain(self.stores.iter().map(|&id| self.dtype(id)))
+    }
+
+    /// The memory traffic for each element, with a lookup counted as one read.
+    pub fn bytes_per_element(&self) -> usize {
+        let written = match self.ending {
+            Ending::Assign | Ending::Scan(_) => &self.values[..],
+            Ending::Compact | Ending::Scatter | Ending::Distribute => &self.values[1..],
+            Ending::Store | Ending::Reduce(_) | Ending::Count | Ending::Tally => &[],
+        };
+        let sources = self.instrs.iter().filter(|instr| instr.code == Code::Source).map(|instr| instr.dtype);
+        self.streamed().chain(sources).chain(written.iter().map(|&id| self.dtype(id))).map(DType::size).sum()
+    }
+
+    pub fn uses(&self, wanted: impl FnMut(&Instr) -> bool) -> bool {
+        self.instrs.iter().any(wanted)
+    }
+}

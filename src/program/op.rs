@@ -1,0 +1,72 @@
+//! Element-wise operations as values.
+
+use super::table::operation_table;
+use crate::dtype::{Class, DType, Scalar};
+
+macro_rules! define_operations {
+    ($($op:ident -> $result:ident { $($arms:tt)* })*) => {
+        /// A row of the operation table, or a cast.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(not(feature = "complex"), allow(dead_code))]
+        pub(crate) enum Op {
+            /// To the instruction's own type. Between equal types it is a copy.
+            Cast,
+            $($op),*
+        }
+
+        impl Op {
+            /// The result's type, given that of the first operand.
+            pub fn result(self, first: DType) -> DType {
+                match self {
+                    Self::Cast => first,
+                    $(Self::$op => define_operations!(@result $result first)),*
+                }
+            }
+        }
+    };
+    (@result Same $first:ident) => { $first };
+    (@result Unsigned $first:ident) => { $first.unsigned() };
+    (@result Real $first:ident) => { $first.real() };
+    (@result Complex $first:ident) => { $first.complex() };
+    (@result $fixed:ident $first:ident) => { DType::$fixed };
+}
+operation_table!(define_operations);
+
+impl Op {
+    /// The name in snake case.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            if letter.is_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
+    /// Whether the first operand is a whole vector rather than one of its elements.
+    pub fn looks_up(self) -> bool {
+        matches!(self, Self::Gather | Self::Search | Self::SumRange)
+    }
+
+    /// The value that this operation, used as a fold, starts from.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        let sign_bit = 1u64 << (8 * dtype.size().min(8) - 1);
+        match (self, dtype.class()) {
+            // Only the negative zero leaves every addend as it is.
+            (Self::Add, Class::Float) => Scalar::float(dtype, -0.0),
+            (Self::Mul, Class::Float) => Scalar::float(dtype, 1.0),
+            (Self::Minimum, Class::Float) => Scalar::float(dtype, f64::INFINITY),
+            (Self::Maximum, Class::Float) => Scalar::float(dtype, f64::NEG_INFINITY),
+            (_, Class::Complex) => {
+                Scalar::complex(self.identity(dtype.real()), Self::Add.identity(dtype.real()))
+            }
+            (Self::Mul, _) | (Self::Minimum, Class::Bool) => Scalar::from_bits(dtype, 1),
+            (Self::Minimum, Class::Signed) => Scalar::from_bits(dtype, sign_bit - 1),
+            (Self::Maximum, Class::Signed) => Scalar::from_bits(dtype, sign_bit),
+            (Self::Minimum, _) => Scalar::from_bits(dtype, u64::MAX),
+            _ => Scalar::zero(dtype),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The sizes that fix the order of sums and scans, and so their bits on every device.
+//! `docs/semantics.md` states the rules.
+
+/// Elements that a reduction folds side by side.
+pub(crate) const ROW: usize = 1024;
+
+/// Elements that a reduction folds into one total.
+pub(crate) const TILE: usize = 16 * ROW;
+
+/// Neighbours that a scan folds from left to right.
+pub(crate) const RUN: usize = 4;
+
+/// Elements that a scan treats as one tree of runs.
+pub(crate) const CHUNK: usize = RUN.pow(6);
+
+/// Buckets in one pass of the radix sort.
+pub(crate) const BUCKETS: usize = 256;

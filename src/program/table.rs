@@ -1,0 +1,204 @@
+//! The table of element-wise operations.
+//!
+//! A row names an operation and its result type. Each of its arms gives a set of types for the
+//! first operand, the body of an OpenCL C function of `a`, `b` and `c`, and the same in Rust.
+//! In both, `T` is the first operand's type and `U` the unsigned integer as wide. In OpenCL C, `W`
+//! is `U` widened to at least `uint`, and `kernels/prelude.cl` has the macros. In Rust, a `bool`
+//! is a `u8`, and `src/host/scalar.rs` has the helpers.
+
+/// Passes the table to the macro `$consumer`.
+macro_rules! operation_table {
+    ($consumer:ident) => { $consumer! {
+        Add -> Same {
+            inexact "return a + b;" => |a, b| a + b;
+            integer "return WRAP((W)a + (W)b);" => |a, b| a.wrapping_add(b);
+        }
+        Sub -> Same {
+            inexact "return a - b;" => |a, b| a - b;
+            integer "return WRAP((W)a - (W)b);" => |a, b| a.wrapping_sub(b);
+        }
+        Mul -> Same {
+            float   "return a * b;" => |a, b| a * b;
+            integer "return WRAP((W)a * (W)b);" => |a, b| a.wrapping_mul(b);
+            complex "return COMPLEX_MUL(a, b);" => |a, b| a * b;
+        }
+        Div -> Same {
+            float    "return a / b;" => |a, b| a / b;
+            signed   "return b == 0 ? 0 : b == -1 ? WRAP(-(W)a) : a / SAFE_DIVISOR(b);"
+                     => |a, b| if b == 0 { 0 } else { a.wrapping_div(b) };
+            unsigned "return b == 0 ? 0 : a / (T)(b + (b == 0));" => |a, b| a.checked_div(b).unwrap_or(0);
+            complex  "return COMPLEX_DIV(a, b);" => |a, b| a / b;
+        }
+        Rem -> Same {
+            float    "return fmod(a, b);" => |a, b| a % b;
+            signed   "return a % SAFE_DIVISOR(b);" => |a, b| a.checked_rem(b).unwrap_or(0);
+            unsigned "return a % (T)(b + (b == 0));" => |a, b| a.checked_rem(b).unwrap_or(0);
+            complex  "T q = COMPLEX_DIV(a, b); q -= fmod(q, (T)1); return a - COMPLEX_MUL(b, q);"
+                     => |a, b| a % b;
+        }
+        Neg -> Same {
+            inexact "return -a;" => |a| -a;
+            integer "return WRAP(-(W)a);" => |a| a.wrapping_neg();
+        }
+        MulAdd -> Same {
+            float   "return fma(a, b, c);" => |a, b, c| a.mul_add(b, c);
+            integer "return WRAP((W)a * (W)b + (W)c);" => |a, b, c| a.wrapping_mul(b).wrapping_add(c);
+            complex "return (T)(fma(a.x, b.x, c.x) - a.y * b.y, fma(a.x, b.y, fma(a.y, b.x, c.y)));"
+                    => |a, b, c| num_traits::MulAdd::mul_add(a, b, c);
+        }
+        Abs -> Same {
+            float    "return fabs(a);" => |a| a.abs();
+            signed   "return a < 0 ? WRAP(-(W)a) : a;" => |a| a.wrapping_abs();
+            unsigned "return a;" => |a| a;
+        }
+        Signum -> Same {
+            float   "return isnan(a) ? a : copysign((T)1, a);" => |a| a.signum();
+            integer "return (a > 0) - (a < 0);" => |a| a.cmp(&0) as T;
+        }
+        // Equal floats differ at most in the sign of zero.
+        Minimum -> Same {
+            float "return a == b ? AS(T, BITS(a) | BITS(b)) : a < b || a != a ? a : b;"
+                  => |a, b| if a == b { T::from_bits(a.to_bits() | b.to_bits()) } else if a < b || a.is_nan() { a } else { b };
+            bits  "return a < b ? a : b;" => |a, b| a.min(b);
+        }
+        Maximum -> Same {
+            float "return a == b ? AS(T, BITS(a) & BITS(b)) : a > b || a != a ? a : b;"
+                  => |a, b| if a == b { T::from_bits(a.to_bits() & b.to_bits()) } else if a > b || a.is_nan() { a } else { b };
+            bits  "return a > b ? a : b;" => |a, b| a.max(b);
+            pair  "return a.x > b.x || (a.x == b.x && a.y > b.y) ? a : b;" => |a, b| a.max(b);
+        }
+
+        Less      -> Bool { ordered "return a < b;"  => |a, b| u8::from(a < b); }
+        LessEqual -> Bool { ordered "return a <= b;" => |a, b| u8::from(a <= b); }
+        Equal -> Bool {
+            ordered "return a == b;" => |a, b| u8::from(a == b);
+            complex "return a.x == b.x && a.y == b.y;" => |a, b| u8::from(a == b);
+        }
+        Select -> Same { any "return c ? a : b;" => |a, b, c: u8| if c != 0 { a } else { b }; }
+
+        And -> Same { bits "return a & b;" => |a, b| a & b; }
+        Or  -> Same { bits "return a | b;" => |a, b| a | b; }
+        Xor -> Same { bits "return a ^ b;" => |a, b| a ^ b; }
+        Not -> Same {
+            boolean "return a ^ 1;" => |a| a ^ 1;
+            integer "return ~a;" => |a| !a;
+        }
+        Shl -> Same { integer "return WRAP((W)a << (b & (WIDTH - 1)));" => |a, b| a.wrapping_shl(b as u32); }
+        Shr -> Same { integer "return a >> (b & (WIDTH - 1));" => |a, b| a.wrapping_shr(b as u32); }
+        RotateLeft -> Same {
+            integer "return WRAP((W)BITS(a) << (b & (WIDTH - 1)) | (W)BITS(a) >> (-(W)b & (WIDTH - 1)));"
+                    => |a, b| a.rotate_left(b as u32);
+        }
+        CountOnes     -> U32 { integer "return popcount((W)BITS(a));" => |a| a.count_ones(); }
+        LeadingZeros  -> U32 {
+            integer "return a == 0 ? WIDTH : clz((W)BITS(a)) - (8 * sizeof(W) - WIDTH);" => |a| a.leading_zeros();
+        }
+        TrailingZeros -> U32 { integer "return popcount((W)(U)(~(W)a & ((W)a - 1)));" => |a| a.trailing_zeros(); }
+
+        Sqrt          -> Same { float "return sqrt(a);"  => |a| a.sqrt(); }
+        Floor         -> Same { float "return floor(a);" => |a| a.floor(); }
+        Ceil          -> Same { float "return ceil(a);"  => |a| a.ceil(); }
+        Trunc         -> Same { float "return trunc(a);" => |a| a.trunc(); }
+        Round         -> Same { float "return round(a);" => |a| a.round(); }
+        RoundTiesEven -> Same { float "return rint(a);"  => |a| a.round_ties_even(); }
+        Copysign      -> Same { float "return copysign(a, b);" => |a, b| a.copysign(b); }
+        Powi -> Same {
+            float "T power = 1;
+                   for (uint n = b < 0 ? -(uint)b : (uint)b; n != 0; n >>= 1, a *= a) { if (n & 1) power *= a; }
+                   return b < 0 ? 1 / power : power;"
+                  => |a, b: i32| powi(a, b);
+        }
+        IsNan          -> Bool { float "return a != a;" => |a| u8::from(a.is_nan()); }
+        IsInfinite     -> Bool { float "return fabs(a) == INFINITY;" => |a| u8::from(a.is_infinite()); }
+        IsFinite       -> Bool { float "return fabs(a) < INFINITY;" => |a| u8::from(a.is_finite()); }
+        IsSignNegative -> Bool { float "return BITS(a) >= SIGN_BIT;" => |a| u8::from(a.is_sign_negative()); }
+
+        Cbrt  -> Same { float "return cbrt(a);"     => |a| a.cbrt(); }
+        Hypot -> Same { float "return hypot(a, b);" => |a, b| a.hypot(b); }
+        Powf  -> Same { float "return pow(a, b);"   => |a, b| a.powf(b); }
+        Exp   -> Same { float "return exp(a);"      => |a| a.exp(); }
+        Exp2  -> Same { float "return exp2(a);"     => |a| a.exp2(); }
+        ExpM1 -> Same { float "return expm1(a);"    => |a| a.exp_m1(); }
+        Ln    -> Same { float "return log(a);"      => |a| a.ln(); }
+        Log2  -> Same { float "return log2(a);"     => |a| a.log2(); }
+        Log10 -> Same { float "return log10(a);"    => |a| a.log10(); }
+        Ln1p  -> Same { float "return log1p(a);"    => |a| a.ln_1p(); }
+        Sin   -> Same { float "return sin(a);"      => |a| a.sin(); }
+        Cos   -> Same { float "return cos(a);"      => |a| a.cos(); }
+        Tan   -> Same { float "return tan(a);"      => |a| a.tan(); }
+        Asin  -> Same { float "return asin(a);"     => |a| a.asin(); }
+        Acos  -> Same { float "return acos(a);"     => |a| a.acos(); }
+        Atan  -> Same { float "return atan(a);"     => |a| a.atan(); }
+        Atan2 -> Same { float "return atan2(a, b);" => |a, b| a.atan2(b); }
+        Sinh  -> Same { float "return sinh(a);"     => |a| a.sinh(); }
+        Cosh  -> Same { float "return cosh(a);"     => |a| a.cosh(); }
+        Tanh  -> Same { float "return tanh(a);"     => |a| a.tanh(); }
+        Asinh -> Same { float "return asinh(a);"    => |a| libm::asinh(a.into()) as T; }
+        Acosh -> Same { float "return acosh(a);"    => |a| libm::acosh(a.into()) as T; }
+        Atanh -> Same { float "return atanh(a);"    => |a| libm::atanh(a.into()) as T; }
+        Erf   -> Same { float "return erf(a);"      => |a| libm::erf(a.into()) as T; }
+        Erfc  -> Same { float "return erfc(a);"     => |a| libm::erfc(a.into()) as T; }
+
+        Re        -> Real    { complex "return a.x;" => |a| a.re; }
+        Im        -> Real    { complex "return a.y;" => |a| a.im; }
+        FromParts -> Complex { float "return (JOIN(T, 2))(a, b);" => |a, b| [a, b]; }
+        MakePair  -> Pair    { index "return (ulong2)(a, b);" => |a, b| [a, b]; }
+
+        // Unsigned keys in sorting order and in its reverse. Every NaN is last in both.
+        Rank -> Unsigned {
+            float   "return FLOAT_RANK(a);" => |a| a.rank() as U;
+            bits    "return INTEGER_RANK(a);" => |a| a.rank() as U;
+        }
+        RankDescending -> Unsigned {
+            float "return FLOAT_RANK(-a);" => |a| (-a).rank() as U;
+            bits  "return ~INTEGER_RANK(a);" => |a| !a.rank() as U;
+        }
+
+        // In the rest, `a` is a whole vector.
+        Gather -> Same {
+            any "return b < a_len ? AT(a, b) : c;" => |a: Source<T>, b: u64, c| a.get(b).unwrap_or(c);
+        }
+        Search -> U64 {
+            float "PARTITION_POINT(a, FLOAT_RANK, b);" => |a: Source<T>, b| a.count_before(b);
+            bits  "PARTITION_POINT(a, INTEGER_RANK, b);" => |a: Source<T>, b| a.count_before(b);
+        }
+        // The elements `b..c`, added from left to right.
+        SumRange -> Same {
+            inexact "SUM_RANGE(a, b, c, sum + next);" => |a: Source<T>, b: u64, c: u64| a.fold(b..c, |sum, next| sum + next);
+            integer "SUM_RANGE(a, b, c, WRAP((W)sum + (W)next));" => |a: Source<T>, b: u64, c: u64| a.fold(b..c, T::wrapping_add);
+        }
+    }};
+}
+
+/// Runs `$body`, with the types `T` and `U` defined, if `$dtype` is in the named set.
+macro_rules! if_in_set {
+    (boolean $($rest:tt)*) => { if_in_set!([Bool u8, u8;] $($rest)*) };
+    (signed $($rest:tt)*) => { if_in_set!([I8 i8, u8; I16 i16, u16; I32 i32, u32; I64 i64, u64;] $($rest)*) };
+    (unsigned $($rest:tt)*) => { if_in_set!([U8 u8, u8; U16 u16, u16; U32 u32, u32; U64 u64, u64;] $($rest)*) };
+    (index $($rest:tt)*) => { if_in_set!([U64 u64, u64;] $($rest)*) };
+    (float $($rest:tt)*) => { if_in_set!([F32 f32, u32; F64 f64, u64;] $($rest)*) };
+    (pair $($rest:tt)*) => { if_in_set!([Pair [u64; 2], u128;] $($rest)*) };
+    (complex $($rest:tt)*) => {
+        #[cfg(feature = "complex")]
+        if_in_set!([C32 num_complex::Complex32, u64; C64 num_complex::Complex64, u128;] $($rest)*);
+    };
+    (integer $($rest:tt)*) => { if_in_set!(signed $($rest)*); if_in_set!(unsigned $($rest)*) };
+    (bits $($rest:tt)*) => { if_in_set!(integer $($rest)*); if_in_set!(boolean $($rest)*) };
+    (ordered $($rest:tt)*) => { if_in_set!(bits $($rest)*); if_in_set!(float $($rest)*) };
+    (inexact $($rest:tt)*) => { if_in_set!(float $($rest)*); if_in_set!(complex $($rest)*); };
+    // These only move values, so the width is all that matters.
+    (any $dtype:ident, $body:expr) => {
+        if_in_set!([U8 u8, u8; U16 u16, u16; U32 u32, u32; U64 u64, u64; Pair u128, u128;] $dtype.unsigned(), $body)
+    };
+    ([$($member:ident $t:ty, $u:ty;)*] $dtype:expr, $body:expr) => {
+        $(if $dtype == $crate::dtype::DType::$member {
+            #[allow(dead_code)]
+            type T = $t;
+            #[allow(dead_code)]
+            type U = $u;
+            $body;
+        })*
+    };
+}
+
+pub(crate) use {if_in_set, operation_table};

@@ -1,0 +1,47 @@
+//! Locks and worker threads.
+
+use std::num::NonZero;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+/// Locks, ignoring poison: no lock here is held while user code runs or an invariant is broken.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+    *CORES
+}
+
+// Not rayon's global pool: its threads may all be waiting for a lock that our caller holds.
+static WORKERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let builder = ThreadPoolBuilder::new().thread_name(|i| format!("gpuvec-{i}"));
+    builder.num_threads(cores()).build().ok()
+});
+
+/// Runs `work` on up to `threads` threads at once, and at least once. The calls share out the
+/// job among themselves.
+pub(crate) fn in_parallel(threads: usize, work: impl Fn() + Sync) {
+    let threads = threads.min(cores());
+    let Some(workers) = (threads > 1).then(|| WORKERS.as_ref()).flatten() else {
+        return work();
+    };
+    let run = || {
+        workers.in_place_scope(|scope| {
+            (1..threads).for_each(|_| scope.spawn(|_| work()));
+            work();
+        })
+    };
+    if rayon_core::current_thread_index().is_none() {
+        return run();
+    }
+    // A waiting rayon thread runs its own pool's jobs, and one might want the lock that it holds.
+    std::thread::scope(|scope| {
+        if std::thread::Builder::new().spawn_scoped(scope, run).is_err() {
+            work();
+        }
+    });
+}

@@ -1,0 +1,172 @@
+//! The operators in every form, their `try_` twins, and the updates of BLAS.
+
+use std::ops;
+
+use super::operand::{IntoArray, IntoOwnArray};
+use super::{Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands};
+use crate::error::{Result, or_panic};
+use crate::graph::{Array, eval_together};
+use crate::program::Op;
+
+macro_rules! binary_operators {
+    ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
+       $symbol:literal $action:literal => $op:ident;)*) => {$(
+        binary_operators!(@operator $bound $trait $method $action $op:
+            GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>,
+            GpuScalar<T> => R::WithScalar, &GpuScalar<T> => R::WithScalar);
+
+        /// Runs at once, in place if nothing else sees the vector's buffer.
+        impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                self.update(or_panic(self.$try(other)));
+            }
+        }
+
+        impl<T: $bound, R: ScalarOperand<T>> ops::$assign_trait<R> for GpuScalar<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                self.array = Array::apply(Op::$op, or_panic(operands!($action, self.array.clone(), other)));
+            }
+        }
+
+        impl<T: $bound> GpuVec<T> {
+            #[doc = concat!("`self ", $symbol, " other`, with an error in place of the panic.")]
+            ///
+            /// # Errors
+            ///
+            /// If the lengths or contexts differ.
+            pub fn $try(&self, other: impl Operand<T>) -> Result<Self> {
+                Ok(Self::wrap(Array::apply(Op::$op, operands!($action, self.array.clone(), other)?)))
+            }
+        }
+    )*};
+    (@operator $bound:ident $trait:ident $method:ident $action:literal $op:ident: $($left:ty => $output:ty),*) => {$(
+        impl<T: $bound, R: Operand<T>> ops::$trait<R> for $left {
+            type Output = $output;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self::Output {
+                Handle::wrap(Array::apply(Op::$op, or_panic(operands!($action, self.into_own_array(), other))))
+            }
+        }
+    )*};
+}
+
+binary_operators! {
+    Number: Add add AddAssign add_assign try_add "+" "add" => Add;
+    Number: Sub sub SubAssign sub_assign try_sub "-" "subtract" => Sub;
+    Number: Mul mul MulAssign mul_assign try_mul "*" "multiply" => Mul;
+    Number: Div div DivAssign div_assign try_div "/" "divide" => Div;
+    Number: Rem rem RemAssign rem_assign try_rem "%" "take the remainder of" => Rem;
+    Bitwise: BitAnd bitand BitAndAssign bitand_assign try_bitand "&" "apply & to" => And;
+    Bitwise: BitOr bitor BitOrAssign bitor_assign try_bitor "|" "apply | to" => Or;
+    Bitwise: BitXor bitxor BitXorAssign bitxor_assign try_bitxor "^" "apply ^ to" => Xor;
+    Integer: Shl shl ShlAssign shl_assign try_shl "<<" "shift" => Shl;
+    Integer: Shr shr ShrAssign shr_assign try_shr ">>" "shift" => Shr;
+}
+
+macro_rules! unary_operators {
+    ($($operand:ty => $output:ty),*) => {$(
+        impl<T: Number> ops::Neg for $operand {
+            type Output = $output;
+
+            fn neg(self) -> Self::Output {
+                Handle::wrap(self.into_own_array().unary(Op::Neg))
+            }
+        }
+
+        impl<T: Bitwise> ops::Not for $operand {
+            type Output = $output;
+
+            fn not(self) -> Self::Output {
+                Handle::wrap(self.into_own_array().unary(Op::Not))
+            }
+        }
+    )*};
+}
+unary_operators!(GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>, GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>);
+
+/// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
+macro_rules! scalar_on_the_left {
+    ($t:ty: $($trait:ident $method:ident),*) => {$(
+        scalar_on_the_left!(@one $t, $trait $method:
+            $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
+            $crate::GpuScalar<$t> => GpuScalar, &$crate::GpuScalar<$t> => GpuScalar);
+    )*};
+    (@one $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {$(
+        impl std::ops::$trait<$right> for $t {
+            type Output = $crate::$output<$t>;
+
+            #[inline]
+            fn $method(self, right: $right) -> Self::Output {
+                std::ops::$trait::$method($crate::GpuScalar::new(right.context(), self), right)
+            }
+        }
+    )*};
+}
+pub(crate) use scalar_on_the_left;
+
+impl<T: super::Element> GpuVec<T> {
+    /// Takes a new value and evaluates it. The old one is gone by then, so its buffer can be reused.
+    fn update(&mut self, value: Self) {
+        *self = value;
+        self.array.settle();
+    }
+}
+
+impl<T: Number> GpuVec<T> {
+    /// `self = alpha * x + self`, rounded twice. It runs at once, in place if nothing else sees the
+    /// vector's buffer.
+    ///
+    /// # Panics
+    ///
+    /// If the lengths or contexts differ.
+    #[doc(alias = "axpy", alias = "daxpy")]
+    #[track_caller]
+    pub fn saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) {
+        or_panic(self.try_saxpy(alpha, x))
+    }
+
+    /// [`saxpy`](Self::saxpy), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths or contexts differ.
+    pub fn try_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
+        let [y, alpha, x] = operands!("apply saxpy to", self.array.clone(), alpha, x)?;
+        self.update(Self::wrap(alpha.binary(Op::Mul, x).binary(Op::Add, y)));
+        Ok(())
+    }
+
+    /// [`mul_add`](Self::mul_add), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths or contexts differ.
+    pub fn try_mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> {
+        Ok(Self::wrap(Array::apply(
+            Op::MulAdd,
+            operands!("apply mul_add to", self.array.clone(), factor, addend)?,
+        )))
+    }
+
+    /// The plane rotation `(self, y) = (c * self + s * y, c * y - s * self)`. It runs at once, as
+    /// one kernel.
+    ///
+    /// # Panics
+    ///
+    /// If the lengths or contexts differ.
+    #[doc(alias = "srot", alias = "drot")]
+    #[track_caller]
+    pub fn rot(&mut self, y: &mut Self, c: impl Operand<T>, s: impl Operand<T>) {
+        let other = &*y;
+        let [old_x, old_y, c, s] = or_panic(operands!("rotate", self.array.clone(), other, c, s));
+        let times = |factor: &Array, vector: &Array| factor.clone().binary(Op::Mul, vector.clone());
+        self.array = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
+        y.array = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
+        drop([old_x, old_y, c, s]);
+        // After a failure both stay pending, and a read reports it.
+        let _ = eval_together([&self.array, &y.array]);
+    }
+}

@@ -1,0 +1,187 @@
+//! Reductions, read by the host or left on the device.
+
+use super::{Element, Float, GpuScalar, GpuVec, Handle, Number, Operand, operands};
+use crate::error::Result;
+use crate::graph::Array;
+use crate::program::Op;
+
+/// A row gives a reduction that the host waits for, and its twin that stays on the device.
+macro_rules! reductions {
+    ($(impl $bound:ident {$(
+        $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) $errors:literal = |$x:ident| $value:expr;
+    )*})*) => {$(
+        impl<T: $bound> GpuVec<T> {$(
+            $(#[$doc])*
+            ///
+            /// # Errors
+            ///
+            #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
+            pub fn $name(&self $(, $parameter: $t)*) -> Result<T> {
+                self.$on_device($($parameter),*)?.get()
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
+            ///
+            /// # Errors
+            ///
+            #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
+            pub fn $on_device(&self $(, $parameter: $t)*) -> Result<GpuScalar<T>> {
+                let $x = self.array.clone();
+                $value.map(Handle::wrap)
+            }
+        )*}
+    )*};
+}
+
+reductions! {
+    impl Number {
+        /// The sum, in [a fixed order](crate::manual::semantics#the-order-of-sums). It is 0 for an
+        /// empty vector. Like every reduction, it fuses with the pending expression.
+        sum sum_on_device() "" = |x| x.reduce(Op::Add);
+        /// The product, in the order of [`sum`](Self::sum). It is 1 for an empty vector.
+        #[doc(alias = "prod")]
+        product product_on_device() "" = |x| x.reduce(Op::Mul);
+        /// The [`sum`](Self::sum) of the products. Complex numbers are not conjugated.
+        #[doc(alias = "sdot", alias = "ddot", alias = "inner")]
+        dot dot_on_device(other: impl Operand<T>) "the lengths or contexts differ, or " =
+            |x| operands!("take the dot product of", x, other).and_then(|[x, y]| x.dot(y));
+        /// The [`sum`](Self::sum) of the absolute values.
+        #[doc(alias = "sasum", alias = "dasum")]
+        asum asum_on_device() "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add) };
+    }
+    impl Float {
+        /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector.
+        #[doc(alias = "average")]
+        mean mean_on_device() "" = |x| x.mean();
+        /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
+        /// NaN unless `len > ddof`.
+        var var_on_device(ddof: usize) "" = |x| x.wide_variance(ddof).map(|variance| variance.cast(T::DTYPE));
+        /// The square root of [`var`](Self::var).
+        std std_on_device(ddof: usize) "" =
+            |x| x.wide_variance(ddof).map(|variance| variance.unary(Op::Sqrt).cast(T::DTYPE));
+    }
+}
+
+impl<T: Float> GpuVec<T> {
+    /// The Euclidean norm. It does not overflow or underflow where the result fits, and takes a
+    /// second pass only where the plain sum of squares would.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    #[doc(alias = "nrm2", alias = "snrm2", alias = "dnrm2")]
+    pub fn norm(&self) -> Result<T> {
+        self.array.norm(true)?.read_one().map(T::from_scalar)
+    }
+
+    /// [`norm`](Self::norm), without waiting for it. This always takes two passes.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn norm_on_device(&self) -> Result<GpuScalar<T>> {
+        self.array.norm(false).map(Handle::wrap)
+    }
+}
+
+macro_rules! extremes {
+    ($($adjective:literal $name:ident $on_device:ident $position:ident $alias:literal $fold:ident $rank:ident;)*) => {
+        impl<T: Element> GpuVec<T> {$(
+            #[doc = concat!("The ", $adjective, " element: NaN if there is one, and `None` if the vector is empty.")]
+            /// `-0.0` is below `0.0`.
+            ///
+            /// # Errors
+            ///
+            /// If [evaluation fails](Self#errors).
+            #[doc(alias = $alias)]
+            pub fn $name(&self) -> Result<Option<T>> {
+                self.$on_device()?.as_ref().map(GpuScalar::get).transpose()
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
+            ///
+            /// # Errors
+            ///
+            /// If [evaluation fails](Self#errors).
+            pub fn $on_device(&self) -> Result<Option<GpuScalar<T>>> {
+                let extreme = self.ordered().reduce(Op::$fold)?;
+                Ok((!self.is_empty()).then(|| Handle::wrap(extreme)))
+            }
+
+            #[doc = concat!("The first position of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
+            ///
+            /// # Errors
+            ///
+            /// If [evaluation fails](Self#errors).
+            pub fn $position(&self) -> Result<Option<usize>> {
+                self.ordered().position_of_highest(Op::$rank)
+            }
+        )*}
+    };
+}
+extremes! {
+    "smallest" min min_on_device argmin "amin" Minimum RankDescending;
+    "largest" max max_on_device argmax "amax" Maximum Rank;
+}
+
+impl<T: Element> GpuVec<T> {
+    /// The elements, for an operation that needs their order.
+    pub(super) fn ordered(&self) -> Array {
+        let () = T::IS_ORDERED;
+        self.array.clone()
+    }
+}
+
+impl<T: Number> GpuVec<T> {
+    /// The first position, from 0, of the largest absolute value.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    #[doc(alias = "isamax", alias = "idamax")]
+    pub fn iamax(&self) -> Result<Option<usize>> {
+        let magnitudes = self.ordered().unary(Op::Abs);
+        // As unsigned, the absolute value of an integer's `MIN` is right too.
+        let is_signed = T::DTYPE.class() == crate::dtype::Class::Signed;
+        magnitudes.cast(if is_signed { T::DTYPE.unsigned() } else { T::DTYPE }).position_of_highest(Op::Rank)
+    }
+}
+
+impl GpuVec<bool> {
+    /// How many elements are `true`.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    #[doc(alias = "count_nonzero")]
+    pub fn count(&self) -> Result<usize> {
+        Ok(self.count_on_device()?.get()? as usize)
+    }
+
+    /// [`count`](Self::count), without waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn count_on_device(&self) -> Result<GpuScalar<u64>> {
+        self.cast::<u64>().array.reduce(Op::Add).map(Handle::wrap)
+    }
+
+    /// Whether some element is `true`.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn any(&self) -> Result<bool> {
+        Ok(self.max()?.unwrap_or(false))
+    }
+
+    /// Whether every element is `true`.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn all(&self) -> Result<bool> {
+        Ok(self.min()?.unwrap_or(true))
+    }
+}
