@@ -1,0 +1,100 @@
+"""Writes tests/data: reference values from mpmath, and files from NumPy.
+
+Usage: python3 scripts/make_test_data.py   (needs mpmath and numpy)
+"""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import mpmath
+import numpy as np
+
+DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
+SAMPLES = 64
+
+Draw = Callable[[], float]
+
+
+def spread(low: float, high: float, signed: bool = False) -> Draw:
+    """Draws numbers whose binary exponent is uniform in a range."""
+    return lambda: float(2 ** random.uniform(low, high)) * (random.choice([-1, 1]) if signed else 1)
+
+
+def either(*draws: Draw) -> Draw:
+    return lambda: random.choice(draws)()
+
+
+POSITIVE = either(spread(-1060, 1020), spread(-2, 2))
+ANY = either(spread(-1060, 1020, signed=True), spread(-4, 6, signed=True))
+ANGLE = either(spread(-30, 200, signed=True), spread(-2, 8, signed=True))
+EXPONENT = either(spread(-60, 9.4, signed=True), spread(-2, 5, signed=True))
+BELOW_ONE = either(spread(-60, 0, signed=True), lambda: 1 - spread(-50, -1)())
+
+FUNCTIONS: dict[str, tuple[Callable[..., Any], list[Draw]]] = {
+    "cbrt": (lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), [ANY]),
+    "hypot": (mpmath.hypot, [ANY, ANY]),
+    "powf": (mpmath.power, [spread(-12, 12), spread(-6, 6, signed=True)]),
+    "exp": (mpmath.exp, [EXPONENT]),
+    "exp2": (lambda x: mpmath.power(2, x), [EXPONENT]),
+    "exp_m1": (mpmath.expm1, [EXPONENT]),
+    "ln": (mpmath.log, [POSITIVE]),
+    "ln_1p": (mpmath.log1p, [either(POSITIVE, BELOW_ONE)]),
+    "log": (mpmath.log, [POSITIVE, POSITIVE]),
+    "log2": (lambda x: mpmath.log(x, 2), [POSITIVE]),
+    "log10": (mpmath.log10, [POSITIVE]),
+    "sin": (mpmath.sin, [ANGLE]),
+    "cos": (mpmath.cos, [ANGLE]),
+    "tan": (mpmath.tan, [ANGLE]),
+    "asin": (mpmath.asin, [BELOW_ONE]),
+    "acos": (mpmath.acos, [BELOW_ONE]),
+    "atan": (mpmath.atan, [ANY]),
+    "atan2": (mpmath.atan2, [ANGLE, ANGLE]),
+    "sinh": (mpmath.sinh, [EXPONENT]),
+    "cosh": (mpmath.cosh, [EXPONENT]),
+    "tanh": (mpmath.tanh, [EXPONENT]),
+    "asinh": (mpmath.asinh, [ANY]),
+    "acosh": (mpmath.acosh, [lambda: 1 + either(spread(-50, 1020), spread(-50, 3))()]),
+    "atanh": (mpmath.atanh, [BELOW_ONE]),
+    "erf": (mpmath.erf, [either(spread(-60, 3, signed=True), spread(-2, 2.5))]),
+    "erfc": (mpmath.erfc, [either(spread(-10, 2.5, signed=True), spread(0, 4.7))]),
+}
+
+
+def write_references() -> None:
+    """A line has a function, its arguments, the nearest f64 to its value, and the rest in ulps."""
+    mpmath.mp.prec = 400
+    random.seed(1)
+    lines = []
+    for name, (function, draws) in FUNCTIONS.items():
+        for _ in range(SAMPLES):
+            arguments = [draw() for draw in draws]
+            exact = function(*map(mpmath.mpf, arguments))
+            nearest = float(exact)
+            rest = float((exact - nearest) / float(np.spacing(abs(nearest))))
+            lines.append(f"{name} {arguments[0]!r} {arguments[-1]!r} {nearest!r} {rest:.2f}\n")
+    (DATA / "f64_references.txt").write_text("".join(lines))
+
+
+def write_npy_files() -> None:
+    values = np.array([1, 0, -2, 100])
+    arrays = {
+        "little_f4_v1": (values.astype("<f4"), 1),
+        "big_f4_v1": (values.astype(">f4"), 1),
+        "big_i2_v2": (values.astype(">i2"), 2),
+        "little_f8_v3": (values.astype("<f8"), 3),
+        "bool_v1": (values.astype(bool), 1),
+        "big_f2_v1": (values.astype(">f2"), 1),
+        "big_c8_v1": ((values + 3j).astype(">c8"), 1),
+        "empty_f4_v1": (values[:0].astype("<f4"), 1),
+        "matrix_f4_v1": (values.reshape(2, 2).astype("<f4"), 1),
+    }
+    for name, (array, version) in arrays.items():
+        with (DATA / f"{name}.npy").open("wb") as file:
+            np.lib.format.write_array(file, array, version=(version, 0))
+
+
+if __name__ == "__main__":
+    write_references()
+    write_npy_files()

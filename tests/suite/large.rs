@@ -1,0 +1,82 @@
+//! Tests that need a GPU's memory. Run them with `--ignored large`.
+
+use gpuvec::{ErrorKind, GpuVec, Rng};
+
+use crate::support::*;
+
+const PAST_U32: usize = (1 << 32) + 1;
+
+#[test]
+#[ignore = "needs 60 GB"]
+fn more_elements_than_u32_can_count() {
+    let ctx = fresh_context();
+    let mut v = GpuVec::<u8>::zeros(&ctx, PAST_U32);
+    v.set(1, 1).unwrap();
+    v.set(PAST_U32 - 1, 1).unwrap();
+    let ends = |v: &GpuVec<u8>| [0, 1, 2, PAST_U32 - 2, PAST_U32 - 1].map(|i| v.get(i).unwrap());
+
+    assert_eq!(ends(&(&v + &v)), [0, 2, 0, 0, 2]);
+    assert_eq!(ends(&(v.rev() + 1)), [2, 1, 1, 2, 1]);
+    assert_eq!((v.sum().unwrap(), v.equal(0).count().unwrap()), (2, PAST_U32 - 2));
+    assert_eq!(v.slice(2..).argmax().unwrap(), Some(PAST_U32 - 3));
+    assert_eq!(ends(&v.cumsum().unwrap()), [0, 1, 1, 1, 2]);
+    assert_eq!(v.cumsum().unwrap().equal(1).count().unwrap(), PAST_U32 - 2);
+    assert_same_bits(&v.equal(1).nonzero::<u64>().unwrap(), &[1, 1 << 32]);
+    assert_error(v.argsort::<u32>(), ErrorKind::IndexOutOfRange, &["4294967296"]);
+    assert_eq!(ends(&v.sorted().unwrap()), [0, 0, 0, 1, 1]);
+    assert_same_bits(&(&v * 0).bincount(2).unwrap(), &[PAST_U32 as u64, 0]);
+    assert_same_bits(&v.gather(&GpuVec::full(&ctx, 1, 1u64 << 32)).unwrap(), &[1]);
+
+    let host = v.to_vec().unwrap();
+    assert_eq!((host[1], host[PAST_U32 - 1], host.iter().filter(|&&x| x != 0).count()), (1, 1, 2));
+    assert_eq!(ends(&GpuVec::from_slice(&ctx, &host).unwrap()), [0, 1, 0, 0, 1]);
+    drop(v);
+
+    let floats = GpuVec::<u64>::iota(&ctx, PAST_U32).rev().equal(0).cast::<f32>();
+    floats.eval().unwrap();
+    assert_eq!((&floats + &floats).cumsum().unwrap().slice(PAST_U32 - 2..).to_vec().unwrap(), [0.0, 2.0]);
+}
+
+#[test]
+#[ignore = "needs 8 GB"]
+fn three_levels_of_tiles() {
+    let x = Rng::new(1).normal::<f32>(ctx(), TILE * TILE + 12_345);
+    let xs = x.to_vec().unwrap();
+    assert_same_value(x.sum().unwrap(), tree_fold(&xs, f32::plus));
+    assert!(x.cumsum().unwrap().to_vec().unwrap() == crate::scans::tree_scan(&xs, f32::plus));
+}
+
+#[test]
+#[ignore = "needs 8 GB"]
+fn a_sort_with_several_batches_in_a_span() {
+    let x = Rng::new(1).bits::<i32>(ctx(), (1 << 27) + 12_345) >> 8;
+    let (xs, order) = (x.to_vec().unwrap(), x.argsort::<u32>().unwrap().to_vec().unwrap());
+    let mut expected: Vec<_> = xs.iter().copied().zip(0u32..).collect();
+    rayon::slice::ParallelSliceMut::par_sort_unstable(&mut expected[..]);
+    assert!(expected.iter().map(|pair| pair.1).eq(order));
+    assert!(expected.iter().map(|pair| pair.0).eq(x.sorted().unwrap().to_vec().unwrap()));
+}
+
+#[test]
+#[ignore = "fills the device: run it alone"]
+fn a_full_device_fails_and_recovers() {
+    let (ctx, mut held) = (fresh_context(), Vec::new());
+    let (pending, failure) = loop {
+        let next = GpuVec::<u32>::iota(&ctx, 1 << 28) + held.len() as u32;
+        match next.eval().and_then(|()| ctx.finish()) {
+            Ok(()) => held.push(next),
+            Err(failure) => break (next, failure),
+        }
+    };
+    println!("after {} GiB: {failure}", held.len());
+    assert_error(Err::<(), _>(failure), ErrorKind::OutOfMemory, &["bytes", "in use"]);
+    assert!(held.len() as u64 >= (ctx.device().memory() >> 30) * 9 / 10);
+    for (k, v) in held.iter().enumerate() {
+        assert_eq!(v.get((1 << 28) - 1).unwrap(), (1 << 28) - 1 + k as u32);
+    }
+
+    let k = held.len() as u32;
+    held.truncate(1);
+    assert_eq!((pending - &held[0]).equal(k).count().unwrap(), 1 << 28);
+    assert_eq!(GpuVec::full(&ctx, 3 << 28, 1u32).cumsum().unwrap().max().unwrap(), Some(3 << 28));
+}

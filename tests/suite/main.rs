@@ -1,0 +1,30 @@
+//! The integration tests, in one binary because compiling kernels is slow.
+//!
+//! They run on the device that `GPUVEC_DEVICE` picks. `GPUVEC_TEST_LIMITS` (`gpu`, `small` or `cpu`)
+//! forces other limits on it, and so other kernel shapes.
+
+#[macro_use]
+mod support;
+
+mod arithmetic;
+mod casts;
+mod devices;
+mod disk_cache;
+mod errors;
+mod faults;
+mod fusion;
+mod inexact;
+mod interop;
+mod kit;
+mod large;
+mod model;
+mod random;
+mod reductions;
+mod scans;
+mod selection;
+mod skeletons;
+mod sorting;
+mod threads;
+mod transfers;
+mod user_kernels;
+mod views;

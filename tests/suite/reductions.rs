@@ -1,0 +1,116 @@
+//! Reductions have the bits of their documented order, and so the same on every device.
+
+use gpuvec::{Float, GpuVec, Number};
+
+use crate::support::*;
+
+for_types!(sums_follow_the_fixed_order: numbers => for len in awkward_lengths().into_iter().skip(1) {
+    let xs = tame::<T>(len, 1);
+    assert_same_value(upload(&xs).sum().unwrap(), tree_fold(&xs, T::plus));
+});
+
+for_types!(dots_and_products_follow_it_too: i32 f32 f64 => check(30, vectors::<T, 2>(1..=2 * TILE + 2), |[xs, ys]| {
+    let products: Vec<_> = xs.iter().zip(&ys).map(|(&x, &y)| x.times(y)).collect();
+    let (x, y) = (upload(&xs), upload(&ys));
+    assert_same_value(x.dot(&y).unwrap(), tree_fold(&products, T::plus));
+    assert_same_value(x.product().unwrap(), tree_fold(&xs, T::times));
+}));
+
+#[test]
+fn a_long_product_rounds_in_the_fixed_order() {
+    let xs: Vec<_> = tame::<f32>(3 * TILE + 7, 1).iter().map(|x| 1.0 + x / 1e4).collect();
+    assert_same_value(upload(&xs).product().unwrap(), tree_fold(&xs, f32::times));
+}
+
+#[test]
+fn a_view_sums_like_its_elements() {
+    let xs = tame::<f32>(3 * TILE, 1);
+    let x = upload(&xs);
+    assert_same_value(x.slice(3..).sum().unwrap(), tree_fold(&xs[3..], f32::plus));
+    let stepped: Vec<_> = xs.iter().rev().step_by(2).copied().collect();
+    assert_same_value(x.rev().step_by(2).sum().unwrap(), tree_fold(&stepped, f32::plus));
+}
+
+#[test]
+fn a_sum_keeps_the_sign_of_zero_and_does_not_stall() {
+    assert_same_value(upload(&[-0.0f32; 3]).sum().unwrap(), -0.0);
+    assert_eq!(GpuVec::full(ctx(), 1 << 25, 1.0f32).sum().unwrap(), (1 << 25) as f32);
+}
+
+for_types!(extremes: bool i8 u16 i32 u64 f32 f64 => check(30, vector::<T>(1..=2 * TILE + 2), |xs| {
+    let x = upload(&xs);
+    let [smallest, largest] = [minimum, maximum].map(|fold| xs.iter().copied().reduce(fold).unwrap());
+    let position = |extreme| xs.iter().position(|&x| sort_order(x, extreme).is_eq());
+    assert_same_value(x.min().unwrap().unwrap(), smallest);
+    assert_same_value(x.max().unwrap().unwrap(), largest);
+    assert_eq!((x.argmin().unwrap(), x.argmax().unwrap()), (position(smallest), position(largest)));
+}));
+
+#[test]
+fn extremes_of_nan_zeros_and_limits() {
+    let x = upload(&[3.0, f32::NAN, 1.0, 5.0]);
+    assert!(x.max().unwrap().unwrap().is_nan());
+    assert_eq!((x.argmax().unwrap(), x.argmin().unwrap()), (Some(1), Some(1)));
+    let zeros = upload(&[0.0f32, -0.0, 0.0, -0.0]);
+    assert_eq!((zeros.argmax().unwrap(), zeros.argmin().unwrap()), (Some(0), Some(1)));
+    assert_eq!(
+        (upload(&[i32::MAX]).min().unwrap(), upload(&[i32::MIN]).max().unwrap()),
+        (Some(i32::MAX), Some(i32::MIN))
+    );
+    assert_eq!(
+        (upload(&[0u64; 2]).argmax().unwrap(), upload(&[u64::MAX]).min().unwrap()),
+        (Some(0), Some(u64::MAX))
+    );
+    assert_eq!(upload(&[f32::NEG_INFINITY]).max().unwrap(), Some(f32::NEG_INFINITY));
+}
+
+#[test]
+fn masks_are_counted() {
+    check(20, vector::<bool>(1..=2 * TILE + 2), |bits| {
+        let mask = upload(&bits);
+        assert_eq!(mask.count().unwrap(), bits.iter().filter(|&&bit| bit).count());
+        assert_eq!(
+            (mask.any().unwrap(), mask.all().unwrap()),
+            (bits.contains(&true), !bits.contains(&false))
+        );
+    });
+    assert_eq!((upload(&[false; 5]).any().unwrap(), upload(&[true; 5]).all().unwrap()), (false, true));
+}
+
+fn check_statistics<T: Float + Reference>() {
+    // Far from zero, where a variance in one pass cancels.
+    let xs: Vec<T> = tame::<T>(TILE + 77, 1).into_iter().map(|x| x + T::of(1e5)).collect();
+    let (x, count) = (upload(&xs), T::of(xs.len() as f64));
+    let mean = tree_fold(&xs, T::plus) / count;
+    let squares: Vec<_> = xs.iter().map(|&x| (x - mean) * (x - mean)).collect();
+    assert_same_value(x.mean().unwrap(), mean);
+    assert_same_value(x.var(0).unwrap(), tree_fold(&squares, T::plus) / count);
+    assert_same_value(x.std(1).unwrap(), (tree_fold(&squares, T::plus) / (count - T::one())).sqrt());
+    assert!(x.var(xs.len()).unwrap().is_nan() && x.var(usize::MAX).unwrap().is_nan());
+}
+for_types!(mean_and_variance: f32 f64 => check_statistics::<T>());
+
+for_types!(norm_neither_overflows_nor_underflows: f32 f64 => {
+    let mut unit = T::from_bits(1);
+    while (unit * 5.0).is_finite() {
+        let x = upload(&[3.0 * unit, 0.0, -4.0 * unit]);
+        assert_eq!((x.norm().unwrap(), x.norm_on_device().unwrap().get().unwrap()), (5.0 * unit, 5.0 * unit));
+        unit *= 8.0;
+    }
+    assert_eq!(upload(&[T::MAX]).norm().unwrap(), T::MAX);
+    assert_eq!(upload(&[T::INFINITY, 1.0]).norm().unwrap(), T::INFINITY);
+    assert!(upload(&[T::NAN, 1.0]).norm().unwrap().is_nan());
+
+    let xs = tame::<T>(TILE + 5, 1);
+    let expected = tree_fold(&xs.iter().map(|x| x * x).collect::<Vec<_>>(), T::plus).sqrt();
+    assert_eq!((upload(&xs).norm().unwrap(), upload(&xs).norm_on_device().unwrap().get().unwrap()), (expected, expected));
+    let tiny = T::MIN_POSITIVE.sqrt() / T::of(3000.0);
+    approx::assert_relative_eq!(upload(&[tiny; 10_000]).norm().unwrap(), tiny * 100.0, epsilon = 0.0, max_relative = 8.0 * T::EPSILON);
+});
+
+#[test]
+fn the_rest_of_blas() {
+    let x = upload(&[1.0f32, -7.0, 7.0, 2.0]);
+    assert_eq!((x.asum().unwrap(), x.iamax().unwrap()), (17.0, Some(1)));
+    assert_eq!(upload(&[i32::MAX, i32::MIN]).iamax().unwrap(), Some(1));
+}

@@ -1,0 +1,86 @@
+//! Every kernel skeleton once, on little data, so that Oclgrind can afford to check them all.
+
+use gpuvec::{GpuVec, Module, Rng};
+
+use crate::support::*;
+
+const LEN: usize = TILE + 4096 + 37;
+
+#[test]
+fn map() {
+    let xs = tame::<f32>(1100, 1);
+    let (x, mut y) = (upload(&xs), upload(&xs));
+    y += &x;
+    y.assign(3.., x.slice(..1097) + y.rev().slice(3..));
+    y.assign(16..50, x.shift(1, 0.0).slice(..34));
+    let expected = |i: usize| match i {
+        0..3 => xs[i] + xs[i],
+        16 => 0.0,
+        17..50 => xs[i - 17],
+        _ => xs[i - 3] + (xs[1099 - i] + xs[1099 - i]),
+    };
+    assert_same_bits(&y, &(0..1100).map(expected).collect::<Vec<_>>());
+}
+
+#[test]
+fn random() {
+    let host = gpuvec::Context::on(&gpuvec::Device::host()).unwrap();
+    let draws = |ctx| Rng::new(1).normal::<f32>(ctx, 1100).slice(1..) + Rng::new(2).uniform(ctx, 1099);
+    assert_same_bits(&draws(ctx()), &draws(&host).to_vec().unwrap());
+}
+
+#[test]
+fn reduce() {
+    let xs = tame::<f32>(LEN, 1);
+    let doubled: Vec<_> = xs.iter().map(|x| x * 2.0).collect();
+    let x = upload(&xs) * 2.0;
+    assert_same_value(x.sum().unwrap(), tree_fold(&doubled, f32::plus));
+    assert_same_bits(&x, &doubled);
+    assert_eq!(upload(&[1u8, 9, 9]).argmax().unwrap(), Some(1));
+}
+
+#[test]
+fn scan_and_compact() {
+    let xs = tame::<f32>(LEN, 1);
+    let x = upload(&xs);
+    assert_same_bits(&x.cumsum().unwrap(), &crate::scans::tree_scan(&xs, f32::plus));
+    assert_same_bits(
+        &x.filter(&x.less(0.0)).unwrap(),
+        &xs.iter().copied().filter(|&x| x < 0.0).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn tally_and_distribute() {
+    let xs = wild::<u8>(4096 + 37, 1);
+    let mut expected: Vec<_> = (0..xs.len() as u64).collect();
+    expected.sort_by_key(|&i| xs[i as usize]);
+    assert_same_bits(&upload(&xs).argsort::<u64>().unwrap(), &expected);
+    assert_same_bits(&upload(&[3u8, 1, 2]).sorted().unwrap(), &[1, 2, 3]);
+}
+
+#[test]
+fn count_and_scatter() {
+    let indices = upload(&(0..1100).map(|i| i % 2 * 5000).collect::<Vec<u32>>());
+    let mut counts = indices.bincount(5001).unwrap();
+    counts.scatter(&(&indices + 1).minimum(4999), 7).unwrap();
+    assert_same_bits(&counts.filter(&counts.greater(0)).unwrap(), &[550, 7, 7, 550]);
+}
+
+#[test]
+fn lookups() {
+    let x = GpuVec::<i32>::iota(ctx(), 100);
+    assert_same_bits(&x.segment_sums(&upload(&[0u8, 3, 100])).unwrap(), &[3, 4947]);
+    assert_same_bits(&x.searchsorted::<u8>(&upload(&[-1, 50, 100])).unwrap(), &[0, 50, 100]);
+}
+
+/// `scripts/oclgrind` runs this to show that it can fail.
+#[test]
+#[ignore = "has a data race on purpose"]
+fn planted_race() {
+    let mut v = upload(&[0; 2]);
+    let module = Module::from_source("kernel void race(global int *v) { v[0] = get_global_id(0); }");
+    // SAFETY: it stays in bounds, and either write may win.
+    unsafe { module.kernel("race").call::<i32>(ctx()).write(&mut v).launch() }.unwrap();
+    assert!(v.get(0).unwrap() < 2);
+}

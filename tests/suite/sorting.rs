@@ -1,0 +1,112 @@
+//! Sorts agree with `std`'s stable sort.
+
+use std::cmp::Ordering;
+
+use gpuvec::{Element, ErrorKind, GpuVec};
+
+use crate::support::*;
+
+fn positions<T: Copy>(xs: &[T], order: fn(T, T) -> Ordering) -> Vec<u32> {
+    let mut positions: Vec<_> = (0..xs.len() as u32).collect();
+    positions.sort_by(|&i, &j| order(xs[i as usize], xs[j as usize]));
+    positions
+}
+
+fn picked<T: Copy>(xs: &[T], positions: &[u32]) -> Vec<T> {
+    positions.iter().map(|&i| xs[i as usize]).collect()
+}
+
+/// Random, sorted, reversed, constant and few-valued elements.
+fn patterns<T: Element + PartialOrd>(len: usize) -> [Vec<T>; 5] {
+    let random = wild::<T>(len, len as u64);
+    let [sorted, reversed] =
+        [sort_order, reverse_order].map(|order| picked(&random, &positions(&random, order)));
+    let [constant, few] = [1, 5].map(|kinds| (0..len).map(|i| random[i * i % 97 % kinds.min(len)]).collect());
+    [random, sorted, reversed, constant, few]
+}
+
+for_types!(every_type_sorts: bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 => check(10, vector::<T>(0..=TILE + 2), |xs| {
+    assert_same_bits(&upload(&xs).sorted().unwrap(), &picked(&xs, &positions(&xs, sort_order)));
+}));
+
+for_types!(argsort_is_stable_for_every_pattern_and_length: u8 f32 => for len in awkward_lengths() {
+    for xs in patterns::<T>(len) {
+        assert_same_bits(&upload(&xs).argsort::<u32>().unwrap(), &positions(&xs, sort_order));
+    }
+});
+
+for_types!(descending_keeps_nan_last_and_ties_in_order: i16 f64 => for xs in patterns::<T>(5000) {
+    let (x, expected) = (upload(&xs), positions(&xs, reverse_order));
+    assert_same_bits(&x.sorted_descending().unwrap(), &picked(&xs, &expected));
+    assert_same_bits(&x.argsort_descending::<u32>().unwrap(), &expected);
+    let (largest, places) = x.top_k::<u32>(7).unwrap();
+    assert_same_bits(&largest, &picked(&xs, &expected[..7]));
+    assert_same_bits(&places, &expected[..7]);
+});
+
+#[test]
+fn nan_and_the_zeros() {
+    assert_same_bits(&upload(&[1.0, f32::NAN, 2.0, 0.0]).sorted().unwrap(), &[0.0, 1.0, 2.0, f32::NAN]);
+    assert_same_bits(&upload(&[0.0f32, -0.0, 0.0]).argsort::<u32>().unwrap(), &[1, 0, 2]);
+    assert_same_bits(
+        &upload(&[-f32::NAN, 1.0, f32::NAN, -f32::NAN]).argsort::<u32>().unwrap(),
+        &[1, 0, 2, 3],
+    );
+}
+
+#[test]
+fn values_move_with_their_keys() {
+    let (keys, values) = (wild::<i8>(9000, 1), wild::<f64>(9000, 2));
+    let sorts = [GpuVec::sorted_by_key, GpuVec::sorted_by_key_descending];
+    for (sort, order) in sorts.into_iter().zip([sort_order, reverse_order]) {
+        let (sorted_keys, sorted_values) = sort(&upload(&values), &upload(&keys)).unwrap();
+        assert_same_bits(&sorted_keys, &picked(&keys, &positions(&keys, order)));
+        assert_same_bits(&sorted_values, &picked(&values, &positions(&keys, order)));
+    }
+}
+
+#[test]
+fn a_sort_needs_little_scratch_and_leaves_its_input() {
+    let (ctx, xs) = (fresh_context(), wild::<u16>(1 << 21, 1));
+    let x = GpuVec::from_slice(&ctx, &xs).unwrap();
+    let sorted = x.rev().sorted().unwrap().to_vec().unwrap();
+    assert!(sorted.is_sorted());
+    assert_same_bits(&x, &xs);
+    let input = size_of_val(&xs[..]) as f64;
+    assert!(ctx.stats().bytes_peak as f64 <= (2.0 + 1.25) * input, "{:?}", ctx.stats());
+}
+
+#[test]
+fn a_position_must_fit_its_type() {
+    assert_eq!(upload(&[0u8; 256]).argsort::<u8>().unwrap().get(255).unwrap(), 255);
+    assert_error(upload(&[0u8; 257]).argsort::<u8>(), ErrorKind::IndexOutOfRange, &["256", "u8"]);
+    assert_error(upload(&[0u8; 129]).argsort::<i8>(), ErrorKind::IndexOutOfRange, &["128", "i8"]);
+    let haystack = GpuVec::<i32>::iota(ctx(), 1000);
+    assert_same_bits(&haystack.searchsorted::<u8>(&upload(&[255])).unwrap(), &[255]);
+    assert_error(haystack.searchsorted::<u8>(&upload(&[256])), ErrorKind::IndexOutOfRange, &["256"]);
+}
+
+for_types!(unique_and_searchsorted: i8 f32 => check(10, vectors::<T, 2>(0..=5000), |[xs, needles]| {
+    let mut sorted = picked(&xs, &positions(&xs, sort_order));
+    let count_before = |&needle: &T| sorted.partition_point(|&x| sort_order(x, needle).is_lt()) as i64;
+    let expected: Vec<_> = needles.iter().map(count_before).collect();
+    assert_same_bits(&upload(&sorted).searchsorted::<i64>(&upload(&needles)).unwrap(), &expected);
+    sorted.dedup_by(|a, b| sort_order(*a, *b).is_eq());
+    assert_same_bits(&upload(&xs).unique().unwrap(), &sorted);
+}));
+
+#[test]
+fn searching_an_empty_vector() {
+    assert_same_bits(&upload::<i32>(&[]).searchsorted::<u32>(&upload(&[1, 2])).unwrap(), &[0, 0]);
+}
+
+#[test]
+fn quantiles_interpolate() {
+    let x = upload(&[10.0f32, 40.0, 20.0, 30.0]);
+    assert_eq!(x.quantiles(&[0.0, 0.25, 0.5, 1.0]).unwrap(), [10.0, 17.5, 25.0, 40.0]);
+    assert_eq!(upload(&[3.0f32, f32::INFINITY, 1.0]).median().unwrap(), 3.0);
+    assert_eq!(upload(&[f32::MAX, f32::MIN]).median().unwrap(), 0.0);
+    assert!(upload(&[1.0, f32::NAN, 2.0]).median().unwrap().is_nan());
+    assert_error(x.quantile(1.5), ErrorKind::InvalidInput, &["1.5"]);
+    assert_error(x.quantile(f64::NAN), ErrorKind::InvalidInput, &["NaN"]);
+}
