@@ -1,0 +1,175 @@
+"""Runs the benchmark and the peers, and prints their times and ratios as Markdown tables."""
+
+import argparse
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PEERS = ("PyTorch", "torch.compile", "CuPy")
+
+# For each kind of device and row: whom gpuvec is held against (the fastest, if several), and the
+# most that the ratio of the times may be. SAME_SPEED is f32's `add`, at the same bytes a second.
+SAME_SPEED = "f32 add"
+Target = tuple[tuple[str, ...], float]
+
+
+def rows(names: str, log_length: int, against: str | tuple[str, ...], ratio: float) -> list[tuple[str, Target]]:
+    others = (against,) if isinstance(against, str) else against
+    return [(f"{name} 2^{log_length}", (others, ratio)) for name in names.split(", ")]
+
+
+TARGETS: dict[str, list[tuple[str, Target]]] = {
+    "Gpu": [
+        *rows("add, saxpy", 28, "PyTorch", 1.02),
+        *rows("add i32, add f64", 28, SAME_SPEED, 1.02),
+        *rows("polynomial, chain", 28, "torch.compile", 1.02),
+        *rows("sum, dot, squared distance", 28, PEERS, 1.02),
+        *rows("add", 10, "raw", 1.25),
+        *rows("chain", 10, "raw", 1.5),
+        *rows("from_slice", 28, "PyTorch", 1 / 4),
+        *rows("to_vec", 28, "PyTorch", 1 / 8),
+        *rows("pinned upload, pinned download", 28, "raw", 1 / 0.95),
+        *rows("stream", 28, "transfers alone", 1.25),
+        *rows("first result from disk", 10, "from source", 1 / 10),
+        *rows("add u8, add i16, add i64, stencil", 28, SAME_SPEED, 1 / 0.9),
+        *rows("add f16, add bf16, add complex f32, add complex f64", 28, SAME_SPEED, 1 / 0.9),
+        *rows("min, max, argmax, norm", 28, "PyTorch", 1.1),
+        *rows("Black-Scholes, Adam", 26, "torch.compile", 1.1),
+        *rows("conjugate gradient", 14, "PyTorch", 1 / 3),
+        *rows("conjugate gradient", 26, "PyTorch", 1 / 1.5),
+        *rows("cumsum, uniform", 28, "PyTorch", 1.0),
+        *rows("normal", 28, "PyTorch", 1.5),
+        *rows("sort", 28, "CuPy", 1.3),
+        *rows("argsort", 28, "PyTorch", 1.2),
+        *rows("filter, gather, bincount", 28, PEERS, 1.05),
+        *rows("long loop", 10, "short", 1.1),
+    ],
+    "Cpu": rows("add, saxpy, polynomial, chain, sum, dot, squared distance", 24, "raw", 1.15),
+    "Host": [
+        *rows("add", 24, "ndarray", 1.0),
+        *rows("chain", 24, "ndarray", 1 / 3),
+        *rows("chain", 24, "rayon", 1.3),
+        *rows("long loop", 10, "short", 1.1),
+    ],
+}
+
+
+@dataclass
+class Results:
+    """Lines of a row, who ran it, microseconds, and for the Rust side bytes and launches."""
+
+    title: str = ""
+    kind: str = ""
+    times: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    traffic: dict[str, float] = field(default_factory=dict)
+    launches: dict[str, str] = field(default_factory=dict)
+
+    def add(self, text: str) -> None:
+        for row, who, *rest in (line.split("\t") for line in text.splitlines()):
+            if row == "device":
+                self.title, self.kind = who, rest[0]
+            elif row == "peer":
+                self.title += f"; {who}"
+            else:
+                self.times[row][who] = float(rest[0])
+                if who == "gpuvec":
+                    self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
+
+    def time(self, row: str, who: str) -> float | None:
+        add = "add " + row.rpartition(" ")[2]
+        if who == SAME_SPEED and add in self.times:
+            return self.times[add]["gpuvec"] * self.traffic[row] / self.traffic[add]
+        return self.times[row].get(who)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_table(header: list[str], lines: list[list[str]]) -> None:
+    print()
+    for cells in [header, ["---"] * len(header), *lines]:
+        print("| " + " | ".join(cells) + " |")
+
+
+def print_rows(results: Results, shown: list[str]) -> int:
+    """Prints each row against its targets, or else its fastest peer. Returns the targets missed."""
+    lines, missed = [], 0
+    for row in shown:
+        ours = results.times[row]["gpuvec"]
+        speed = number(results.traffic[row] / ours / 1e3) if results.traffic[row] else ""
+        targets = [target for name, target in TARGETS.get(results.kind, []) if name == row]
+        for against, limit in targets or [(PEERS, 0.0)]:
+            others = [(time, who) for who in against if (time := results.time(row, who))]
+            cells = ["", "", ""]
+            if others:
+                time, who = min(others)
+                is_missed = bool(limit) and ours / time > limit
+                missed += is_missed
+                verdict = (f"{limit:.3g}" + (" **missed**" if is_missed else "")) if limit else ""
+                cells = [f"{who}: {number(time)}", f"{ours / time:.3f}", verdict]
+            lines.append([row, number(ours), speed, results.launches[row], *cells])
+    print_table(["Workload", "µs", "GB/s", "Launches", "Against (µs)", "Ratio", "Target"], lines)
+    return missed
+
+
+def print_sweep(results: Results, lengths: dict[str, list[str]]) -> None:
+    """Prints gpuvec's microseconds at each length, and in brackets the ratio to the fastest peer."""
+
+    def cell(row: str) -> str:
+        ours = results.times[row]["gpuvec"]
+        peers = [time for who in PEERS if (time := results.time(row, who))]
+        ratio = ours / min(peers) if peers else 0
+        text = number(ours) + (f" ({ratio:.2f})" if peers else "")
+        return f"**{text}**" if round(ratio, 2) > 1 else text
+
+    header = ["Workload", *next(iter(lengths.values()))]
+    print_table(header, [[name, *(cell(f"{name} {n}") for n in ns)] for name, ns in lengths.items()])
+
+
+def report(results: Results) -> int:
+    lengths = defaultdict(list)
+    for name, _, length in (row.rpartition(" ") for row in results.times):
+        lengths[name].append(length)
+    swept = {name: found for name, found in lengths.items() if len(found) > 2}
+    with_target = {row for row, _ in TARGETS.get(results.kind, [])}
+    print(results.title)
+    missed = print_rows(results, [row for row in results.times if row in with_target or row.rpartition(" ")[0] not in swept])
+    if swept:
+        print_sweep(results, swept)
+    return missed
+
+
+def output_of(command: list[str]) -> str:
+    return subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Exits with 1 if a target is missed.")
+    parser.add_argument("names", nargs="*", help="run only the rows that contain one of these")
+    parser.add_argument("--sweep", action="store_true", help="time lengths from 2^10 to 2^30")
+    parser.add_argument("--binary", type=Path, help="a prebuilt benchmark, for a machine without cargo")
+    parser.add_argument("--save", type=Path, help="write the measurements to this file")
+    parser.add_argument("--load", type=Path, help="report saved measurements, and run nothing")
+    options = parser.parse_args()
+
+    results = Results()
+    if options.load:
+        results.add(options.load.read_text(encoding="utf-8-sig"))
+    else:
+        cargo = ["cargo", "bench", "--bench", "workloads", "--features", "half,complex", "--"]
+        command = [str(options.binary.resolve())] if options.binary else cargo
+        ours = output_of(command + options.names + ["--sweep"] * options.sweep)
+        results.add(ours)
+        peers = output_of([sys.executable, str(HERE / "peers.py"), *results.times]) if results.kind == "Gpu" else ""
+        results.add(peers)
+        if options.save:
+            options.save.write_text(ours + peers)
+    return int(report(results) > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,186 @@
+"""Times PyTorch, torch.compile and CuPy, where they are installed, as benches/workloads does.
+
+Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...
+"""
+
+import importlib
+import importlib.util
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Call = Callable[[], object]
+Workloads = dict[str, Call]
+
+
+def median_microseconds(call: Call, length: int, finish: Call) -> float:
+    batch = max(1, min(100, (1 << 24) // length))
+
+    def sample() -> float:
+        start = time.perf_counter()
+        for _ in range(batch - 1):
+            call()
+        last = call()
+        finish()
+        elapsed = time.perf_counter() - start
+        del last
+        return elapsed / batch
+
+    sample()
+    sample()
+    samples: list[float] = []
+    start = time.perf_counter()
+    while len(samples) < 5 or (len(samples) < 101 and time.perf_counter() - start < 0.05):
+        samples.append(sample())
+    return statistics.median(samples) * 1e6
+
+
+def polynomial(a: Any) -> Any:
+    return a * a + a + 2
+
+
+def chain(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return (a * b + c) * (a - d) + 2.5 * b
+
+
+def squared_distance(a: Any, b: Any) -> Any:
+    difference = a - b
+    return (difference * difference).sum()
+
+
+def black_scholes(spot: Any, strike: Any, years: Any) -> Any:
+    def normal_cdf(x: Any) -> Any:
+        return ((x * 0.7071067811865476).erf() + 1) * 0.5
+
+    spread = years.sqrt() * 0.2
+    d1 = ((spot / strike).log() + years * 0.07) / spread
+    discounted = strike * (years * -0.05).exp()
+    call = spot * normal_cdf(d1) - discounted * normal_cdf(d1 - spread)
+    return call, call - spot + discounted
+
+
+def adam(gradient: Any, weights: Any, m: Any, v: Any) -> None:
+    m.mul_(0.9).add_(gradient, alpha=0.1)
+    v.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+    weights.sub_((m * 1.1) * 0.001 / ((v * 1.01).sqrt() + 1e-8))
+
+
+def conjugate_gradient(x: Any, r: Any, p: Any) -> Iterator[None]:
+    squares = r.dot(r)
+    while True:
+        ap = p * 2
+        ap[1:].sub_(p[:-1])
+        ap[:-1].sub_(p[1:])
+        alpha = squares / p.dot(ap)
+        x.addcmul_(p, alpha)
+        r.addcmul_(ap, alpha, value=-1)
+        following = r.dot(r)
+        p = r.addcmul(p, following / squares)
+        squares = following
+        yield
+
+
+def common(a: Any, b: Any, c: Any, d: Any, noise: Any, mask: Any, places: Any) -> Workloads:
+    """What PyTorch and CuPy spell alike."""
+    return {
+        "add": lambda: a + b,
+        "polynomial": lambda: polynomial(a),
+        "chain": lambda: chain(a, b, c, d),
+        "sum": lambda: a.sum().item(),
+        "dot": lambda: a.dot(b).item(),
+        "squared distance": lambda: squared_distance(a, b).item(),
+        "min": lambda: a.min().item(),
+        "max": lambda: a.max().item(),
+        "argmax": lambda: a.argmax().item(),
+        "stencil": lambda: a[:-2] - a[1:-1] * 2 + a[2:],
+        "count": lambda: (a < 1.5).sum().item(),
+        "cumsum": lambda: noise.cumsum(0),
+        "filter": lambda: noise[mask],
+        "gather": lambda: noise[places],
+    }
+
+
+def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
+    a, b, c, d = (torch.rand(n, device="cuda") + 1 for _ in range(4))
+    noise, mask = torch.randn(n, device="cuda"), a < 1.5
+    places, bins = (torch.randint(limit, (n,), device="cuda", dtype=torch.int32) for limit in (n, 256))
+    wide_places, ordered = places.long(), a.sort().values
+    offsets = wide_places[: n // 16].sort().values
+    steps = conjugate_gradient(a.clone(), b.clone(), c.clone())
+    host = a.cpu() if n == 1 << 28 else None
+    eager = common(a, b, c, d, noise, mask, places) | {
+        "saxpy": lambda: d.add_(a, alpha=0.4),
+        "norm": lambda: torch.linalg.vector_norm(a).item(),
+        "exp": a.exp,
+        "uniform": lambda: torch.rand(n, device="cuda"),
+        "normal": lambda: torch.randn(n, device="cuda"),
+        "argsort": lambda: torch.sort(noise, stable=True),
+        "bincount": lambda: torch.bincount(bins, minlength=256),
+        "scatter": lambda: d.scatter_(0, wide_places, a),
+        "scatter_add": lambda: d.scatter_add_(0, wide_places, a),
+        "segment sums": lambda: torch.segment_reduce(a, "sum", offsets=offsets, unsafe=True),
+        "searchsorted": lambda: torch.searchsorted(ordered, a, out_int32=True),
+        "top_k": lambda: a.topk(100),
+        "median": lambda: a.median().item(),
+        "unique": a.unique,
+        "histogram": lambda: a.histc(256, 1, 2),
+        "Black-Scholes": lambda: black_scholes(a, b, c),
+        "Adam": lambda: adam(a, b, c, d),
+        "conjugate gradient": lambda: next(steps),
+        "from_slice": lambda: torch.as_tensor(host).cuda(),
+        "to_vec": a.cpu,
+    }
+    # Each length gets kernels of its own, which takes seconds, so only those with a target do.
+    torch.compiler.reset()
+    functions = (polynomial, chain, squared_distance, black_scholes, adam)
+    fused = {function.__name__: torch.compile(function, dynamic=False) for function in functions}
+    compiled: Workloads = {
+        "polynomial": lambda: fused["polynomial"](a),
+        "chain": lambda: fused["chain"](a, b, c, d),
+        "squared distance": lambda: fused["squared_distance"](a, b).item(),
+    }
+    steps_compiled: Workloads = {
+        "Black-Scholes": lambda: fused["black_scholes"](a, b, c),
+        "Adam": lambda: fused["adam"](a, b, c, d),
+    }
+    return {"PyTorch": eager, "torch.compile": steps_compiled | (compiled if n == 1 << 28 else {})}
+
+
+def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
+    rng = cupy.random.default_rng(1)
+    a, b, c, d = (rng.random(n, dtype="float32") + 1 for _ in range(4))
+    noise = rng.standard_normal(n, dtype="float32")
+    places, bins = (rng.integers(limit, size=n, dtype="int32") for limit in (n, 256))
+    workloads = common(a, b, c, d, noise, a < 1.5, places) | {
+        "norm": lambda: cupy.linalg.norm(a).item(),
+        "uniform": lambda: rng.random(n, dtype="float32"),
+        "normal": lambda: rng.standard_normal(n, dtype="float32"),
+        "sort": lambda: cupy.sort(noise),
+        "argsort": lambda: cupy.argsort(noise),
+        "bincount": lambda: cupy.bincount(bins, minlength=256),
+    }
+    return {"CuPy": workloads}
+
+
+def time_rows(rows: list[str], module: Any, workloads: Callable[[Any, int], dict[str, Workloads]], finish: Call) -> None:
+    for log_length in sorted({int(row.rpartition("^")[2]) for row in rows}):
+        for who, calls in workloads(module, 1 << log_length).items():
+            for name, call in calls.items():
+                if (row := f"{name} 2^{log_length}") in rows:
+                    print(f"{row}\t{who}\t{median_microseconds(call, 1 << log_length, finish):.3f}", flush=True)
+
+
+def main(rows: list[str]) -> None:
+    if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
+        print(f"peer\tPyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
+        time_rows(rows, torch, torch_workloads, torch.cuda.synchronize)
+        torch.cuda.empty_cache()
+    if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).cuda.is_available():
+        print(f"peer\tCuPy {cupy.__version__}")
+        time_rows(rows, cupy, cupy_workloads, cupy.cuda.runtime.deviceSynchronize)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
