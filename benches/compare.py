@@ -1,6 +1,7 @@
 """Runs the benchmark and the peers, and prints their times and ratios as Markdown tables."""
 
 import argparse
+import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -64,6 +65,7 @@ class Results:
     title: str = ""
     kind: str = ""
     times: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    samples: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     traffic: dict[str, float] = field(default_factory=dict)
     launches: dict[str, str] = field(default_factory=dict)
 
@@ -74,7 +76,8 @@ class Results:
             elif row == "peer":
                 self.title += f"; {who}"
             else:
-                self.times[row][who] = float(rest[0])
+                self.samples[row, who].append(float(rest[0]))
+                self.times[row][who] = statistics.median(self.samples[row, who])
                 if who == "gpuvec":
                     self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
 

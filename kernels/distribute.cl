@@ -53,7 +53,7 @@ FUNCTION uint members_with(uint bucket) {
 #endif
 
 KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long span) {
-    local uint counts[TEAMS][BUCKETS];
+    local ushort counts[TEAMS][BUCKETS];
     local long bases[BUCKETS];
     local uchar buckets[BATCH];
     // One use at a time, with a barrier between them.
@@ -78,6 +78,15 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
         uint places[ITEMS];
         Value1 own1[ITEMS];
         IF_PAIRS(Value2 own2[ITEMS];)
+#if WHOLE
+        if (count == BATCH) {
+            UNROLL for (int k = 0; k < ITEMS; k++) {
+                uchar bucket;
+                compute_one(ARGUMENTS, start + team * ITEMS * TEAM + member + k * TEAM, &bucket, PLACES(k));
+                places[k] = bucket;
+            }
+        } else
+#endif
         UNROLL for (int k = 0; k < ITEMS; k++) {
             const int i = (team * ITEMS + k) * TEAM + member;
             uchar bucket;
@@ -87,7 +96,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
         }
         for (int bucket = member; bucket < BUCKETS; bucket += TEAM) {
             counts[team][bucket] = 0;
-#if !PTX
+#if !VOTE
             scratch.members[team][bucket] = 0;
 #endif
         }
@@ -97,11 +106,11 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             const uint bucket = places[k];
 #if TEAM == 1
             const uint same = 1;
-#elif PTX
+#elif VOTE
             const uint same = members_with(bucket);
 #else
             atomic_or(&scratch.members[team][bucket], 1u << member);
-            BARRIER();
+            TEAM_BARRIER();
             const uint same = scratch.members[team][bucket];
 #endif
             const uint ahead = popcount(same & ((1u << member) - 1));
@@ -109,7 +118,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             TEAM_BARRIER();
             if (ahead == 0) {
                 counts[team][bucket] = earlier + popcount(same);
-#if !PTX
+#if !VOTE
                 scratch.members[team][bucket] = 0;
 #endif
             }
@@ -152,6 +161,13 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             buckets[places[k]] = bucket;
         }
         MOVE(own1, scratch.first, out1)
+#if LATE && PAIRS
+        UNROLL for (int k = 0; k < ITEMS; k++) {
+            const int i = (team * ITEMS + k) * TEAM + member;
+            uchar bucket;
+            compute_one(ARGUMENTS, start + min(i, count - 1), &bucket, PLACES(k));
+        }
+#endif
         IF_PAIRS(MOVE(own2, scratch.second, out2))
     }
 }

@@ -1,6 +1,6 @@
 // Computes every element. Each work-item takes PACKS packs of LANES elements, SPACING apart:
-// neighbours if they can be moved in one aligned access, otherwise GROUP apart, so that
-// neighbouring work-items touch neighbouring addresses.
+// neighbours, which move in one access, or for strided views GROUP apart, so that neighbouring
+// work-items touch nearby addresses.
 KERNEL map(PARAMETERS, long n) {
     long i = GROUP_ID * (GROUP * PACKS * LANES) + ITEM * (SPACING == 1 ? LANES : 1);
     ROLLED for (int pack = 0; pack < PACKS; pack++, i += GROUP * LANES) {

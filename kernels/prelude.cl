@@ -59,3 +59,15 @@
         sum = added;                                 \
     }                                                \
     return sum
+
+// Sixteen bytes from any element on, cut from the aligned packs around them. A GPU reaches memory
+// speed only with loads of that width.
+FUNCTION uint4 load_unaligned(global const void *buffer, long element, int size) {
+    const uint skipped = element * size & 15;
+    global const uint4 *packs = (global const uint4 *)buffer + (element * size >> 4);
+    uint8 words = (uint8)(packs[0], packs[skipped != 0]);
+    if (skipped & 8) words = words.s23456700;
+    if (skipped & 4) words = words.s12345000;
+    if (size >= 4) return words.s0123;
+    return convert_uint4(upsample(words.s1234, words.s0123) >> (8 * (skipped & 3)));
+}

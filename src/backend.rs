@@ -11,6 +11,9 @@ use crate::error::Result;
 use crate::pool::{Buffer, Memory};
 use crate::program::{Layout, Program};
 
+/// The widest access that a GPU makes in one instruction.
+pub(crate) const PACK_BYTES: usize = 16;
+
 /// Evenly spaced elements of a buffer. Offset and stride count elements.
 #[derive(Clone)]
 pub(crate) struct View {
@@ -43,8 +46,9 @@ impl View {
 
     pub fn layout(&self) -> Layout {
         match self.stride {
-            1 if self.offset.is_multiple_of(Layout::ALIGNMENT) => Layout::Aligned,
-            1 => Layout::Consecutive,
+            1 if self.offset == 0 => Layout::Whole,
+            // Such loads read whole aligned packs, which a buffer from elsewhere may not end with.
+            1 if self.buffer.capacity().is_multiple_of(PACK_BYTES) => Layout::Consecutive,
             _ => Layout::Strided,
         }
     }

@@ -58,10 +58,12 @@ impl DType {
         Self::ROWS[self as usize].1
     }
 
+    #[inline]
     pub(crate) const fn size(self) -> usize {
         Self::ROWS[self as usize].2
     }
 
+    #[inline]
     pub(crate) const fn class(self) -> Class {
         Self::ROWS[self as usize].3
     }

@@ -34,6 +34,11 @@ fn main() -> Result {
     let sweep = (10..=largest + 2)
         .step_by(2)
         .filter(|&log_len| has_flag("--sweep") || [10, largest].contains(&log_len));
+    // Launches are noisy, so take turns with the raw kernels. The table has the median.
+    for timer in [10; 8].map(at).iter().filter(|_| is_gpu) {
+        elementwise::arithmetic(timer)?;
+        raw::run(timer)?;
+    }
     for timer in sweep.map(at) {
         elementwise::arithmetic(&timer)?;
         elementwise::reductions(&timer)?;

@@ -52,5 +52,12 @@ fn stream(timer: &Timer<'_>, data: &[f32]) -> Result {
             Ok(out.as_slice()?[0])
         })?;
     }
-    Ok(())
+    // As many bytes one way at a time, to show what the overlap gains.
+    timer.time_as("one at a time", "stream", 12, || {
+        for _ in 0..PARTS {
+            let x = a.upload()?.wait()?;
+            (x * b.upload()?.wait()?).download(&mut out)?.wait()?;
+        }
+        Ok(())
+    })
 }

@@ -7,4 +7,4 @@ mod segments;
 mod select;
 mod sort;
 
-pub(crate) use sort::Order;
+pub(crate) use sort::{Order, Sort};

@@ -62,11 +62,19 @@ impl Array {
         if self.len() == 0 {
             return self.ctx().check_not_lost().map(|()| None);
         }
+        let (len, dtype) = (self.len() as u64, self.dtype());
         // Counting down, so that the first position is the largest.
-        let countdown = Self::sequence(self.ctx(), self.len(), u64::MAX, -1);
-        let pairs = self.widened().unary(rank).cast(DType::U64).binary(Op::MakePair, countdown);
-        let [_, countdown]: [u64; 2] = pairs.fold(Op::Maximum, false)?.read_one()?.get();
-        Ok(Some(!countdown as usize))
+        let countdown = Self::sequence(self.ctx(), self.len(), len - 1, -1);
+        let ranks = self.widened().unary(rank);
+        let highest = |join, half| {
+            ranks.cast(half).binary(join, countdown.cast(half)).fold(Op::Maximum, false)?.read_one()
+        };
+        let from_end = if dtype.size() <= 4 && len <= 1 << 32 {
+            highest(Op::Join, DType::U32)?.get::<u64>() & u64::from(u32::MAX)
+        } else {
+            highest(Op::Pair, DType::U64)?.get::<[u64; 2]>()[1]
+        };
+        Ok(Some((len - 1 - from_end) as usize))
     }
 
     fn wide_mean(self) -> Result<Self> {

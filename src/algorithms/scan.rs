@@ -5,8 +5,8 @@ use crate::backend::View;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Array, Task};
-use crate::program::order::TILE;
-use crate::program::{Ending, Layout, Op};
+use crate::program::order::{RUN, TILE};
+use crate::program::{Ending, Op};
 
 impl Array {
     /// The running fold of the tiles' totals.
@@ -15,7 +15,8 @@ impl Array {
         if totals.len() == 1 { Ok(totals) } else { totals.scan(op) }
     }
 
-    /// Scans into a new buffer, after `skipped` elements that are left unwritten.
+    /// Scans into a new buffer, after `skipped` elements that are left unwritten. They are whole
+    /// runs, as a kernel stores a run in one aligned access.
     fn scan_after(self, op: Op, skipped: usize) -> Result<View> {
         self.check_len()?;
         let (dtype, len) = (self.dtype(), self.len());
@@ -43,8 +44,7 @@ impl Array {
         if len == 0 {
             return self.scan(Op::Add);
         }
-        let shifted =
-            self.widened().scan_after(Op::Add, Layout::ALIGNMENT)?.part(Layout::ALIGNMENT - 1, 1, len);
+        let shifted = self.widened().scan_after(Op::Add, RUN)?.part(RUN - 1, 1, len);
         let zero = Self::scalar(&ctx, Scalar::zero(dtype.computed_as()));
         Task::new(Ending::Assign, 1, [zero], &[shifted.part(0, 1, 1)]).run()?;
         Ok(Self::from_view(&ctx, dtype.computed_as(), shifted).cast(dtype))

@@ -1,6 +1,6 @@
 //! Selection by masks and indices.
 
-use super::Order;
+use super::Sort;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, error};
 use crate::graph::{Array, Task};
@@ -74,14 +74,6 @@ impl Array {
         Ok(self.gather_or_zero(indices.clone().cast(DType::U64)))
     }
 
-    /// These checked indices in order, and the values that came with them, stably.
-    fn sorted_with(&self, values: Self, largest: u64) -> Result<(Self, Self)> {
-        let bytes = (u64::BITS - largest.leading_zeros()).div_ceil(8) as usize;
-        let keys = self.clone().cast(if bytes <= 4 { DType::U32 } else { DType::U64 });
-        let (indices, values) = keys.sort_low_bytes(bytes, Order::Ascending, Some(values))?;
-        Ok((indices, values.expect("a payload comes back")))
-    }
-
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
     fn write_at(&mut self, mut indices: Self, mut values: Self) -> Result<()> {
         let target = self.target_for([&mut indices, &mut values])?;
@@ -97,7 +89,7 @@ impl Array {
             return self.write_at(indices.clone().cast(DType::U64), values);
         }
         // Sorting puts duplicates side by side, and turns scattered writes into a sweep.
-        let (indices, values) = indices.sorted_with(values, largest)?;
+        let (indices, values) = Sort::by_indices(indices.clone(), largest).pairs(values)?;
         let is_last = indices.differs_from_neighbour(1);
         self.write_at(
             is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), u64::MAX.into())),
@@ -111,7 +103,7 @@ impl Array {
         if len == 0 {
             return Ok(());
         }
-        let (indices, values) = indices.sorted_with(values.repeated(len), largest)?;
+        let (indices, values) = Sort::by_indices(indices.clone(), largest).pairs(values.repeated(len))?;
         let starts = indices.differs_from_neighbour(-1).true_positions(DType::U64)?;
         let next = Self::sequence(self.ctx(), starts.len(), 1, 1);
         let lens =

@@ -1,6 +1,7 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
 use crate::backend::View;
+use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Array, Task};
@@ -8,7 +9,10 @@ use crate::program::order::{BUCKETS, CHUNK};
 use crate::program::{Ending, Op};
 
 /// Enough to keep a large GPU busy to the end, and few enough that their counts are small.
-const MOST_SPANS: usize = 1 << 14;
+const MOST_SPANS: usize = 1 << 15;
+
+/// The top bits of a rank by which `top_k` rules out elements before it sorts.
+const SIEVE_BITS: usize = 12;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -16,30 +20,119 @@ pub(crate) enum Order {
     Descending,
 }
 
-impl Array {
-    /// Sorts these keys, and moves `payload` with them.
-    pub(crate) fn sort(&self, order: Order, payload: Option<Self>) -> Result<(Self, Option<Self>)> {
-        let keys = self.clone().widened();
-        let bytes = keys.dtype().size();
-        let (keys, payload) = keys.sort_low_bytes(bytes, order, payload)?;
-        Ok((keys.cast(self.dtype()), payload))
+/// One sort: keys, and the vectors to put in their order.
+pub(crate) struct Sort {
+    keys: Array,
+    order: Order,
+    /// How many of the low bytes of the keys' ranks can differ.
+    bytes: usize,
+}
+
+impl Sort {
+    pub fn by(keys: Array, order: Order) -> Self {
+        Self { bytes: keys.dtype().computed_as().size(), keys, order }
     }
 
-    /// Sorts by that many of the low bytes of each key's rank.
-    pub(super) fn sort_low_bytes(
-        self,
-        bytes: usize,
-        order: Order,
-        payload: Option<Self>,
-    ) -> Result<(Self, Option<Self>)> {
-        self.check_len()?;
-        self.ctx().check_not_lost()?;
-        let mut columns: Vec<_> = [self].into_iter().chain(payload).collect();
-        for byte in 0..if columns[0].len() > 1 { bytes } else { 0 } {
-            columns = sort_by_byte(columns, byte, order)?;
+    /// By integers that are known to lie in `0..=largest`.
+    pub fn by_indices(indices: Array, largest: u64) -> Self {
+        let bytes = (u64::BITS - largest.leading_zeros()).div_ceil(8) as usize;
+        Self {
+            keys: indices.cast(if bytes <= 4 { DType::U32 } else { DType::U64 }),
+            order: Order::Ascending,
+            bytes,
         }
-        let keys = columns.remove(0);
-        Ok((keys, columns.pop()))
+    }
+
+    pub fn keys(self) -> Result<Array> {
+        Ok(self.run(true, None)?.remove(0))
+    }
+
+    pub fn pairs(self, payload: Array) -> Result<(Array, Array)> {
+        let mut sorted = self.run(true, Some(payload))?;
+        Ok((sorted.remove(0), sorted.remove(0)))
+    }
+
+    /// The position that each sorted key comes from.
+    pub fn positions(self, index: DType) -> Result<Array> {
+        let positions = self.keys.positions_as(index)?;
+        Ok(self.run(false, Some(positions))?.remove(0))
+    }
+
+    /// The sorted keys if they are wanted, then any payload.
+    fn run(self, wants_keys: bool, payload: Option<Array>) -> Result<Vec<Array>> {
+        let Self { keys, order, bytes } = self;
+        let (ctx, len, skipped) = (keys.ctx().clone(), keys.len(), usize::from(!wants_keys));
+        keys.check_len()?;
+        ctx.check_not_lost()?;
+        let mut columns: Vec<_> = [keys].into_iter().chain(payload).collect();
+        if len < 2 || bytes == 0 {
+            return Ok(columns.split_off(skipped));
+        }
+        // Comparing every pair takes a GPU less time than the launches of a radix sort.
+        if len
+            <= if ctx.device().kind() == DeviceKind::Gpu { crate::opencl::tune("T_SMALL", 4096) } else { 64 }
+        {
+            let ranks = columns[0].ranks(order);
+            ranks.eval()?;
+            let places = ranks.clone().binary(Op::Place, ranks.positions());
+            return columns.drain(skipped..).map(|column| column.moved_to(places.clone())).collect();
+        }
+        for byte in 0..bytes {
+            columns = sort_by_byte(columns, byte, order, if byte + 1 == bytes { skipped } else { 0 })?;
+        }
+        Ok(columns)
+    }
+}
+
+/// One pass: all but the first `skipped` columns, in the order of one byte of the first one's ranks.
+fn sort_by_byte(mut columns: Vec<Array>, byte: usize, order: Order, skipped: usize) -> Result<Vec<Array>> {
+    let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
+    let unit = if len >= 1 << 22 { crate::opencl::tune("T_UNIT", 2 * CHUNK) } else { CHUNK };
+    let span = len.div_ceil(crate::opencl::tune("T_SPANS", MOST_SPANS)).next_multiple_of(unit);
+    let buckets = |keys: &Array| keys.bits_of_rank(order, 8 * byte).cast(DType::U8);
+
+    let tally = [ctx.uninitialised(DType::U32, BUCKETS * len.div_ceil(span))?];
+    Task::new(Ending::Tally, len, [buckets(&columns[0])], &tally).setting(span).run()?;
+    let [tally] = tally;
+    let ends = Array::from_view(&ctx, DType::U32, tally).cast(DType::U64).into_generator().scan(Op::Add)?;
+
+    let buckets = buckets(&columns[0]);
+    columns.drain(..skipped);
+    let dtypes: Vec<_> = columns.iter().map(Array::dtype).collect();
+    let outputs = dtypes.iter().map(|&dtype| ctx.uninitialised(dtype, len));
+    let mut targets = [ends.view()].into_iter().chain(outputs).collect::<Result<Vec<View>>>()?;
+    let values = [buckets].into_iter().chain(columns);
+    Task::new(Ending::Distribute, len, values, &targets).setting(span).later_pass(true).run()?;
+    Ok(dtypes
+        .into_iter()
+        .zip(targets.drain(1..))
+        .map(|(dtype, view)| Array::from_view(&ctx, dtype, view))
+        .collect())
+}
+
+impl Array {
+    fn ranks(&self, order: Order) -> Self {
+        self.clone().widened().unary(match order {
+            Order::Ascending => Op::Rank,
+            Order::Descending => Op::RankDescending,
+        })
+    }
+
+    /// The ranks without their lowest `skipped` bits.
+    fn bits_of_rank(&self, order: Order, skipped: usize) -> Self {
+        let ranks = self.ranks(order);
+        let shift = Scalar::from_bits(ranks.dtype(), skipped as u64);
+        ranks.with(Op::Shr, shift)
+    }
+
+    /// A new vector with each element at its place. The places are a permutation.
+    fn moved_to(self, places: Self) -> Result<Self> {
+        let (ctx, dtype) = (self.ctx().clone(), self.dtype());
+        let target = ctx.uninitialised(dtype, self.len())?;
+        Task::new(Ending::Scatter, self.len(), [places, self], std::slice::from_ref(&target))
+            .later_pass(true)
+            .run()?;
+        Ok(Self::from_view(&ctx, dtype, target))
     }
 
     /// Checks that `index` can hold every number up to `largest`.
@@ -59,26 +152,29 @@ impl Array {
         Ok(self.positions().cast(index).into_generator())
     }
 
-    /// The sorted elements, and the position that each came from.
-    pub(crate) fn sort_with_positions(&self, order: Order, index: DType) -> Result<(Self, Self)> {
-        self.sort_pairs(order, self.positions_as(index)?)
-    }
-
-    pub(crate) fn sort_pairs(&self, order: Order, payload: Self) -> Result<(Self, Self)> {
-        let (keys, payload) = self.sort(order, Some(payload))?;
-        Ok((keys, payload.expect("a payload comes back")))
+    /// At least the `k` largest elements, largest first, and their positions.
+    pub(crate) fn at_least_top(&self, k: usize, index: DType) -> Result<(Self, Self)> {
+        let (positions, width) = (self.positions_as(index)?, 8 * self.dtype().computed_as().size());
+        self.eval()?;
+        let bins = || self.bits_of_rank(Order::Descending, width.saturating_sub(SIEVE_BITS)).cast(DType::U64);
+        let reached = bins().count_bins(1 << SIEVE_BITS)?.scan(Op::Add)?;
+        let last_bin = reached.binary(Op::Search, Self::scalar(self.ctx(), k.into()));
+        last_bin.eval()?;
+        let candidates = positions.filter(bins().binary(Op::LessEqual, last_bin).into_generator())?;
+        Sort::by(self.gather_or_zero(candidates.clone().cast(DType::U64)), Order::Descending)
+            .pairs(candidates)
     }
 
     /// For each element, whether its neighbour `offset` away sorts differently or is missing.
     pub(super) fn differs_from_neighbour(&self, offset: i64) -> Self {
         let places = Self::sequence(self.ctx(), self.len(), offset as u64, 1);
-        let rank = |elements: Self| elements.widened().unary(Op::Rank);
-        let is_same = rank(self.gather_or_zero(places.clone())).binary(Op::Equal, rank(self.clone()));
+        let neighbours = self.gather_or_zero(places.clone());
+        let is_same = neighbours.ranks(Order::Ascending).binary(Op::Equal, self.ranks(Order::Ascending));
         is_same.binary(Op::And, places.with(Op::Less, self.len())).unary(Op::Not)
     }
 
-    pub(crate) fn unique(&self) -> Result<Self> {
-        let (sorted, _) = self.sort(Order::Ascending, None)?;
+    pub(crate) fn unique(self) -> Result<Self> {
+        let sorted = Sort::by(self, Order::Ascending).keys()?;
         let is_first = sorted.differs_from_neighbour(-1);
         sorted.filter(is_first)
     }
@@ -95,35 +191,4 @@ impl Array {
         }
         Ok(counts.cast(index))
     }
-}
-
-/// One pass: the keys and any payload, in the order of one byte of the keys' ranks.
-fn sort_by_byte(columns: Vec<Array>, byte: usize, order: Order) -> Result<Vec<Array>> {
-    let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
-    let span = len.div_ceil(crate::opencl::tune("T_SPANS", MOST_SPANS)).next_multiple_of(CHUNK);
-    let buckets = || {
-        let ranks = columns[0].clone().unary(match order {
-            Order::Ascending => Op::Rank,
-            Order::Descending => Op::RankDescending,
-        });
-        let shift = Scalar::from_bits(ranks.dtype(), 8 * byte as u64);
-        ranks.with(Op::Shr, shift).cast(DType::U8)
-    };
-
-    let tally = [ctx.uninitialised(DType::U32, BUCKETS * len.div_ceil(span))?];
-    Task::new(Ending::Tally, len, [buckets()], &tally).setting(span).run()?;
-    let [tally] = tally;
-    let mut targets = vec![
-        Array::from_view(&ctx, DType::U32, tally).cast(DType::U64).into_generator().scan(Op::Add)?.view()?,
-    ];
-
-    let dtypes: Vec<_> = columns.iter().map(Array::dtype).collect();
-    targets.extend(dtypes.iter().map(|&dtype| ctx.uninitialised(dtype, len)).collect::<Result<Vec<View>>>()?);
-    let values = [buckets()].into_iter().chain(columns);
-    Task::new(Ending::Distribute, len, values, &targets).setting(span).later_pass(true).run()?;
-    Ok(dtypes
-        .into_iter()
-        .zip(targets.drain(1..))
-        .map(|(dtype, view)| Array::from_view(&ctx, dtype, view))
-        .collect())
 }

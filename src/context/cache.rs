@@ -1,8 +1,9 @@
 //! A bounded cache of things that are slow to build.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock};
+
+use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::threads::lock;
@@ -11,7 +12,7 @@ const CAPACITY: usize = 512;
 
 /// Forgets the least recently used entry when full.
 pub(crate) struct Cache<K, V> {
-    slots: HashMap<K, (Arc<Slot<V>>, u64)>,
+    slots: FxHashMap<K, (Arc<Slot<V>>, u64)>,
     clock: u64,
 }
 
@@ -23,7 +24,7 @@ pub(crate) struct Slot<V> {
 
 impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
-        Self { slots: HashMap::new(), clock: 0 }
+        Self { slots: FxHashMap::default(), clock: 0 }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Array;
-use super::node::{Inputs, Node, Recipe, Sequence, Shape};
+use super::node::{Cost, Inputs, Node, Recipe, Sequence, Shape};
 use crate::context::Context;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, ensure};
@@ -11,8 +11,10 @@ use crate::program::{Op, UserFunction};
 
 impl Array {
     fn leaf(ctx: &Context, dtype: DType, shape: Shape, recipe: Recipe) -> Self {
-        Self { ctx: ctx.clone(), node: Node::pending(dtype, shape, recipe, Inputs::default()) }
-            .into_generator()
+        Self {
+            ctx: ctx.clone(),
+            node: Node::pending(dtype, shape, recipe, Inputs::default(), Cost::default()),
+        }
     }
 
     pub(crate) fn scalar(ctx: &Context, value: Scalar) -> Self {
@@ -72,6 +74,7 @@ impl Array {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn check_context(&self, action: &str, ctx: &Context) -> Result<()> {
         ensure!(
             *ctx == self.ctx,
@@ -83,16 +86,14 @@ impl Array {
     }
 
     fn join(recipe: Recipe, dtype: DType, operands: impl IntoIterator<Item = Self>) -> Self {
-        let (mut ctx, mut shape, mut inputs) = (None, Shape::Scalar, Inputs::default());
+        let (mut ctx, mut shape, mut inputs, mut below) =
+            (None, Shape::Scalar, Inputs::default(), Cost::default());
         for (n, operand) in operands.into_iter().enumerate() {
-            if n == 0 && recipe.looks_up() {
-                operand.settle();
-            } else {
-                operand.cut_if_overgrown();
-                if !operand.is_scalar() {
-                    debug_assert!([Shape::Scalar, operand.node.shape].contains(&shape));
-                    shape = operand.node.shape;
-                }
+            let is_source = n == 0 && recipe.looks_up();
+            below = below.and(operand.cost_after_cut(is_source));
+            if !is_source && !operand.is_scalar() {
+                debug_assert!([Shape::Scalar, operand.node.shape].contains(&shape));
+                shape = operand.node.shape;
             }
             (ctx, inputs[n]) = (Some(operand.ctx), Some(operand.node));
         }
@@ -100,7 +101,7 @@ impl Array {
         if shape.len() == 0 {
             return Self::empty(&ctx, dtype);
         }
-        Self { ctx, node: Node::pending(dtype, shape, recipe, inputs) }
+        Self { ctx, node: Node::pending(dtype, shape, recipe, inputs, below) }
     }
 
     /// A row of the operation table. Halves are computed in `f32` and rounded, as `half` does.

@@ -38,19 +38,23 @@ impl Array {
         Self { ctx: ctx.clone(), node: Node::ready(dtype, Shape::Scalar, view) }
     }
 
+    #[inline]
     pub(crate) fn ctx(&self) -> &Context {
         &self.ctx
     }
 
+    #[inline]
     pub(crate) fn dtype(&self) -> DType {
         self.node.dtype
     }
 
     /// 1 for a scalar.
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.node.shape.len()
     }
 
+    #[inline]
     pub(crate) fn is_scalar(&self) -> bool {
         self.node.shape == Shape::Scalar
     }

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::backend::View;
 use crate::dtype::{DType, Scalar};
-use crate::program::{Code, MAX_OPERANDS, Op, UserFunction};
+use crate::program::{Code, MAX_OPERANDS, Op, Step, UserFunction};
 use crate::threads::lock;
 
 pub(super) struct Node {
     pub dtype: DType,
     pub shape: Shape,
-    /// Set for `iota` and the like, which get a buffer only when one is asked for.
+    /// Set for `iota` and the like, which like any node without inputs get a buffer only when one
+    /// is asked for.
     pub is_generator: bool,
     /// Whether a kernel has computed it without storing it.
     pub was_computed: AtomicBool,
@@ -74,16 +75,18 @@ pub(super) struct Sequence {
 }
 
 impl Recipe {
+    #[inline]
     pub fn code(&self) -> Code {
         match self {
             Self::Constant(_) => Code::Constant,
-            Self::Index(_) => Code::Index,
+            Self::Index(indices) => Code::Index(Step::of(indices.step)),
             Self::Random { .. } => Code::Random,
             Self::Apply(op) => Code::Apply(*op),
             Self::User(function) => Code::User(function.clone()),
         }
     }
 
+    #[inline]
     pub fn looks_up(&self) -> bool {
         matches!(self, Self::Apply(op) if op.looks_up())
     }
@@ -98,9 +101,26 @@ pub(super) struct Cost {
     pub elements: usize,
     /// The longest chain of pending nodes, at most.
     pub depth: usize,
+    /// The longest chain of nodes that were added since the estimates were last made exact.
+    pub unchecked: usize,
+}
+
+impl Cost {
+    /// The cost of two graphs side by side.
+    #[inline]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            instrs: self.instrs.saturating_add(other.instrs),
+            argument_bytes: self.argument_bytes.saturating_add(other.argument_bytes),
+            elements: self.elements.saturating_add(other.elements),
+            depth: self.depth.max(other.depth),
+            unchecked: self.unchecked.max(other.unchecked),
+        }
+    }
 }
 
 impl Node {
+    #[inline]
     fn new(dtype: DType, shape: Shape, state: State) -> Arc<Self> {
         let (was_computed, facts) = Default::default();
         Arc::new(Self { dtype, shape, is_generator: false, was_computed, facts, state: Mutex::new(state) })
@@ -110,18 +130,16 @@ impl Node {
         Self::new(dtype, shape, State::Ready(view))
     }
 
-    pub fn pending(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs) -> Arc<Self> {
-        let own = Cost { instrs: 1, argument_bytes: recipe.code().argument_bytes(), elements: 0, depth: 1 };
-        let cost = inputs.iter().flatten().map(|input| input.cost()).fold(own, |sum, input| Cost {
-            instrs: sum.instrs.saturating_add(input.instrs),
-            argument_bytes: sum.argument_bytes.saturating_add(input.argument_bytes),
-            elements: sum.elements.saturating_add(input.elements),
-            depth: sum.depth.max(input.depth + 1),
-        });
+    /// `below` is the sum of the inputs' costs.
+    #[inline]
+    pub fn pending(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs, below: Cost) -> Arc<Self> {
+        let own = Cost { instrs: 1, argument_bytes: recipe.code().argument_bytes(), ..Cost::default() };
+        let cost = Cost { depth: below.depth + 1, unchecked: below.unchecked + 1, ..below.and(own) };
         Self::new(dtype, shape, State::Pending(Pending { recipe, inputs, cost }))
     }
 
     /// A node's lock may be held while those of its inputs are taken, never the other way round.
+    #[inline]
     pub fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
@@ -133,19 +151,25 @@ impl Node {
         }
     }
 
+    #[inline]
     pub fn cost(&self) -> Cost {
         match &*self.state() {
             State::Pending(pending) => pending.cost,
             State::Ready(view) => {
                 let elements = self.elements_held(view);
-                Cost { instrs: 1, argument_bytes: Code::Load.argument_bytes(), elements, depth: 0 }
+                Cost { instrs: 1, argument_bytes: Code::Load.argument_bytes(), elements, ..Cost::default() }
             }
         }
     }
 
     /// How many elements this node keeps alive by holding `view`. A scalar's are not worth counting.
+    #[inline]
     pub fn elements_held(&self, view: &View) -> usize {
-        if self.shape == Shape::Scalar { 0 } else { view.buffer.capacity() / self.dtype.size() }
+        if self.shape == Shape::Scalar {
+            0
+        } else {
+            view.buffer.capacity() >> self.dtype.size().trailing_zeros()
+        }
     }
 
     /// Makes the node ready, which lets go of its inputs.
@@ -153,22 +177,28 @@ impl Node {
         let _inputs = std::mem::replace(&mut *self.state(), State::Ready(view));
     }
 
-    fn take_inputs(&mut self) -> impl Iterator<Item = Arc<Self>> + use<> {
+    /// The inputs, if their chain is too long for recursion to drop.
+    #[inline]
+    fn take_deep_inputs(&mut self) -> Option<Inputs> {
+        const SHALLOW: usize = 256;
         match self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            State::Pending(pending) => std::mem::take(&mut pending.inputs),
-            State::Ready(_) => Inputs::default(),
+            State::Pending(pending) if pending.cost.depth > SHALLOW => {
+                Some(std::mem::take(&mut pending.inputs))
+            }
+            _ => None,
         }
-        .into_iter()
-        .flatten()
     }
 }
 
-// While evaluation keeps failing, a chain grows deeper than recursion could drop.
+// While evaluation keeps failing, a chain grows without bound.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut orphans: Vec<_> = self.take_inputs().filter_map(Arc::into_inner).collect();
-        while let Some(mut orphan) = orphans.pop() {
-            orphans.extend(orphan.take_inputs().filter_map(Arc::into_inner));
+        let Some(inputs) = self.take_deep_inputs() else { return };
+        let mut orphans = vec![inputs];
+        while let Some(inputs) = orphans.pop() {
+            orphans.extend(
+                inputs.into_iter().flatten().filter_map(|input| Arc::into_inner(input)?.take_deep_inputs()),
+            );
         }
     }
 }

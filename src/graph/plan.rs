@@ -86,7 +86,7 @@ impl Plan {
             stores,
             values,
             ending: request.ending,
-            layout: layout.unwrap_or(Layout::Aligned),
+            layout: layout.unwrap_or(Layout::Whole),
         };
         Ok(Some(Self { program, inputs, entries, overwritten }))
     }
@@ -111,9 +111,10 @@ fn keepers(snapshot: &Snapshot, stores: &[Id]) -> Vec<Keepers> {
 fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<Id>) -> Result<(), Blocked> {
     let node = |id: usize| &snapshot.entries[id].node;
     let is_vector = |id: usize| node(id).shape != Shape::Scalar;
-    let is_work = |id: usize| is_vector(id) && snapshot.view(id).is_none() && !node(id).is_generator;
+    let is_work =
+        |id: usize| is_vector(id) && !snapshot.instrs[id].operands().is_empty() && !node(id).is_generator;
     let can_add =
-        |id: usize, stores: &[Id]| is_work(id) && !stores.contains(&(id as Id)) && snapshot.is_held(id);
+        |id: usize, stores: &[Id]| snapshot.is_held(id) && is_work(id) && !stores.contains(&(id as Id));
     let ids = 0..snapshot.instrs.len();
     if !ids.clone().any(|id| can_add(id, stores)) {
         return Ok(());

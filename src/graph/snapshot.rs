@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::node::{Node, Recipe, Shape, State};
 use crate::backend::{Input, View};
-use crate::program::{Code, Id, Instr, MAX_OPERANDS};
+use crate::program::{Code, Id, Instr, MAX_OPERANDS, Step};
 
 /// The most that one kernel may hold.
 #[derive(Clone, Copy, Debug)]
@@ -77,9 +77,11 @@ impl Snapshot {
     fn visit(&mut self, node: &Arc<Node>, as_source: bool) -> Result<Id, Blocked> {
         let mut known = self.entries.iter().zip(&self.instrs);
         let is_it = |(entry, instr): (&Entry, &Instr)| {
-            Arc::ptr_eq(&entry.node, node) && (instr.code == Code::Source) == as_source
+            Arc::ptr_eq(&entry.node, node) && instr.code.is_source() == as_source
         };
-        if let Some(id) = known.position(is_it) {
+        if Arc::strong_count(node) > 1
+            && let Some(id) = known.rposition(is_it)
+        {
             self.entries[id].uses += 1;
             return Ok(id as Id);
         }
@@ -92,7 +94,7 @@ impl Snapshot {
                 view = Some(self.inputs.len());
                 self.inputs.push(Input::View(ready.clone()));
                 match node.shape {
-                    _ if as_source => Code::Source,
+                    _ if as_source => Code::Source(Step::of(ready.stride as u64)),
                     Shape::Scalar => Code::Broadcast,
                     Shape::Vector(_) => Code::Load,
                 }
@@ -121,11 +123,13 @@ impl Snapshot {
         Ok((self.instrs.len() - 1) as Id)
     }
 
+    #[inline]
     fn spend(&mut self, argument_bytes: usize) -> Result<(), Blocked> {
         self.argument_bytes += argument_bytes;
         self.budget.covers(self.entered, self.argument_bytes).then_some(()).ok_or(Blocked::TooLarge)
     }
 
+    #[inline]
     pub fn view(&self, id: usize) -> Option<&View> {
         match &self.inputs[self.entries[id].view?] {
             Input::View(view) => Some(view),
@@ -134,6 +138,7 @@ impl Snapshot {
     }
 
     /// Whether anything outside the snapshot refers to the node: a user, or another graph.
+    #[inline]
     pub fn is_held(&self, id: usize) -> bool {
         let entry = &self.entries[id];
         let is_held = Arc::strong_count(&entry.node) > entry.uses + 1;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::node::{Inputs, Node, Recipe, Sequence, Shape, State};
+use super::node::{Cost, Inputs, Node, Recipe, Sequence, Shape, State};
 use super::snapshot::Budget;
 use super::{Array, Task};
 use crate::backend::View;
@@ -121,7 +121,8 @@ impl Reindexer {
         for (rebuilt, input) in inputs.iter_mut().zip(pending.inputs.iter().flatten()) {
             *rebuilt = Some(self.visit(input)?);
         }
-        let mut rebuilt = Node::pending(node.dtype, Shape::Vector(self.len), recipe, inputs);
+        let below = inputs.iter().flatten().fold(Cost::default(), |sum, input| sum.and(input.cost()));
+        let mut rebuilt = Node::pending(node.dtype, Shape::Vector(self.len), recipe, inputs, below);
         Arc::get_mut(&mut rebuilt)?.is_generator = node.is_generator;
         self.done.push((node.clone(), rebuilt.clone()));
         Some(rebuilt)

@@ -172,7 +172,7 @@ impl<'a> Machine<'a> {
             let register = self.register(step, bytes(id, 0).len());
             self.results[id] = match (&instr.code, self.view(step)) {
                 (Code::Constant | Code::Broadcast, _) => register,
-                (Code::Source, Some(view)) => source::<u8>(view).buffer,
+                (Code::Source(_), Some(view)) => source::<u8>(view).buffer,
                 (Code::Load, Some(view)) if view.stride == 1 => {
                     view.buffer.memory::<Block>().locate(bytes(id, view.offset))
                 }

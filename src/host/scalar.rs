@@ -75,6 +75,13 @@ impl<T: Pod> Source<'_, T> {
         range.map_while(|i| self.get(i)).reduce(add).unwrap_or(T::zeroed())
     }
 
+    pub fn place(self, own: usize) -> u64
+    where
+        T: Ord,
+    {
+        (0..self.view.len).filter(|&i| (self.at(i), i) < (self.at(own), own)).count() as u64
+    }
+
     /// Takes the same steps as the kernel, so that the two agree on unsorted input too.
     pub fn count_before(self, needle: T) -> u64
     where

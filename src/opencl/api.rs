@@ -5,6 +5,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, null, null_mut};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::Pod;
 use ocl::ffi::{self, cl_int};
@@ -107,6 +108,19 @@ impl Answer {
 
     pub fn text(self) -> String {
         String::from_utf8_lossy(&self.0.unwrap_or_default()).trim_matches(['\0', ' ', '\n']).to_owned()
+    }
+}
+
+/// A buffer, with a number that no other has. A driver may give a new buffer a released one's address.
+pub(super) struct DeviceMemory {
+    pub mem: Mem,
+    pub serial: u64,
+}
+
+impl From<Mem> for DeviceMemory {
+    fn from(mem: Mem) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { mem, serial: NEXT.fetch_add(1, Ordering::Relaxed) }
     }
 }
 

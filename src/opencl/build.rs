@@ -7,6 +7,7 @@ use ocl::ffi;
 
 use super::OpenCl;
 use super::api::{Program, check, query};
+use super::codegen::USERS_TEXT;
 use super::disk_cache::Entry;
 use crate::backend::Origin;
 use crate::error::{ErrorKind, Result, error};
@@ -47,13 +48,13 @@ impl OpenCl {
 
         if let Some(entry) = self.disk_cache.as_ref().and_then(|cache| cache.load(&key))
             && let Ok(program) = self.create_from_binary(&entry.binary)
-            && self.compile_program(&program, &options, what).is_ok()
+            && self.compile_program(&program, &options, text, what).is_ok()
         {
             return Ok(Built { program, notes: entry.notes, origin: Origin::Disk });
         }
 
         let program = self.create(text)?;
-        self.compile_program(&program, &options, what)?;
+        self.compile_program(&program, &options, text, what)?;
         let notes = take_notes(&program);
         if let Some(cache) = &self.disk_cache
             && let Some(binary) = binary(&program, device.id.0)
@@ -101,6 +102,7 @@ impl OpenCl {
         &self,
         program: &Program,
         options: &CString,
+        text: Text<'_>,
         what: &dyn std::fmt::Display,
     ) -> Result<()> {
         let device = self.device.id.0;
@@ -109,8 +111,19 @@ impl OpenCl {
             unsafe { ffi::clBuildProgram(program.raw(), 1, &device, options.as_ptr(), None, null_mut()) };
         if status == ffi::CL_BUILD_PROGRAM_FAILURE {
             let log = query!(clGetProgramBuildInfo(program.raw(), device, ffi::CL_PROGRAM_BUILD_LOG)).text();
+            let log = if let Text::Source(source) = text { with_users_lines(&log, source) } else { log };
             return Err(error!(Compile, "cannot compile {what} for {}:\n{log}", self.device.name));
         }
+        if std::env::var("T_OPTS").is_ok() {
+            eprintln!(
+                "{what}: {}",
+                query!(clGetProgramBuildInfo(program.raw(), device, ffi::CL_PROGRAM_BUILD_LOG))
+                    .text()
+                    .lines()
+                    .filter(|l| l.contains("registers"))
+                    .collect::<String>()
+            );
+        } //TUNE
         check(status, ErrorKind::Compile, "compile a program")
     }
 }
@@ -127,4 +140,30 @@ fn binary(program: &Program, device: ffi::cl_device_id) -> Option<Vec<u8>> {
     let status =
         unsafe { ffi::clGetProgramInfo(program.raw(), ffi::CL_PROGRAM_BINARIES, size, places, null_mut()) };
     binaries.into_iter().nth(ours).filter(|binary| status == ffi::CL_SUCCESS && !binary.is_empty())
+}
+
+/// NVIDIA's log ignores `#line`, and counts from the start of the whole source.
+fn with_users_lines(log: &str, source: &str) -> String {
+    let renumbered = |line: &str| {
+        let (number, rest) = line.strip_prefix("<kernel>:")?.split_once(':')?;
+        let earlier: Vec<_> = source.lines().take(number.parse().ok()?).collect();
+        let number = earlier.iter().rev().position(|&line| line == USERS_TEXT)?;
+        Some(format!("source:{number}:{rest}"))
+    };
+    log.lines().map(|line| renumbered(line).unwrap_or_else(|| line.to_owned())).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_that_ignores_line_directives_is_renumbered() {
+        let source = format!("ours\n{USERS_TEXT}\nfirst\nsecond\n");
+        let log = "<kernel>:4:10: error: here\n  second\n<kernel>:1:1: note: there";
+        assert_eq!(
+            with_users_lines(log, &source),
+            "source:2:10: error: here\n  second\n<kernel>:1:1: note: there"
+        );
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ocl::ffi;
 
-use super::api::{Event, Kernel, Mem, Program, check, query};
+use super::api::{DeviceMemory, Event, Kernel, Program, check, query};
 use super::queue::KernelQueue;
 use crate::backend::Signal;
 use crate::dtype::Scalar;
@@ -18,8 +18,15 @@ use crate::threads::lock;
 pub(super) struct Entry {
     kernel: Kernel,
     queue: Arc<KernelQueue>,
-    /// The scalar that each argument holds now. Its lock spans from the first argument to the enqueue.
-    scalars: Mutex<Vec<Option<Scalar>>>,
+    /// What each argument holds now, as setting one is a large part of a launch's cost. The lock
+    /// spans from the first argument to the enqueue.
+    arguments: Mutex<Vec<Option<Argument>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Argument {
+    Scalar(Scalar),
+    Buffer { serial: u64 },
 }
 
 /// Work-items in up to three dimensions.
@@ -37,7 +44,7 @@ impl Entry {
                 ffi::clCreateKernel(program.raw(), name.as_ptr(), status)
             })
         }?;
-        Ok(Self { kernel, queue, scalars: Mutex::default() })
+        Ok(Self { kernel, queue, arguments: Mutex::default() })
     }
 
     pub fn kernel(&self) -> &Kernel {
@@ -52,14 +59,14 @@ impl Entry {
     }
 
     pub fn call(&self) -> Call<'_> {
-        Call { entry: self, scalars: lock(&self.scalars), next: 0 }
+        Call { entry: self, arguments: lock(&self.arguments), next: 0 }
     }
 }
 
 /// Takes the arguments in order.
 pub(super) struct Call<'a> {
     entry: &'a Entry,
-    scalars: MutexGuard<'a, Vec<Option<Scalar>>>,
+    arguments: MutexGuard<'a, Vec<Option<Argument>>>,
     next: usize,
 }
 
@@ -67,21 +74,21 @@ impl Call<'_> {
     /// # Safety
     ///
     /// `value` is null or points to `size` bytes, which are a live buffer if the kernel takes one.
-    unsafe fn set(&mut self, size: usize, value: *const u8, scalar: Option<Scalar>) -> Result<()> {
+    unsafe fn set(&mut self, size: usize, value: *const u8, argument: Option<Argument>) -> Result<()> {
         let index = self.next;
         self.next += 1;
-        if self.scalars.len() == index {
-            self.scalars.push(None);
+        if self.arguments.len() == index {
+            self.arguments.push(None);
         }
-        if scalar.is_none() || self.scalars[index] != scalar {
-            self.scalars[index] = None;
+        if argument.is_none() || self.arguments[index] != argument {
+            self.arguments[index] = None;
             // SAFETY: the caller vouches for the value, and we hold the kernel's lock.
             let status =
                 unsafe { ffi::clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast()) };
             if status != ffi::CL_SUCCESS {
                 return check(status, ErrorKind::InvalidInput, &format!("take argument {}", index + 1));
             }
-            self.scalars[index] = scalar;
+            self.arguments[index] = argument;
         }
         Ok(())
     }
@@ -91,14 +98,16 @@ impl Call<'_> {
     /// The kernel's next parameter is not a pointer.
     pub unsafe fn scalar(&mut self, value: Scalar) -> Result<()> {
         // SAFETY: the bytes are the scalar's own.
-        unsafe { self.set(value.dtype.size(), value.bytes().as_ptr(), Some(value)) }
+        unsafe { self.set(value.dtype.size(), value.bytes().as_ptr(), Some(Argument::Scalar(value))) }
     }
 
     /// `None` passes a null pointer.
     pub fn buffer(&mut self, buffer: Option<&Buffer>) -> Result<()> {
-        let raw = buffer.map_or(null_mut(), |buffer| buffer.memory::<Mem>().raw());
+        let memory = buffer.map(Buffer::memory::<DeviceMemory>);
+        let raw = memory.map_or(null_mut(), |memory| memory.mem.raw());
+        let argument = memory.map(|memory| Argument::Buffer { serial: memory.serial });
         // SAFETY: the buffer is alive or null.
-        unsafe { self.set(size_of_val(&raw), (&raw const raw).cast(), None) }
+        unsafe { self.set(size_of_val(&raw), (&raw const raw).cast(), argument) }
     }
 
     pub fn local_memory(&mut self, bytes: usize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use ocl::ffi;
 
-use super::api::{Context, Mem, Queue, query};
+use super::api::{Context, DeviceMemory, Mem, Queue, query};
 use super::{DeviceInfo, OpenCl, Options};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::pool::{Buffer, Memory};
@@ -80,7 +80,7 @@ impl OpenCl {
             InvalidInput,
             "cannot use a buffer with the flags {flags:#x}: it must be the driver's own memory, readable and writable"
         );
-        Ok(Box::new(memory))
+        Ok(Box::new(DeviceMemory::from(memory)))
     }
 
     /// The first `len` elements of a buffer as `ocl`'s type, with the kernel queue as its default.
@@ -89,7 +89,7 @@ impl OpenCl {
         let queue = self.ocl_queue()?;
         let mut exported = ocl::Buffer::builder().queue(queue).len(len).build().map_err(driver_error)?;
         // SAFETY: the memory is alive and holds `len` elements, and `ocl` retains it.
-        *exported = unsafe { ocl::core::Mem::from_raw_copied_ptr(buffer.memory::<Mem>().raw()) };
+        *exported = unsafe { ocl::core::Mem::from_raw_copied_ptr(buffer.memory::<DeviceMemory>().mem.raw()) };
         Ok(exported)
     }
 }

@@ -20,6 +20,7 @@ use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use self::api::DeviceMemory;
 pub(crate) use self::codegen::tune;
 pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
@@ -71,7 +72,7 @@ impl OpenCl {
 
 impl Backend for OpenCl {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        Ok(Box::new(self.context.buffer(0, bytes)?))
+        Ok(Box::new(DeviceMemory::from(self.context.buffer(0, bytes)?)))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {

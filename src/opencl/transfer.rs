@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ocl::ffi;
 
 use super::OpenCl;
-use super::api::{Event, Mem, Queue, check};
+use super::api::{DeviceMemory, Event, Mem, Queue, check};
 use super::codegen::tune;
 use crate::backend::{Direction, Pinned, Signal};
 use crate::error::{ErrorKind, Result};
 use crate::threads::{in_parallel, lock};
 
-const THREADS: usize = 8;
-const LARGEST_CHUNK: usize = 4 << 20;
+const THREADS: usize = 16;
+const LARGEST_CHUNK: usize = 2 << 20;
 
 /// One direction's queue, and its staging memory: a block of two chunks for each thread.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl Drop for Mapped {
 pub(super) struct Transfer<'a> {
     pub direction: Direction,
     pub host: NonNull<[u8]>,
-    pub memory: &'a Mem,
+    pub memory: &'a DeviceMemory,
     pub offset: usize,
 }
 
@@ -78,7 +78,7 @@ impl Transfer<'_> {
         after: Option<&Event>,
         event: *mut ffi::cl_event,
     ) -> i32 {
-        let (queue, memory, blocking) = (queue.raw(), self.memory.raw(), u32::from(blocking));
+        let (queue, memory, blocking) = (queue.raw(), self.memory.mem.raw(), u32::from(blocking));
         let (host, bytes) = (self.host.as_ptr().cast(), self.host.len());
         let after = after.map(Event::raw);
         let (waits, list) = after.as_ref().map_or((0, null()), |event| (1, std::ptr::from_ref(event)));
@@ -166,6 +166,59 @@ impl OpenCl {
     /// `host` stays valid, and is left alone, until the event is done.
     pub(super) unsafe fn start_transfer(&self, transfer: Transfer<'_>) -> Result<Event> {
         let queue = self.channel(transfer.direction)?.1;
+        match tune("T_NOMARK", 0) {
+            //TUNE
+            1 => {
+                self.queue.marker()?.wait()?;
+                return unsafe { transfer.start(queue, None) };
+            }
+            2 => {
+                let m = self.queue.marker()?;
+                unsafe {
+                    ffi::clEnqueueBarrierWithWaitList(queue.raw(), 1, &m.raw(), null_mut());
+                    return transfer.start(queue, None);
+                };
+            }
+            3 => {
+                static K: OnceLock<super::entry::Entry> = OnceLock::new();
+                let k = K.get_or_init(|| {
+                    super::entry::Entry::new(
+                        &self
+                            .build(super::build::Text::Source("kernel void k() {}"), "", &"", |_| {
+                                String::new()
+                            })
+                            .unwrap()
+                            .program,
+                        "k",
+                        self.queue.clone(),
+                    )
+                    .unwrap()
+                });
+                unsafe {
+                    let m = Event::of(ErrorKind::Driver, "", |e| {
+                        ffi::clEnqueueNDRangeKernel(
+                            self.queue.raw(),
+                            k.kernel().raw(),
+                            1,
+                            null(),
+                            &1,
+                            &1,
+                            0,
+                            null(),
+                            e,
+                        )
+                    })?;
+                    self.queue.flush()?;
+                    return transfer.start(queue, Some(&m));
+                }
+            }
+            4 => {
+                let m = self.queue.marker()?;
+                m.wait()?;
+                return unsafe { transfer.start(queue, Some(&m)) };
+            }
+            _ => {}
+        }
         // SAFETY: passed on to the caller.
         unsafe { transfer.start(queue, Some(&self.queue.marker()?)) }
     }
@@ -199,13 +252,6 @@ impl OpenCl {
             let starts = std::iter::repeat_with(|| next.fetch_add(chunk, Ordering::Relaxed));
             let chunks =
                 starts.take_while(|&start| start < bytes).map(|start| (start, chunk.min(bytes - start)));
-            let own;
-            let queue = if tune("T_QUEUES", 0) == 1 {
-                own = block.queue2(self);
-                &own
-            } else {
-                queue
-            };
             // SAFETY: the block and the chunks are this thread's alone, and the queue is drained below.
             if let Err(error) = unsafe { stage(transfer, queue, block, chunks) } {
                 let _ = failure.set(error);
@@ -213,13 +259,6 @@ impl OpenCl {
         });
         let drained = queue.finish();
         failure.into_inner().map_or(drained, Err)
-    }
-}
-
-impl Mapped {
-    fn queue2(&self, cl: &OpenCl) -> Arc<Queue> {
-        thread_local!(static Q: std::cell::OnceCell<Arc<Queue>> = const { std::cell::OnceCell::new() });
-        Q.with(|q| q.get_or_init(|| Arc::new(cl.context.queue(cl.device.id.0, false).unwrap())).clone())
     }
 }
 

@@ -9,7 +9,7 @@ use ocl::ffi;
 use super::OpenCl;
 use super::api::{Program, query};
 use super::build::Text;
-use super::codegen::ENABLE_F64;
+use super::codegen::{ENABLE_F64, USERS_TEXT};
 use super::entry::{Entry, Grid};
 use super::signature::{self, Parameter};
 use crate::backend::Origin;
@@ -60,7 +60,7 @@ impl OpenCl {
                 let has_f64 = device.limits.has_f64;
                 ensure!(has_f64 || dtype.real() != DType::F64, Unsupported, "{} has no f64", device.name);
                 let pragma = if has_f64 { ENABLE_F64 } else { "" };
-                source = format!("{pragma}typedef {} T;\n#line 1\n{text}\n", dtype.c_name());
+                source = format!("{pragma}typedef {} T;\n{USERS_TEXT}\n{text}\n", dtype.c_name());
                 (Text::Source(&source), "-cl-kernel-arg-info")
             }
             UserCode::SpirV(module) => {

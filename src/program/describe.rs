@@ -9,9 +9,9 @@ impl Program {
     fn write_term(&self, f: &mut fmt::Formatter<'_>, id: Id, seen: &mut [bool]) -> fmt::Result {
         let instr = &self.instrs[usize::from(id)];
         let name = match &instr.code {
-            Code::Load | Code::Source => return write!(f, "v{id}"),
+            Code::Load | Code::Source(_) => return write!(f, "v{id}"),
             Code::Broadcast | Code::Constant => return write!(f, "s{id}"),
-            Code::Index => return f.write_str("i"),
+            Code::Index(_) => return f.write_str("i"),
             Code::Random => return write!(f, "random{id}"),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),

@@ -9,6 +9,7 @@ pub(crate) mod order;
 pub(crate) mod series;
 pub(crate) mod table;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub(crate) use op::Op;
@@ -34,7 +35,7 @@ pub(crate) struct Program {
     pub layout: Layout,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Instr {
     pub code: Code,
     pub dtype: DType,
@@ -44,18 +45,18 @@ pub(crate) struct Instr {
 
 /// What an instruction gives for element `i`. Those without operands take a launch's inputs,
 /// in order.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     /// Element `i` of a view.
     Load,
     /// The first element of a view.
     Broadcast,
     /// A whole view, for an operation that [looks things up](Op::looks_up) in it.
-    Source,
+    Source(Step),
     /// A scalar.
     Constant,
     /// `start + i * step`, from two scalars.
-    Index,
+    Index(Step),
     /// The draw at position `start + i * step`, from the scalars `start`, `step` and `seed`:
     /// bits for `u32` and `u64`, a standard normal for `f32` and `f64`.
     Random,
@@ -63,8 +64,21 @@ pub(crate) enum Code {
     User(Arc<UserFunction>),
 }
 
+/// Whether a stride is known to be 1, which saves a GPU a 64-bit multiplication for each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Step {
+    One,
+    Any,
+}
+
+impl Step {
+    pub fn of(step: u64) -> Self {
+        if step == 1 { Self::One } else { Self::Any }
+    }
+}
+
 /// A user's element-wise function in OpenCL C.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct UserFunction {
     pub name: String,
     pub parameters: Vec<String>,
@@ -110,47 +124,67 @@ impl Ending {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Layout {
-    /// Consecutive elements from a multiple of [`Layout::ALIGNMENT`].
-    Aligned,
+    /// Consecutive elements from the start of a buffer.
+    Whole,
     Consecutive,
     Strided,
 }
 
-impl Layout {
-    /// In elements: enough for a 16-byte load of the narrowest type.
-    pub const ALIGNMENT: usize = 16;
+// One word for each instruction, as every launch hashes its program.
+impl Hash for Instr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let op = if let Code::Apply(op) = self.code { op as u8 } else { u8::MAX };
+        let [a, b, c, d] = self.operands;
+        state.write_u64(u64::from_ne_bytes([
+            a,
+            b,
+            c,
+            d,
+            op,
+            self.dtype as u8,
+            self.code.argument_bytes() as u8,
+            0,
+        ]));
+    }
 }
 
 impl Instr {
+    #[inline]
     pub fn new(code: Code, dtype: DType, operands: &[Id]) -> Self {
         let mut instr = Self { code, dtype, operands: [0; MAX_OPERANDS], arity: operands.len() as u8 };
         instr.operands[..operands.len()].copy_from_slice(operands);
         instr
     }
 
+    #[inline]
     pub fn operands(&self) -> &[Id] {
         &self.operands[..usize::from(self.arity)]
     }
 }
 
 impl Code {
+    pub fn is_source(&self) -> bool {
+        matches!(self, Self::Source(_))
+    }
+
     /// How many of a launch's inputs the instruction takes.
     pub fn inputs(&self) -> usize {
         match self {
             Self::Apply(_) | Self::User(_) => 0,
-            Self::Load | Self::Broadcast | Self::Source | Self::Constant => 1,
-            Self::Index => 2,
+            Self::Load | Self::Broadcast | Self::Source(_) | Self::Constant => 1,
+            Self::Index(_) => 2,
             Self::Random => 3,
         }
     }
 
     /// The most kernel argument space that those inputs take.
+    #[inline]
     pub fn argument_bytes(&self) -> usize {
         match self {
             Self::Apply(_) | Self::User(_) => 0,
-            Self::Broadcast | Self::Constant | Self::Index => 16,
+            Self::Broadcast | Self::Constant | Self::Index(_) => 16,
             Self::Load | Self::Random => 24,
-            Self::Source => 32,
+            Self::Source(_) => 32,
         }
     }
 }
@@ -178,7 +212,7 @@ impl Program {
             Ending::Compact | Ending::Scatter | Ending::Distribute => &self.values[1..],
             Ending::Store | Ending::Reduce(_) | Ending::Count | Ending::Tally => &[],
         };
-        let sources = self.instrs.iter().filter(|instr| instr.code == Code::Source).map(|instr| instr.dtype);
+        let sources = self.instrs.iter().filter(|instr| instr.code.is_source()).map(|instr| instr.dtype);
         self.streamed().chain(sources).chain(written.iter().map(|&id| self.dtype(id))).map(DType::size).sum()
     }
 

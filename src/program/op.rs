@@ -47,7 +47,7 @@ impl Op {
 
     /// Whether the first operand is a whole vector rather than one of its elements.
     pub fn looks_up(self) -> bool {
-        matches!(self, Self::Gather | Self::Search | Self::SumRange)
+        matches!(self, Self::Gather | Self::Search | Self::Place | Self::SumRange)
     }
 
     /// The value that this operation, used as a fold, starts from.

@@ -142,7 +142,10 @@ macro_rules! operation_table {
         Re        -> Real    { complex "return a.x;" => |a| a.re; }
         Im        -> Real    { complex "return a.y;" => |a| a.im; }
         FromParts -> Complex { float "return (JOIN(T, 2))(a, b);" => |a, b| [a, b]; }
-        MakePair  -> Pair    { index "return (ulong2)(a, b);" => |a, b| [a, b]; }
+
+        // A value that is ordered by `a`, then by `b`.
+        Join -> U64  { index32 "return upsample(a, b);" => |a, b| u64::from(a) << 32 | u64::from(b); }
+        Pair -> Pair { index64 "return (ulong2)(a, b);" => |a, b| [a, b]; }
 
         // Unsigned keys in sorting order and in its reverse. Every NaN is last in both.
         Rank -> Unsigned {
@@ -162,6 +165,14 @@ macro_rules! operation_table {
             float "PARTITION_POINT(a, FLOAT_RANK, b);" => |a: Source<T>, b| a.count_before(b);
             bits  "PARTITION_POINT(a, INTEGER_RANK, b);" => |a: Source<T>, b| a.count_before(b);
         }
+        // Where element `b` goes in a stable sort.
+        Place -> U64 {
+            unsigned "const T own = AT(a, b);
+                      uint place = 0;
+                      _Pragma(\"unroll 16\") for (int i = 0; i < (int)a_len; i++) place += (AT(a, i) < own) | ((AT(a, i) == own) & (i < (int)b));
+                      return place;"
+                     => |a: Source<T>, b: u64| a.place(b as usize);
+        }
         // The elements `b..c`, added from left to right.
         SumRange -> Same {
             inexact "SUM_RANGE(a, b, c, sum + next);" => |a: Source<T>, b: u64, c: u64| a.fold(b..c, |sum, next| sum + next);
@@ -175,7 +186,8 @@ macro_rules! if_in_set {
     (boolean $($rest:tt)*) => { if_in_set!([Bool u8, u8;] $($rest)*) };
     (signed $($rest:tt)*) => { if_in_set!([I8 i8, u8; I16 i16, u16; I32 i32, u32; I64 i64, u64;] $($rest)*) };
     (unsigned $($rest:tt)*) => { if_in_set!([U8 u8, u8; U16 u16, u16; U32 u32, u32; U64 u64, u64;] $($rest)*) };
-    (index $($rest:tt)*) => { if_in_set!([U64 u64, u64;] $($rest)*) };
+    (index32 $($rest:tt)*) => { if_in_set!([U32 u32, u32;] $($rest)*) };
+    (index64 $($rest:tt)*) => { if_in_set!([U64 u64, u64;] $($rest)*) };
     (float $($rest:tt)*) => { if_in_set!([F32 f32, u32; F64 f64, u64;] $($rest)*) };
     (pair $($rest:tt)*) => { if_in_set!([Pair [u64; 2], u128;] $($rest)*) };
     (complex $($rest:tt)*) => {

@@ -1,7 +1,7 @@
 //! Scans, sorting and selection.
 
 use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands};
-use crate::algorithms::Order;
+use crate::algorithms::{Order, Sort};
 use crate::error::{Result, ensure};
 use crate::graph::Array;
 use crate::program::Op;
@@ -83,15 +83,15 @@ impl<T: Element> GpuVec<T> {
     }
 
     /// The `k` largest elements, largest first, and their positions: the start of
-    /// [`sorted_descending`](Self::sorted_descending), at the same cost. There are fewer if the vector
-    /// is shorter.
+    /// [`sorted_descending`](Self::sorted_descending). There are fewer if the vector is shorter. The
+    /// host waits for the number of candidates, and only those are sorted.
     ///
     /// # Errors
     ///
     /// If a position could be too large for `I`, or [evaluation fails](Self#errors).
     #[doc(alias = "topk")]
     pub fn top_k<I: Integer>(&self, k: usize) -> Result<(Self, GpuVec<I>)> {
-        let (sorted, positions) = self.ordered().sort_with_positions(Order::Descending, I::DTYPE)?;
+        let (sorted, positions) = self.ordered().at_least_top(k, I::DTYPE)?;
         let k = k.min(self.len());
         let (mut largest, mut positions) =
             (Self::wrap(sorted).slice(..k), GpuVec::wrap(positions).slice(..k));
@@ -172,7 +172,7 @@ macro_rules! sorts {
             ///
             /// If [evaluation fails](Self#errors).
             pub fn $sorted(&self) -> Result<Self> {
-                Ok(Self::wrap(self.ordered().sort(Order::$order, None)?.0))
+                Sort::by(self.ordered(), Order::$order).keys().map(Self::wrap)
             }
 
             #[doc = concat!("Where each element of [`", stringify!($sorted), "`](Self::", stringify!($sorted), ") comes from.")]
@@ -181,7 +181,7 @@ macro_rules! sorts {
             ///
             /// If a position is too large for `I`, or [evaluation fails](Self#errors).
             pub fn $argsort<I: Integer>(&self) -> Result<GpuVec<I>> {
-                Ok(Handle::wrap(self.ordered().sort_with_positions(Order::$order, I::DTYPE)?.1))
+                Sort::by(self.ordered(), Order::$order).positions(I::DTYPE).map(Handle::wrap)
             }
 
             #[doc = concat!("The `keys` as [`", stringify!($sorted), "`](Self::", stringify!($sorted), ") gives them, and these")]
@@ -192,7 +192,7 @@ macro_rules! sorts {
             /// If the lengths or contexts differ, or [evaluation fails](Self#errors).
             pub fn $by_key<K: Element>(&self, keys: &GpuVec<K>) -> Result<(GpuVec<K>, Self)> {
                 Array::check_fit("sort by key", [&self.array, &keys.array])?;
-                let (keys, values) = keys.ordered().sort_pairs(Order::$order, self.array.clone())?;
+                let (keys, values) = Sort::by(keys.ordered(), Order::$order).pairs(self.array.clone())?;
                 Ok((Handle::wrap(keys), Self::wrap(values)))
             }
         )*}

@@ -8,9 +8,10 @@ use crate::support::*;
 
 #[test]
 fn says_what_is_being_tested() {
+    let ours = device();
     let note = match Device::why_no_opencl() {
         Some(reason) => format!("OpenCL went untested, as {reason}"),
-        None => format!("testing on {}", device()),
+        None => format!("testing on {ours}"),
     };
     // Past the harness's capture, so that it shows in a passing run.
     writeln!(std::io::stderr(), "\ngpuvec: {note}").unwrap();
@@ -19,7 +20,7 @@ fn says_what_is_being_tested() {
 
 #[test]
 fn devices_are_found_by_kind_and_by_name() {
-    let (all, ours) = (Device::all().unwrap(), device());
+    let (ours, all) = (device(), Device::all().unwrap());
     assert_eq!(all.last(), Some(&Device::host()));
     assert!(all.is_sorted_by_key(|device| device.kind() != DeviceKind::Gpu));
     assert!(ours.memory() >= ours.largest_buffer() && ours.largest_buffer() > 1 << 20);

@@ -1,6 +1,7 @@
 //! Contexts, data and plain-Rust references that the tests share.
 
 use std::cmp::Ordering;
+use std::ffi::OsString;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -19,7 +20,11 @@ pub fn awkward_lengths() -> Vec<usize> {
     edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]).chain([100_003]).collect()
 }
 
+/// Khronos's loader cuts this variable at its first colon, in place, which children would inherit.
+static DRIVER_LIST: LazyLock<Option<OsString>> = LazyLock::new(|| std::env::var_os("OCL_ICD_FILENAMES"));
+
 pub fn device() -> Device {
+    LazyLock::force(&DRIVER_LIST);
     let limits = std::env::var("GPUVEC_TEST_LIMITS").unwrap_or_default();
     gpuvec::seams::with_limits(&Device::best().unwrap(), &limits)
 }
@@ -174,7 +179,7 @@ pub fn child_role() -> Option<String> {
 pub fn child(role: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
-    command.env("GPUVEC_TEST_ROLE", role);
+    command.env("GPUVEC_TEST_ROLE", role).envs(DRIVER_LIST.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     command
 }
 

@@ -2,8 +2,9 @@
 //! `LANES` of them. Both write the stores and hand the ending's values to the skeleton.
 
 use super::{Shape, emit, functions};
+use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
-use crate::program::{Code, Ending, Instr, Layout, Program};
+use crate::program::{Code, Ending, Instr, Layout, Program, Step};
 
 /// The parameters that follow a view's buffer.
 const VIEW_FIELDS: [(&str, &str); 3] = [("long", "at"), ("long", "step"), ("ulong", "len")];
@@ -11,9 +12,13 @@ const VIEW_FIELDS: [(&str, &str); 3] = [("long", "at"), ("long", "step"), ("ulon
 /// How many of [`VIEW_FIELDS`] the kernel takes for an instruction that reads a view.
 pub(in crate::opencl) fn view_fields(code: &Code, layout: Layout) -> Option<usize> {
     match code {
-        Code::Load if layout == Layout::Strided => Some(2),
-        Code::Load | Code::Broadcast => Some(1),
-        Code::Source => Some(VIEW_FIELDS.len()),
+        Code::Load => Some(match layout {
+            Layout::Whole => 0,
+            Layout::Consecutive => 1,
+            Layout::Strided => 2,
+        }),
+        Code::Broadcast => Some(1),
+        Code::Source(_) => Some(VIEW_FIELDS.len()),
         _ => None,
     }
 }
@@ -37,10 +42,6 @@ fn inputs(id: usize, instr: &Instr, layout: Layout) -> Vec<(String, String)> {
     words.map(|word| ("ulong ".to_owned(), format!("in{id}_{word}"))).collect()
 }
 
-fn names(parameters: Vec<(String, String)>) -> String {
-    parameters.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(", ")
-}
-
 /// An unsigned type that covers `lanes` elements.
 fn pack_type(dtype: DType, lanes: usize) -> String {
     match dtype.size() * lanes {
@@ -62,7 +63,8 @@ pub(super) fn write(source: &mut String, program: &Program, shape: &Shape) {
     }
     let declarations: Vec<_> = parameters.iter().map(|(kind, name)| format!("{kind}{name}")).collect();
     emit!(source, "\n#define PARAMETERS {}", declarations.join(", "));
-    emit!(source, "#define ARGUMENTS {}", names(parameters));
+    let names: Vec<_> = parameters.into_iter().map(|(_, name)| name).collect();
+    emit!(source, "#define ARGUMENTS {}", names.join(", "));
 
     for (n, &id) in program.values.iter().enumerate() {
         emit!(source, "typedef {} Value{n};", program.dtype(id).c_name());
@@ -87,21 +89,18 @@ impl Function<'_> {
     /// may be the buffer of a load.
     fn write(&self, source: &mut String, name: &str) {
         let program = self.program;
-        let assigned = program.ending == Ending::Assign;
-        let handed_on = if assigned { &[][..] } else { &program.values };
+        let (assigned, handed_on) = program.values.split_at(usize::from(program.ending == Ending::Assign));
         let values: String = (0..handed_on.len()).map(|n| format!(", Value{n} *value{n}")).collect();
         emit!(source, "\nFUNCTION void {name}(PARAMETERS, long i{values}) {{");
 
         for (id, instr) in program.instrs.iter().enumerate() {
             self.write_input(source, id, instr);
         }
-        let mut outputs: Vec<_> =
-            program.stores.iter().map(|&id| (id, format!("store{id}"), self.element().to_owned())).collect();
-        if assigned {
-            outputs.push((program.values[0], "target".to_owned(), self.position("target")));
-        }
+        let stores = program.stores.iter().map(|&id| (id, format!("store{id}"), Layout::Whole));
+        let targets = assigned.iter().map(|&id| (id, "target".to_owned(), program.layout));
+        let outputs: Vec<_> = stores.chain(targets).collect();
         for (id, buffer, _) in &outputs {
-            emit!(source, "    {} {buffer}_pack;", self.pack(program.dtype(*id)));
+            self.declare_pack(source, program.dtype(*id), buffer);
         }
 
         emit!(source, "    {} {{", self.each_lane());
@@ -114,24 +113,39 @@ impl Function<'_> {
         handed_on.iter().enumerate().for_each(|(n, id)| emit!(source, "        value{n}[k] = x{id};"));
         emit!(source, "    }}");
 
-        for (id, buffer, position) in &outputs {
-            let (memory, pack) = self.access(program.dtype(*id), buffer, position);
-            self.write_move(source, &memory, &pack);
+        for (id, buffer, layout) in &outputs {
+            if self.packed && *layout == Layout::Consecutive {
+                let bits = pack_type(program.dtype(*id), self.lanes);
+                emit!(
+                    source,
+                    "    if ({buffer}_at % LANES == 0) *(global {bits} *)({buffer} + {buffer}_at + i) = {buffer}_pack.bits; else"
+                );
+            }
+            let (repeat, memory, pack) = self.access(program.dtype(*id), buffer, *layout);
+            emit!(source, "    {repeat}{memory} = {pack};");
         }
         emit!(source, "}}");
     }
 
     fn write_input(&self, source: &mut String, id: usize, instr: &Instr) {
         let (name, element, lanes) = (format!("in{id}"), instr.dtype.c_name(), self.lanes);
+        if matches!(instr.code, Code::Load | Code::Random) {
+            self.declare_pack(source, instr.dtype, &name);
+        }
+        let is_shifted = self.packed && self.program.layout == Layout::Consecutive;
         match instr.code {
+            Code::Load if is_shifted && lanes * instr.dtype.size() == PACK_BYTES => {
+                emit!(
+                    source,
+                    "    {name}_pack.bits = load_unaligned({name}, {name}_at + i, sizeof({element}));"
+                );
+            }
             Code::Load => {
-                emit!(source, "    {} {name}_pack;", self.pack(instr.dtype));
-                let (memory, pack) = self.access(instr.dtype, &name, &self.position(&name));
-                self.write_move(source, &pack, &memory);
+                let (repeat, memory, pack) = self.access(instr.dtype, &name, self.program.layout);
+                emit!(source, "    {repeat}{pack} = {memory};");
             }
             Code::Broadcast => emit!(source, "    const {element} x{id} = {name}[{name}_at];"),
             Code::Random => {
-                emit!(source, "    {} {name}_pack;", self.pack(instr.dtype));
                 let positions = format!("{name}_start + i * {name}_step, SPACING * {name}_step");
                 emit!(source, "    draw_{element}({name}_pack.lane, {lanes}, {positions}, {name}_seed);");
             }
@@ -142,14 +156,15 @@ impl Function<'_> {
     /// An instruction's value in lane `k`, unless it is the same in all.
     fn value(&self, id: usize, instr: &Instr) -> Option<String> {
         let program = self.program;
-        let operand = |&id: &u8| match &program.instrs[usize::from(id)] {
-            source if source.code == Code::Source => names(inputs(id.into(), source, program.layout)),
+        let step = |id: usize, step| if step == Step::One { "1".to_owned() } else { format!("in{id}_step") };
+        let operand = |&id: &u8| match program.instrs[usize::from(id)].code {
+            Code::Source(stride) => format!("in{id}, in{id}_at, {}, in{id}_len", step(id.into(), stride)),
             _ => format!("x{id}"),
         };
         match instr.code {
-            Code::Broadcast | Code::Constant | Code::Source => None,
+            Code::Broadcast | Code::Constant | Code::Source(_) => None,
             Code::Load | Code::Random => Some(format!("in{id}_pack.lane[k]")),
-            Code::Index => Some(format!("in{id}_start + (i + k * SPACING) * in{id}_step")),
+            Code::Index(stride) => Some(format!("in{id}_start + (i + k * SPACING) * {}", step(id, stride))),
             Code::Apply(_) | Code::User(_) => {
                 let operands: Vec<_> = instr.operands().iter().map(operand).collect();
                 Some(format!("{}({})", functions::name(program, instr), operands.join(", ")))
@@ -161,37 +176,25 @@ impl Function<'_> {
         format!("UNROLL for (int k = 0; k < {}; k++)", self.lanes)
     }
 
-    fn pack(&self, dtype: DType) -> String {
+    fn declare_pack(&self, source: &mut String, dtype: DType, buffer: &str) {
         let bits =
             if self.packed { format!(" {} bits;", pack_type(dtype, self.lanes)) } else { String::new() };
-        format!("union {{ {} lane[{}];{bits} }}", dtype.c_name(), self.lanes)
+        emit!(source, "    union {{ {} lane[{}];{bits} }} {buffer}_pack;", dtype.c_name(), self.lanes);
     }
 
-    /// The element that a load or store starts at.
-    fn element(&self) -> &'static str {
-        if self.packed { "i" } else { "(i + k * SPACING)" }
-    }
-
-    /// Where that element of a view lies in its buffer.
-    fn position(&self, view: &str) -> String {
-        match self.program.layout {
-            Layout::Strided => format!("{view}_at + {} * {view}_step", self.element()),
-            _ => format!("{view}_at + {}", self.element()),
+    /// A load or store: any loop around it, its side in memory, and its side in the buffer's pack.
+    fn access(&self, dtype: DType, buffer: &str, layout: Layout) -> (String, String, String) {
+        let position = |element: &str| match layout {
+            Layout::Whole => element.to_owned(),
+            Layout::Consecutive => format!("{buffer}_at + {element}"),
+            Layout::Strided => format!("{buffer}_at + {element} * {buffer}_step"),
+        };
+        if self.packed && layout == Layout::Whole {
+            let memory =
+                format!("*(global {} *)({buffer} + {})", pack_type(dtype, self.lanes), position("i"));
+            return (String::new(), memory, format!("{buffer}_pack.bits"));
         }
-    }
-
-    /// The two sides of a load or store: in memory, and in the buffer's pack.
-    fn access(&self, dtype: DType, buffer: &str, position: &str) -> (String, String) {
-        if self.packed {
-            let bits = pack_type(dtype, self.lanes);
-            (format!("*(global {bits} *)({buffer} + {position})"), format!("{buffer}_pack.bits"))
-        } else {
-            (format!("{buffer}[{position}]"), format!("{buffer}_pack.lane[k]"))
-        }
-    }
-
-    fn write_move(&self, source: &mut String, to: &str, from: &str) {
-        let repeat = if self.packed { String::new() } else { self.each_lane() + " " };
-        emit!(source, "    {repeat}{to} = {from};");
+        let memory = format!("{buffer}[{}]", position("(i + k * SPACING)"));
+        (self.each_lane() + " ", memory, format!("{buffer}_pack.lane[k]"))
     }
 }

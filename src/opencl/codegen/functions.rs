@@ -1,6 +1,6 @@
 //! The C function behind each operation and generator that a program uses.
 
-use super::emit;
+use super::{USERS_TEXT, emit};
 use crate::dtype::{Class, DType};
 use crate::program::series::{self, Series};
 use crate::program::table::{if_in_set, operation_table};
@@ -140,7 +140,7 @@ pub(super) fn write_users(source: &mut String, program: &Program) {
             let parameters: Vec<_> = function.parameters.iter().map(|name| format!("T {name}")).collect();
             emit!(source, "#pragma OPENCL FP_CONTRACT OFF\n#define T {}", instr.dtype.c_name());
             emit!(source, "static inline T user{id}({}) {{", parameters.join(", "));
-            emit!(source, "#line 1\n{}\n}}\n#undef T", function.body);
+            emit!(source, "{USERS_TEXT}\n{}\n}}\n#undef T", function.body);
         }
     }
 }

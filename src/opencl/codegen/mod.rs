@@ -23,6 +23,9 @@ use emit;
 
 pub(super) const ENABLE_F64: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
 
+/// The line before a user's own text, which makes a compiler count lines as the user does.
+pub(super) const USERS_TEXT: &str = "#line 1 \"source\"";
+
 pub(super) fn needs_f64(program: &Program) -> bool {
     program.uses(|instr| instr.dtype.real() == DType::F64)
 }

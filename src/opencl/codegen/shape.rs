@@ -1,12 +1,13 @@
 //! How a program's elements are shared out among work-items.
 
+use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
 use crate::opencl::limits::Limits;
 use crate::program::order::{BUCKETS, CHUNK, ROW, RUN, TILE};
 use crate::program::{Code, Ending, Layout, Program};
 
-/// The widest access that a GPU makes in one instruction.
-const PACK_BYTES: usize = 16;
+/// Enough `f32`s for a CPU's widest vector.
+const CPU_LANES: usize = 16;
 
 /// Instructions that a work-item's unrolled code may grow to.
 const UNROLLED_INSTRS: usize = 512;
@@ -23,7 +24,7 @@ pub(in crate::opencl) struct Shape {
     pub group: usize,
     /// Elements that a work-item computes at a time.
     pub lanes: usize,
-    /// Whether those are loaded and stored in one aligned access.
+    /// Whether those are neighbours in memory, to be moved in one access.
     pub packed: bool,
     /// How many times a work-item of a map or scatter does so.
     packs: usize,
@@ -33,24 +34,23 @@ pub(in crate::opencl) struct Shape {
 impl Shape {
     pub fn new(program: &Program, limits: Limits) -> Self {
         let is_cpu = limits.group == 1;
-        let packed = !is_cpu && program.layout == Layout::Aligned;
+        let packed = !is_cpu && program.layout != Layout::Strided;
         let drawn = program.instrs.iter().filter(|instr| instr.code == Code::Random).map(|instr| instr.dtype);
         let assigned = (program.ending == Ending::Assign).then(|| program.value_dtype(0));
         let widest = program.streamed().chain(drawn).chain(assigned).map(DType::size).max().unwrap_or(4);
         let lanes = match program.ending {
             Ending::Scan(_) | Ending::Compact => RUN,
             Ending::Scatter | Ending::Distribute => 1,
-            _ if is_cpu => Layout::ALIGNMENT,
+            _ if is_cpu => CPU_LANES,
             _ if packed => (PACK_BYTES / widest).min(1 << (UNROLLED_INSTRS / program.instrs.len()).ilog2()),
-            Ending::Store | Ending::Assign => tune("T_SPREAD", 4),
-            _ => RUN,
+            _ => 4,
         };
         let group = match program.ending {
-            Ending::Reduce(_) => limits.group.min(ROW / lanes).min(tune("T_RGROUP", 256)),
-            Ending::Store if !is_cpu => tune("T_GROUP", limits.group),
+            Ending::Reduce(_) => limits.group.min(ROW / lanes),
+
             _ => limits.group,
         };
-        Self { group, lanes, packed, packs: if is_cpu { TILE / lanes } else { tune("T_PACKS", 1) }, limits }
+        Self { group, lanes, packed, packs: if is_cpu { TILE / lanes } else { 1 }, limits }
     }
 
     /// Elements for each group, unless the launch's span sets that.
@@ -81,20 +81,22 @@ impl Shape {
             Ending::Count => vec![("LOCAL_BINS", (local_bytes / 4).min(4096)), ("TALLY", 0)],
             Ending::Tally => vec![("LOCAL_BINS", BUCKETS), ("TALLY", 1)],
             Ending::Distribute => {
-                let ptx = self.limits.ptx && self.group >= 32 && tune("T_PTX", 1) == 1;
+                let ptx = self.limits.ptx && self.group >= 32;
                 vec![
                     ("BUCKETS", BUCKETS),
                     ("ITEMS", self.sorted_items(program, local_bytes)),
                     ("PAIRS", program.values.len() - 2),
                     ("PTX", usize::from(ptx)),
+                    ("VOTE", tune("T_VOTE", 0)),
+                    ("LATE", tune("T_LATE", 0)),
+                    ("WHOLE", tune("T_WHOLE", 0)),
                 ]
             }
         });
         let mut macros: Vec<_> = numbers.into_iter().map(|(name, value)| (name, value.to_string())).collect();
         // Several rows' loads in flight hide the latency of memory.
-        let is_small =
-            self.group * self.lanes >= ROW && program.instrs.len() * self.lanes <= UNROLLED_INSTRS / 4;
-        let rows = if is_small { tune("T_ROWS", 4) } else { 1 };
+        let fitting = (UNROLLED_INSTRS / (program.instrs.len() * self.lanes)).clamp(1, TILE / ROW);
+        let rows = if self.group * self.lanes * 2 >= ROW { 1 << fitting.ilog2() } else { 1 };
         macros.push(("UNROLL_ROWS", format!("_Pragma(\"unroll {rows}\")")));
         macros
     }
@@ -105,9 +107,9 @@ impl Shape {
         let counts = self.group.div_ceil(32) * BUCKETS * 4;
         let fits = |items: usize| {
             let batch = items * self.group;
-            counts + BUCKETS * 8 + batch + (batch * widest).max(counts).max(BUCKETS * 8) <= local_bytes
+            counts / 2 + BUCKETS * 8 + batch + (batch * widest).max(counts).max(BUCKETS * 8) <= local_bytes
         };
-        let most = if self.group == 1 { CHUNK } else { tune("T_ITEMS", 16) };
+        let most = if self.group == 1 { CHUNK } else { tune("T_ITEMS", 32) };
         std::iter::successors(Some(most), |items| Some(items / 2))
             .find(|&items| items <= 1 || fits(items))
             .unwrap_or(1)
