@@ -1,7 +1,7 @@
 """Runs the benchmark and the peers, and prints their times and ratios as Markdown tables."""
 
 import argparse
-import statistics
+import math
 import subprocess
 import sys
 from collections import defaultdict
@@ -60,12 +60,14 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
 
 @dataclass
 class Results:
-    """Lines of a row, who ran it, microseconds, and for the Rust side bytes and launches."""
+    """Lines of a row, who ran it, microseconds, and for the Rust side bytes and launches.
+
+    Of a row that ran in several rounds, the best counts.
+    """
 
     title: str = ""
     kind: str = ""
     times: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
-    samples: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     traffic: dict[str, float] = field(default_factory=dict)
     launches: dict[str, str] = field(default_factory=dict)
 
@@ -76,8 +78,7 @@ class Results:
             elif row == "peer":
                 self.title += f"; {who}"
             else:
-                self.samples[row, who].append(float(rest[0]))
-                self.times[row][who] = statistics.median(self.samples[row, who])
+                self.times[row][who] = min(float(rest[0]), self.times[row].get(who, math.inf))
                 if who == "gpuvec":
                     self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
 

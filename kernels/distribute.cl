@@ -32,6 +32,13 @@ FUNCTION uint members_with(uint bucket) {
 #define TEAM_BARRIER() BARRIER()
 #endif
 
+#define LOAD(i, sorted_as)                                         \
+    UNROLL for (int k = 0; k < ITEMS; k++) {                       \
+        uchar bucket;                                              \
+        compute_one(ARGUMENTS, start + (i), &bucket, PLACES(k));   \
+        places[k] = sorted_as;                                     \
+    }
+
 // Sorts one kind of element of the batch through local memory, and writes it out.
 #define MOVE(own, staged, out)                                              \
     UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];      \
@@ -78,25 +85,16 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
         uint places[ITEMS];
         Value1 own1[ITEMS];
         IF_PAIRS(Value2 own2[ITEMS];)
-#if WHOLE
+        const int first = team * ITEMS * TEAM + member;
         if (count == BATCH) {
-            UNROLL for (int k = 0; k < ITEMS; k++) {
-                uchar bucket;
-                compute_one(ARGUMENTS, start + team * ITEMS * TEAM + member + k * TEAM, &bucket, PLACES(k));
-                places[k] = bucket;
-            }
-        } else
-#endif
-        UNROLL for (int k = 0; k < ITEMS; k++) {
-            const int i = (team * ITEMS + k) * TEAM + member;
-            uchar bucket;
-            compute_one(ARGUMENTS, start + min(i, count - 1), &bucket, PLACES(k));
+            LOAD(first + k * TEAM, bucket)
+        } else {
             // What lies past the end sorts last, and is not written.
-            places[k] = i < count ? bucket : BUCKETS - 1;
+            LOAD(min(first + k * TEAM, count - 1), first + k * TEAM < count ? bucket : BUCKETS - 1)
         }
         for (int bucket = member; bucket < BUCKETS; bucket += TEAM) {
             counts[team][bucket] = 0;
-#if !VOTE
+#if !PTX
             scratch.members[team][bucket] = 0;
 #endif
         }
@@ -106,7 +104,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             const uint bucket = places[k];
 #if TEAM == 1
             const uint same = 1;
-#elif VOTE
+#elif PTX
             const uint same = members_with(bucket);
 #else
             atomic_or(&scratch.members[team][bucket], 1u << member);
@@ -118,7 +116,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             TEAM_BARRIER();
             if (ahead == 0) {
                 counts[team][bucket] = earlier + popcount(same);
-#if !VOTE
+#if !PTX
                 scratch.members[team][bucket] = 0;
 #endif
             }
@@ -161,13 +159,6 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             buckets[places[k]] = bucket;
         }
         MOVE(own1, scratch.first, out1)
-#if LATE && PAIRS
-        UNROLL for (int k = 0; k < ITEMS; k++) {
-            const int i = (team * ITEMS + k) * TEAM + member;
-            uchar bucket;
-            compute_one(ARGUMENTS, start + min(i, count - 1), &bucket, PLACES(k));
-        }
-#endif
         IF_PAIRS(MOVE(own2, scratch.second, out2))
     }
 }

@@ -21,7 +21,9 @@ KERNEL reduce(PARAMETERS, VIEW(Value0, totals), long n, Value0 identity) {
             }
         }
     }
-    UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) columns[COLUMN(k / LANES) + k % LANES] = own[k];
+    UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {
+        UNROLL for (int k = 0; k < LANES; k++) columns[COLUMN(pack) + k] = own[pack * LANES + k];
+    }
     BARRIER();
 
     ROLLED for (int column = ITEM; column < count % ROW; column += GROUP) {

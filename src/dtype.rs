@@ -162,6 +162,7 @@ impl Scalar {
     }
 
     /// The bits of a value that is at most 64 bits wide.
+    #[allow(clippy::unnecessary_cast)]
     pub fn to_bits(self) -> u64 {
         with_bits!(self.dtype, self.get::<B>() as u128 as u64)
     }

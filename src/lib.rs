@@ -29,6 +29,7 @@ mod event;
 mod graph;
 mod host;
 mod interop;
+pub mod manual;
 mod opencl;
 mod os;
 mod pool;

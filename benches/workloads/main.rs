@@ -18,6 +18,8 @@ use crate::timer::Timer;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+const ROUNDS: usize = 5;
+
 fn main() -> Result {
     let (flags, filters): (Vec<_>, _) =
         std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
@@ -34,16 +36,16 @@ fn main() -> Result {
     let sweep = (10..=largest + 2)
         .step_by(2)
         .filter(|&log_len| has_flag("--sweep") || [10, largest].contains(&log_len));
-    // Launches are noisy, so take turns with the raw kernels. The table has the median.
-    for timer in [10; 8].map(at).iter().filter(|_| is_gpu) {
+    let beside_baselines = |timer: &Timer<'_>| {
         elementwise::arithmetic(timer)?;
-        raw::run(timer)?;
-    }
+        elementwise::reductions(timer)?;
+        if ctx.device().kind() == DeviceKind::Host { host::run(timer) } else { raw::run(timer) }
+    };
     for timer in sweep.map(at) {
-        elementwise::arithmetic(&timer)?;
-        elementwise::reductions(&timer)?;
+        // What the CPU bounds varies with its other load, so those rows take turns for several rounds.
+        let rounds = if timer.log_len == if is_gpu { 10 } else { largest } { ROUNDS } else { 1 };
+        (0..rounds).try_for_each(|_| beside_baselines(&timer))?;
         algorithms::run(&timer)?;
-        if ctx.device().kind() == DeviceKind::Host { host::run(&timer) } else { raw::run(&timer) }?;
         ctx.trim();
     }
     elementwise::types_and_views(&at(largest))?;

@@ -1,6 +1,6 @@
 //! Copies between the host and the device.
 
-use gpuvec::{DeviceKind, GpuVec, PinnedVec, ocl};
+use gpuvec::{Context, DeviceKind, GpuVec, PinnedVec, ocl};
 
 use crate::Result;
 use crate::timer::Timer;
@@ -36,6 +36,8 @@ pub fn run(timer: &Timer<'_>) -> Result {
 /// Two vectors go up and one comes down, in sixteen parts.
 fn stream(timer: &Timer<'_>, data: &[f32]) -> Result {
     const PARTS: usize = 16;
+    // A context whose queue the raw kernels have not shared.
+    let timer = &Timer { ctx: Context::on(timer.ctx.device())?, ..*timer };
     let part = || PinnedVec::from_slice(&timer.ctx, &data[..data.len() / PARTS]);
     let (mut a, mut b, mut out) = (part()?, part()?, part()?);
     for (who, multiplies) in [("gpuvec", true), ("transfers alone", false)] {
@@ -44,20 +46,16 @@ fn stream(timer: &Timer<'_>, data: &[f32]) -> Result {
             for turn in 1..=PARTS {
                 let (x, y) = next.take().expect("an upload was started");
                 let (x, y) = (x.wait()?, y.wait()?);
+                let result = if multiplies { x * y } else { x };
+                result.eval()?;
+                timer.ctx.finish()?;
                 if turn < PARTS {
                     next = Some((a.upload()?, b.upload()?));
                 }
-                (if multiplies { x * y } else { x }).download(&mut out)?;
+                result.download(&mut out)?;
             }
             Ok(out.as_slice()?[0])
         })?;
     }
-    // As many bytes one way at a time, to show what the overlap gains.
-    timer.time_as("one at a time", "stream", 12, || {
-        for _ in 0..PARTS {
-            let x = a.upload()?.wait()?;
-            (x * b.upload()?.wait()?).download(&mut out)?.wait()?;
-        }
-        Ok(())
-    })
+    Ok(())
 }

@@ -120,9 +120,8 @@ impl Array {
         self.check_len()?;
         let counts = Self::full(self.ctx(), bins, 0u64.into());
         if bins > 0 && self.len() > 0 {
-            let span = crate::opencl::tune("T_CSPAN", COUNTED_SPAN);
             Task::new(Ending::Count, self.len(), [self], &[counts.view()?])
-                .setting(span)
+                .setting(COUNTED_SPAN)
                 .later_pass(true)
                 .run()?;
         }

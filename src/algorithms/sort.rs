@@ -5,11 +5,14 @@ use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Array, Task};
-use crate::program::order::{BUCKETS, CHUNK};
+use crate::program::order::BUCKETS;
 use crate::program::{Ending, Op};
 
 /// Enough to keep a large GPU busy to the end, and few enough that their counts are small.
 const MOST_SPANS: usize = 1 << 15;
+
+/// The longest batch of `kernels/distribute.cl`.
+const SHORTEST_SPAN: usize = 1 << 13;
 
 /// The top bits of a rank by which `top_k` rules out elements before it sorts.
 const SIEVE_BITS: usize = 12;
@@ -69,9 +72,7 @@ impl Sort {
             return Ok(columns.split_off(skipped));
         }
         // Comparing every pair takes a GPU less time than the launches of a radix sort.
-        if len
-            <= if ctx.device().kind() == DeviceKind::Gpu { crate::opencl::tune("T_SMALL", 4096) } else { 64 }
-        {
+        if len <= if ctx.device().kind() == DeviceKind::Gpu { 4096 } else { 64 } {
             let ranks = columns[0].ranks(order);
             ranks.eval()?;
             let places = ranks.clone().binary(Op::Place, ranks.positions());
@@ -87,8 +88,7 @@ impl Sort {
 /// One pass: all but the first `skipped` columns, in the order of one byte of the first one's ranks.
 fn sort_by_byte(mut columns: Vec<Array>, byte: usize, order: Order, skipped: usize) -> Result<Vec<Array>> {
     let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
-    let unit = if len >= 1 << 22 { crate::opencl::tune("T_UNIT", 2 * CHUNK) } else { CHUNK };
-    let span = len.div_ceil(crate::opencl::tune("T_SPANS", MOST_SPANS)).next_multiple_of(unit);
+    let span = len.div_ceil(MOST_SPANS).next_multiple_of(SHORTEST_SPAN);
     let buckets = |keys: &Array| keys.bits_of_rank(order, 8 * byte).cast(DType::U8);
 
     let tally = [ctx.uninitialised(DType::U32, BUCKETS * len.div_ceil(span))?];

@@ -73,9 +73,6 @@ fn exact_cost_within(node: &Arc<Node>, estimate: Cost, budget: Budget, dead_allo
     }
     let (instrs, argument_bytes) = (snapshot.instrs.len(), snapshot.argument_bytes);
     let exact = Cost { instrs, argument_bytes, elements, unchecked: 0, ..estimate };
-    if let State::Pending(pending) = &mut *node.state() {
-        pending.cost = exact;
-    }
     (dead <= dead_allowed).then_some(exact)
 }
 
@@ -83,9 +80,9 @@ fn exact_cost_within(node: &Arc<Node>, estimate: Cost, budget: Budget, dead_allo
 pub(super) fn split_point(node: &Node) -> Option<Arc<Node>> {
     /// A long chain is evaluated in pieces of this depth.
     const PIECE: usize = 8;
-    let deepest_input = |node: &Node| match &*node.state() {
-        State::Pending(pending) => {
-            let inputs = pending.inputs.iter().flatten().map(|input| (input.cost(), input));
+    let deepest_input = |node: &Node| match node.state() {
+        State::Pending(_, inputs) => {
+            let inputs = inputs.iter().flatten().map(|input| (input.cost(), input));
             inputs
                 .filter(|(cost, _)| cost.depth > 1)
                 .max_by_key(|(cost, _)| (cost.depth, cost.instrs))

@@ -17,7 +17,12 @@ pub(super) struct Node {
     /// Whether a kernel has computed it without storing it.
     pub was_computed: AtomicBool,
     pub facts: Facts,
-    state: Mutex<State>,
+    /// How to compute it, unless it was made ready.
+    pub recipe: Option<Recipe>,
+    estimate: Cost,
+    /// Emptied when the view is set.
+    inputs: Mutex<Inputs>,
+    view: OnceLock<View>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,15 +50,9 @@ pub(crate) struct Facts {
     pub largest_step: OnceLock<u64>,
 }
 
-pub(super) enum State {
-    Ready(View),
-    Pending(Pending),
-}
-
-pub(super) struct Pending {
-    pub recipe: Recipe,
-    pub inputs: Inputs,
-    pub cost: Cost,
+pub(super) enum State<'a> {
+    Ready(&'a View),
+    Pending(&'a Recipe, MutexGuard<'a, Inputs>),
 }
 
 pub(super) type Inputs = [Option<Arc<Node>>; MAX_OPERANDS];
@@ -120,46 +119,64 @@ impl Cost {
 }
 
 impl Node {
-    #[inline]
-    fn new(dtype: DType, shape: Shape, state: State) -> Arc<Self> {
-        let (was_computed, facts) = Default::default();
-        Arc::new(Self { dtype, shape, is_generator: false, was_computed, facts, state: Mutex::new(state) })
-    }
-
     pub fn ready(dtype: DType, shape: Shape, view: View) -> Arc<Self> {
-        Self::new(dtype, shape, State::Ready(view))
+        let (was_computed, facts, estimate, inputs) = Default::default();
+        let view = view.into();
+        Arc::new(Self {
+            dtype,
+            shape,
+            is_generator: false,
+            was_computed,
+            facts,
+            recipe: None,
+            estimate,
+            inputs,
+            view,
+        })
     }
 
     /// `below` is the sum of the inputs' costs.
     #[inline]
     pub fn pending(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs, below: Cost) -> Arc<Self> {
         let own = Cost { instrs: 1, argument_bytes: recipe.code().argument_bytes(), ..Cost::default() };
-        let cost = Cost { depth: below.depth + 1, unchecked: below.unchecked + 1, ..below.and(own) };
-        Self::new(dtype, shape, State::Pending(Pending { recipe, inputs, cost }))
+        let estimate = Cost { depth: below.depth + 1, unchecked: below.unchecked + 1, ..below.and(own) };
+        let ((was_computed, facts, view), recipe, inputs) = (Default::default(), Some(recipe), inputs.into());
+        Arc::new(Self {
+            dtype,
+            shape,
+            is_generator: false,
+            was_computed,
+            facts,
+            recipe,
+            estimate,
+            inputs,
+            view,
+        })
     }
 
-    /// A node's lock may be held while those of its inputs are taken, never the other way round.
+    /// A pending node's state may be held while its inputs' are taken, never the other way round.
     #[inline]
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+    pub fn state(&self) -> State<'_> {
+        if let Some(view) = self.view() {
+            return State::Ready(view);
+        }
+        let inputs = lock(&self.inputs);
+        match (self.view(), &self.recipe) {
+            (Some(view), _) => State::Ready(view),
+            (None, recipe) => State::Pending(recipe.as_ref().expect("a node has a view or a recipe"), inputs),
+        }
     }
 
-    pub fn view(&self) -> Option<View> {
-        match &*self.state() {
-            State::Ready(view) => Some(view.clone()),
-            State::Pending(_) => None,
-        }
+    #[inline]
+    pub fn view(&self) -> Option<&View> {
+        self.view.get()
     }
 
     #[inline]
     pub fn cost(&self) -> Cost {
-        match &*self.state() {
-            State::Pending(pending) => pending.cost,
-            State::Ready(view) => {
-                let elements = self.elements_held(view);
-                Cost { instrs: 1, argument_bytes: Code::Load.argument_bytes(), elements, ..Cost::default() }
-            }
-        }
+        let Some(view) = self.view() else { return self.estimate };
+        let elements = self.elements_held(view);
+        Cost { instrs: 1, argument_bytes: Code::Load.argument_bytes(), elements, ..Cost::default() }
     }
 
     /// How many elements this node keeps alive by holding `view`. A scalar's are not worth counting.
@@ -174,19 +191,16 @@ impl Node {
 
     /// Makes the node ready, which lets go of its inputs.
     pub fn publish(&self, view: View) {
-        let _inputs = std::mem::replace(&mut *self.state(), State::Ready(view));
+        self.view.get_or_init(|| view);
+        let _inputs = std::mem::take(&mut *lock(&self.inputs));
     }
 
     /// The inputs, if their chain is too long for recursion to drop.
     #[inline]
     fn take_deep_inputs(&mut self) -> Option<Inputs> {
         const SHALLOW: usize = 256;
-        match self.state.get_mut().unwrap_or_else(PoisonError::into_inner) {
-            State::Pending(pending) if pending.cost.depth > SHALLOW => {
-                Some(std::mem::take(&mut pending.inputs))
-            }
-            _ => None,
-        }
+        let inputs = self.inputs.get_mut().unwrap_or_else(PoisonError::into_inner);
+        (self.estimate.depth > SHALLOW).then(|| std::mem::take(inputs))
     }
 }
 

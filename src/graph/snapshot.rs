@@ -89,7 +89,7 @@ impl Snapshot {
         self.spend(0)?;
 
         let (mut operands, mut arity, mut view) = ([0; MAX_OPERANDS], 0, None);
-        let code = match &*node.state() {
+        let code = match node.state() {
             State::Ready(ready) => {
                 view = Some(self.inputs.len());
                 self.inputs.push(Input::View(ready.clone()));
@@ -99,14 +99,14 @@ impl Snapshot {
                     Shape::Vector(_) => Code::Load,
                 }
             }
-            State::Pending(_) if as_source => return Err(Blocked::Needs(node.clone())),
-            State::Pending(pending) => {
-                for input in pending.inputs.iter().flatten() {
-                    operands[arity] = self.visit(input, arity == 0 && pending.recipe.looks_up())?;
+            State::Pending(..) if as_source => return Err(Blocked::Needs(node.clone())),
+            State::Pending(recipe, inputs) => {
+                for input in inputs.iter().flatten() {
+                    operands[arity] = self.visit(input, arity == 0 && recipe.looks_up())?;
                     arity += 1;
                 }
                 let word = |word: u64| Input::Scalar(word.into());
-                match pending.recipe {
+                match *recipe {
                     Recipe::Constant(value) => self.inputs.push(Input::Scalar(value)),
                     Recipe::Index(indices) => self.inputs.extend([indices.start, indices.step].map(word)),
                     Recipe::Random { positions, seed } => {
@@ -114,7 +114,7 @@ impl Snapshot {
                     }
                     Recipe::Apply(_) | Recipe::User(_) => {}
                 }
-                pending.recipe.code()
+                recipe.code()
             }
         };
         self.spend(code.argument_bytes())?;

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use super::node::{Pending, Recipe, State};
+use super::node::{Recipe, State};
 use super::{Array, Facts};
 use crate::backend::View;
 use crate::context::Context;
@@ -30,7 +30,7 @@ impl Array {
     /// Evaluates the vector, which is not empty.
     pub(crate) fn view(&self) -> Result<View> {
         self.eval()?;
-        Ok(self.node.view().expect("an evaluated vector with elements has a view"))
+        Ok(self.node.view().expect("an evaluated vector with elements has a view").clone())
     }
 
     /// Its elements in a view that is `suitable`: its own, or else a copy at the start of a buffer.
@@ -42,7 +42,7 @@ impl Array {
     /// Its view, if it is ready and nothing else can see the buffer. The caller may write to it.
     pub(super) fn exclusive_view(&mut self) -> Option<View> {
         let node = Arc::get_mut(&mut self.node)?;
-        let view = node.view().filter(|view| Arc::strong_count(&view.buffer) == 2)?;
+        let view = node.view().filter(|view| Arc::strong_count(&view.buffer) == 1)?.clone();
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         node.facts = Facts::default();
         Some(view)
@@ -79,7 +79,7 @@ impl Array {
 
     /// The value of a scalar, or of a vector's only element.
     pub(crate) fn read_one(&self) -> Result<Scalar> {
-        if let State::Pending(Pending { recipe: Recipe::Constant(known), .. }) = *self.node.state() {
+        if let State::Pending(&Recipe::Constant(known), _) = self.node.state() {
             return self.ctx.check_not_lost().map(|()| known);
         }
         let mut bytes = [MaybeUninit::new(0); 16];

@@ -105,20 +105,20 @@ impl Reindexer {
         if let Some((_, rebuilt)) = self.done.iter().find(|(original, _)| Arc::ptr_eq(original, node)) {
             return Some(rebuilt.clone());
         }
-        let State::Pending(pending) = &*node.state() else { return None };
+        let State::Pending(recipe, originals) = node.state() else { return None };
         let part = self.part;
         let narrowed = |whole: Sequence| Sequence {
             start: whole.start.wrapping_add(part.start.wrapping_mul(whole.step)),
             step: whole.step.wrapping_mul(part.step),
         };
-        let recipe = match pending.recipe.clone() {
+        let recipe = match recipe.clone() {
             recipe if recipe.looks_up() => return None,
             Recipe::Index(indices) => Recipe::Index(narrowed(indices)),
             Recipe::Random { positions, seed } => Recipe::Random { positions: narrowed(positions), seed },
             recipe => recipe,
         };
         let mut inputs = Inputs::default();
-        for (rebuilt, input) in inputs.iter_mut().zip(pending.inputs.iter().flatten()) {
+        for (rebuilt, input) in inputs.iter_mut().zip(originals.iter().flatten()) {
             *rebuilt = Some(self.visit(input)?);
         }
         let below = inputs.iter().flatten().fold(Cost::default(), |sum, input| sum.and(input.cost()));

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use crate::backend::Pinned;
 use crate::error::{Result, error};
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 
 /// Initialised bytes that start on a cache line.
 pub(super) struct Block {

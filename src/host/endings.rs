@@ -63,9 +63,10 @@ struct Stretch<'a, 'b> {
 
 impl Stretch<'_, '_> {
     fn for_each_block(self, mut consume: impl FnMut(&Machine<'_>, usize)) {
-        for start in self.elements.clone().step_by(BLOCK) {
+        let block = self.machine.block();
+        for start in self.elements.clone().step_by(block) {
             // SAFETY: stretches do not overlap.
-            unsafe { self.machine.run(start..self.elements.end.min(start + BLOCK)) };
+            unsafe { self.machine.run(start..self.elements.end.min(start + block)) };
             consume(self.machine, start);
         }
     }

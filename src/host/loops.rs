@@ -109,9 +109,9 @@ fn cast(from: DType, to: DType) -> Option<Loop> {
     #[cfg(feature = "half")]
     match (from, to) {
         (DType::F16, _) => return as_loop!(half::f16::to_f32_const),
-        (DType::BF16, _) => return as_loop!(half::bf16::to_f32),
+        (DType::BF16, _) => return as_loop!(half::bf16::to_f32_const),
         (_, DType::F16) => return as_loop!(half::f16::from_f32_const),
-        (_, DType::BF16) => return as_loop!(half::bf16::from_f32),
+        (_, DType::BF16) => return as_loop!(half::bf16::from_f32_const),
         _ => {}
     }
     if_in_set!(ordered from, {

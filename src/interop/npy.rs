@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use npyz::{AutoSerialize, NpyHeader, WriterBuilder};
@@ -28,10 +29,15 @@ fn type_code(dtype: DType) -> Result<String> {
 /// The elements' bytes, in this machine's order. `name` names the input in errors.
 fn read_elements(mut reader: impl Read, dtype: DType, name: &str) -> Result<Vec<u8>> {
     let wanted = type_code(dtype)?;
-    let header = NpyHeader::from_reader(&mut reader).map_err(|cause| match cause.kind() {
-        io::ErrorKind::UnexpectedEof => error!(Io, "{name} is cut off in its header"),
-        _ => error!(Io, "{name} is not a valid .npy file: {cause}"),
-    })?;
+    // With overflow checks on, `npyz` panics where the product of the shape exceeds a `u64`.
+    let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut reader)));
+    let header =
+        header.unwrap_or_else(|_| Err(io::Error::other("its shape is too large"))).map_err(|cause| {
+            match cause.kind() {
+                io::ErrorKind::UnexpectedEof => error!(Io, "{name} is cut off in its header"),
+                _ => error!(Io, "{name} is not a valid .npy file: {cause}"),
+            }
+        })?;
     let found = header.dtype().descr().replace('\'', "");
     ensure!(
         found.get(1..) == Some(&wanted),

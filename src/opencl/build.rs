@@ -114,16 +114,6 @@ impl OpenCl {
             let log = if let Text::Source(source) = text { with_users_lines(&log, source) } else { log };
             return Err(error!(Compile, "cannot compile {what} for {}:\n{log}", self.device.name));
         }
-        if std::env::var("T_OPTS").is_ok() {
-            eprintln!(
-                "{what}: {}",
-                query!(clGetProgramBuildInfo(program.raw(), device, ffi::CL_PROGRAM_BUILD_LOG))
-                    .text()
-                    .lines()
-                    .filter(|l| l.contains("registers"))
-                    .collect::<String>()
-            );
-        } //TUNE
         check(status, ErrorKind::Compile, "compile a program")
     }
 }

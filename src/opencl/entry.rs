@@ -129,7 +129,7 @@ impl Call<'_> {
         assert!(grid.local.is_none_or(|local| local.len() == grid.global.len()));
         // SAFETY: both sizes have `dimensions` entries, and the caller vouches for the kernel.
         let enqueue = |event| unsafe {
-            ffi::clEnqueueNDRangeKernel(
+            let status = ffi::clEnqueueNDRangeKernel(
                 queue.raw(),
                 kernel.raw(),
                 dimensions,
@@ -139,7 +139,9 @@ impl Call<'_> {
                 0,
                 null(),
                 event,
-            )
+            );
+            queue.note_kernel();
+            status
         };
         if !timed {
             return check(enqueue(null_mut()), ErrorKind::Driver, "launch a kernel").map(|()| None);

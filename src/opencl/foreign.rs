@@ -43,11 +43,14 @@ impl OpenCl {
             InvalidInput,
             "cannot use an out-of-order queue; create one that runs in order"
         );
-        Ok(Self::with_queue(retain!(Context, clRetainContext, context)?, queue, device, options))
+        let backend = Self::with_queue(retain!(Context, clRetainContext, context)?, queue, device, options);
+        backend.queue.note_sharing();
+        Ok(backend)
     }
 
     /// The kernel queue as `ocl`'s type.
     pub fn ocl_queue(&self) -> Result<ocl::Queue> {
+        self.queue.note_sharing();
         // `ocl` cannot wrap a queue that exists, so swap ours into one that is never used.
         // SAFETY: the context, device and queue are alive, and `ocl` retains them.
         unsafe {

@@ -40,12 +40,7 @@ impl Generated {
                 eprintln!("// {program}\n{source}");
             }
             // Without warnings, which some drivers print.
-            let built = backend.build(
-                Text::Source(&source),
-                &std::env::var("T_OPTS").unwrap_or("-w".into()),
-                program,
-                |_| String::new(),
-            )?;
+            let built = backend.build(Text::Source(&source), "-w", program, |_| String::new())?;
             let entry = Entry::new(&built.program, program.ending.name(), backend.queue.clone())?;
             // A kernel that needs many registers may allow a smaller group than its device does.
             if shape.group > entry.largest_group(backend.device.id.0).max(1) {

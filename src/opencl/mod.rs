@@ -21,7 +21,6 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use self::api::DeviceMemory;
-pub(crate) use self::codegen::tune;
 pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
 use self::generated::Generated;

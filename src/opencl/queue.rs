@@ -3,17 +3,47 @@
 
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::api::Queue;
+use crate::error::Result;
 
-pub(super) struct KernelQueue(Queue);
+pub(super) struct KernelQueue {
+    queue: Queue,
+    /// Kernels queued, and how many of those are known to have ended.
+    queued: AtomicU64,
+    ended: AtomicU64,
+    /// Whether a user can queue commands too, which are not counted.
+    is_shared: AtomicBool,
+}
 
 impl KernelQueue {
     pub fn new(queue: Queue) -> Arc<Self> {
-        let queue = Arc::new(Self(queue));
+        let (queued, ended, is_shared) = Default::default();
+        let queue = Arc::new(Self { queue, queued, ended, is_shared });
         queue.drain_at_thread_exit();
         queue
+    }
+
+    pub fn note_kernel(&self) {
+        self.queued.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn note_sharing(&self) {
+        self.is_shared.store(true, Ordering::Release);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        !self.is_shared.load(Ordering::Acquire)
+            && self.ended.load(Ordering::Acquire) == self.queued.load(Ordering::Acquire)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        let queued = self.queued.load(Ordering::Acquire);
+        self.queue.finish()?;
+        self.ended.fetch_max(queued, Ordering::Release);
+        Ok(())
     }
 
     /// Covers a context that is never dropped: a global one, or any at `process::exit`.
@@ -34,7 +64,7 @@ impl Deref for KernelQueue {
     type Target = Queue;
 
     fn deref(&self) -> &Queue {
-        &self.0
+        &self.queue
     }
 }
 

@@ -11,7 +11,6 @@ use ocl::ffi;
 
 use super::OpenCl;
 use super::api::{DeviceMemory, Event, Mem, Queue, check};
-use super::codegen::tune;
 use crate::backend::{Direction, Pinned, Signal};
 use crate::error::{ErrorKind, Result};
 use crate::threads::{in_parallel, lock};
@@ -166,61 +165,11 @@ impl OpenCl {
     /// `host` stays valid, and is left alone, until the event is done.
     pub(super) unsafe fn start_transfer(&self, transfer: Transfer<'_>) -> Result<Event> {
         let queue = self.channel(transfer.direction)?.1;
-        match tune("T_NOMARK", 0) {
-            //TUNE
-            1 => {
-                self.queue.marker()?.wait()?;
-                return unsafe { transfer.start(queue, None) };
-            }
-            2 => {
-                let m = self.queue.marker()?;
-                unsafe {
-                    ffi::clEnqueueBarrierWithWaitList(queue.raw(), 1, &m.raw(), null_mut());
-                    return transfer.start(queue, None);
-                };
-            }
-            3 => {
-                static K: OnceLock<super::entry::Entry> = OnceLock::new();
-                let k = K.get_or_init(|| {
-                    super::entry::Entry::new(
-                        &self
-                            .build(super::build::Text::Source("kernel void k() {}"), "", &"", |_| {
-                                String::new()
-                            })
-                            .unwrap()
-                            .program,
-                        "k",
-                        self.queue.clone(),
-                    )
-                    .unwrap()
-                });
-                unsafe {
-                    let m = Event::of(ErrorKind::Driver, "", |e| {
-                        ffi::clEnqueueNDRangeKernel(
-                            self.queue.raw(),
-                            k.kernel().raw(),
-                            1,
-                            null(),
-                            &1,
-                            &1,
-                            0,
-                            null(),
-                            e,
-                        )
-                    })?;
-                    self.queue.flush()?;
-                    return transfer.start(queue, Some(&m));
-                }
-            }
-            4 => {
-                let m = self.queue.marker()?;
-                m.wait()?;
-                return unsafe { transfer.start(queue, Some(&m)) };
-            }
-            _ => {}
-        }
+        // NVIDIA's driver completes a marker only after the copies before it, on any queue. So two
+        // copies overlap only if the second needs none.
+        let after = (!self.queue.is_idle()).then(|| self.queue.marker()).transpose()?;
         // SAFETY: passed on to the caller.
-        unsafe { transfer.start(queue, Some(&self.queue.marker()?)) }
+        unsafe { transfer.start(queue, after.as_ref()) }
     }
 
     /// Copies after all queued work, and waits.
@@ -238,9 +187,8 @@ impl OpenCl {
 
         self.queue.finish()?;
         let (channel, queue) = self.channel(transfer.direction)?;
-        let threads = tune("T_THREADS", THREADS).min(crate::threads::cores());
-        let chunk =
-            (bytes / (2 * threads)).next_multiple_of(4096).clamp(4096, tune("T_CHUNK", LARGEST_CHUNK));
+        let threads = THREADS.min(crate::threads::cores());
+        let chunk = (bytes / (2 * threads)).next_multiple_of(4096).clamp(4096, LARGEST_CHUNK);
         let mut staging = lock(&channel.staging);
         while staging.len() < threads {
             staging.push(self.map(transfer.direction, 2 * LARGEST_CHUNK)?);

@@ -169,7 +169,7 @@ macro_rules! operation_table {
         Place -> U64 {
             unsigned "const T own = AT(a, b);
                       uint place = 0;
-                      _Pragma(\"unroll 16\") for (int i = 0; i < (int)a_len; i++) place += (AT(a, i) < own) | ((AT(a, i) == own) & (i < (int)b));
+                      _Pragma(\"unroll 64\") for (int i = 0; i < (int)a_len; i++) place += (AT(a, i) < own) | ((AT(a, i) == own) & (i < (int)b));
                       return place;"
                      => |a: Source<T>, b: u64| a.place(b as usize);
         }

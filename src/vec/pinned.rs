@@ -19,7 +19,8 @@ use crate::graph::Array;
 /// dropping or forgetting any handle is safe.
 ///
 /// A copy starts after the kernels queued before it, and overlaps those queued after it. So start
-/// the next upload before queueing the work on the last.
+/// the next upload before queueing the work on the last. On NVIDIA's driver an upload and a download
+/// overlap each other only if the context has [finished](Context::finish) its kernels.
 ///
 /// ```
 /// # use gpuvec::{Context, PinnedVec};

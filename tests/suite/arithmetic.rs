@@ -15,7 +15,7 @@ for_types!(integer_operations: integers => check_columns::<T>(|columns| {
         a.rem_euclid(b) => if b == 0 { 0 } else { a.wrapping_rem_euclid(b) };
         -a => a.wrapping_neg();
         a.mul_add(b, c) => a.wrapping_mul(b).wrapping_add(c);
-        a.abs() => i128::from(a).abs() as T;
+        a.abs() => i128::from(a).unsigned_abs() as T;
         a.signum() => i128::from(a).signum() as T;
         a & b => a & b;
         a | b => a | b;

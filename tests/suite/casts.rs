@@ -41,7 +41,7 @@ fn from_bool() {
 fn wide_integers_round_once_on_their_way_to_f32() {
     // Each lies just past a tie, which a detour through `f64` would round the other way.
     let above_ties: Vec<u64> = (54..63).map(|top| (1 << top) + (1 << (top - 24)) + 1).collect();
-    assert_elementwise!(&[above_ties.clone()], |a|
+    assert_elementwise!(std::slice::from_ref(&above_ties), |a|
         a.cast::<f32>() => a as f32;
         (-a.cast::<i64>()).cast::<f32>() => -(a as i64) as f32;
     );

@@ -24,7 +24,7 @@ fn more_elements_than_u32_can_count() {
     assert_same_bits(&v.equal(1).nonzero::<u64>().unwrap(), &[1, 1 << 32]);
     assert_error(v.argsort::<u32>(), ErrorKind::IndexOutOfRange, &["4294967296"]);
     assert_eq!(ends(&v.sorted().unwrap()), [0, 0, 0, 1, 1]);
-    assert_same_bits(&(&v * 0).bincount(2).unwrap(), &[PAST_U32 as u64, 0]);
+    assert_same_bits(&(&v >> 1).bincount(2).unwrap(), &[PAST_U32 as u64, 0]);
     assert_same_bits(&v.gather(&GpuVec::full(&ctx, 1, 1u64 << 32)).unwrap(), &[1]);
 
     let host = v.to_vec().unwrap();

@@ -189,7 +189,7 @@ fn functions_fuse() {
 }
 
 /// Made from `examples/multiply.cl`, as that file says.
-const SPIRV: &[u8] = include_bytes!("../data/multiply.spv");
+const SPIRV: &[u8] = include_bytes!("../../examples/multiply.spv");
 
 #[test]
 fn spirv_runs_where_the_device_takes_it() {

@@ -7,7 +7,6 @@ mod shape;
 
 pub(super) use body::view_fields;
 pub(super) use shape::Shape;
-pub(crate) use shape::tune;
 
 use crate::dtype::DType;
 use crate::program::{Ending, Program};

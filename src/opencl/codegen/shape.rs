@@ -12,12 +12,12 @@ const CPU_LANES: usize = 16;
 /// Instructions that a work-item's unrolled code may grow to.
 const UNROLLED_INSTRS: usize = 512;
 
+/// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
+/// longer stretches to each bucket.
+const SORTED_ITEMS: usize = 32;
+
 /// Local memory that a driver may keep for itself.
 const LOCAL_RESERVE: usize = 512;
-
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
 
 #[derive(Debug)]
 pub(in crate::opencl) struct Shape {
@@ -87,9 +87,6 @@ impl Shape {
                     ("ITEMS", self.sorted_items(program, local_bytes)),
                     ("PAIRS", program.values.len() - 2),
                     ("PTX", usize::from(ptx)),
-                    ("VOTE", tune("T_VOTE", 0)),
-                    ("LATE", tune("T_LATE", 0)),
-                    ("WHOLE", tune("T_WHOLE", 0)),
                 ]
             }
         });
@@ -104,12 +101,13 @@ impl Shape {
     /// The most elements for each work-item of `distribute.cl` that its local arrays have room for.
     fn sorted_items(&self, program: &Program, local_bytes: usize) -> usize {
         let widest = program.values.iter().map(|&id| program.dtype(id).size()).max().unwrap_or(1);
-        let counts = self.group.div_ceil(32) * BUCKETS * 4;
+        let counters = self.group.div_ceil(32) * BUCKETS;
         let fits = |items: usize| {
             let batch = items * self.group;
-            counts / 2 + BUCKETS * 8 + batch + (batch * widest).max(counts).max(BUCKETS * 8) <= local_bytes
+            let scratch = (batch * widest).max(counters * 4).max(BUCKETS * 8);
+            counters * 2 + BUCKETS * 8 + batch + scratch <= local_bytes
         };
-        let most = if self.group == 1 { CHUNK } else { tune("T_ITEMS", 32) };
+        let most = if self.group == 1 { CHUNK } else { SORTED_ITEMS };
         std::iter::successors(Some(most), |items| Some(items / 2))
             .find(|&items| items <= 1 || fits(items))
             .unwrap_or(1)
