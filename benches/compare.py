@@ -53,6 +53,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("add", 24, "ndarray", 1.0),
         *rows("chain", 24, "ndarray", 1 / 3),
         *rows("chain", 24, "rayon", 1.3),
+        *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),
     ],
 }
@@ -83,6 +84,8 @@ class Results:
                     self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
 
     def time(self, row: str, who: str) -> float | None:
+        if who == "50 ms":
+            return 50_000
         add = "add " + row.rpartition(" ")[2]
         if who == SAME_SPEED and add in self.times:
             return self.times[add]["gpuvec"] * self.traffic[row] / self.traffic[add]

@@ -2,7 +2,7 @@
 
 use gpuvec::testing::{compare, vectors};
 use gpuvec::{Context, GpuVec};
-use proptest::test_runner::{TestError, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
 /// The mean of two numbers, rounded down. The bug: the sum wraps.
 fn midpoint(a: &GpuVec<u32>, b: &GpuVec<u32>) -> GpuVec<u32> {
@@ -16,7 +16,8 @@ fn fixed_midpoint(a: &GpuVec<u32>, b: &GpuVec<u32>) -> GpuVec<u32> {
 type Midpoint = fn(&GpuVec<u32>, &GpuVec<u32>) -> GpuVec<u32>;
 
 fn verify(ctx: &Context, function: Midpoint) -> Result<(), TestError<[Vec<u32>; 2]>> {
-    TestRunner::deterministic().run(&vectors(0..=2000), |[xs, ys]| {
+    let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    TestRunner::new(config).run(&vectors(0..=2000), |[xs, ys]| {
         let got = function(&GpuVec::from_slice(ctx, &xs)?, &GpuVec::from_slice(ctx, &ys)?).to_vec()?;
         let expected: Vec<_> = xs.iter().zip(&ys).map(|(x, y)| x.midpoint(*y)).collect();
         Ok(compare(&got, &expected, 0)?)

@@ -45,7 +45,8 @@ KERNEL count(PARAMETERS, VIEW(Count, out), long n, long span) {
 
     for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
 #if TALLY
-        out[bin * (long)get_num_groups(0) + GROUP_ID] = counters[bin];
+        const long spans = get_num_groups(0);
+        out[spans <= FEW_SPANS ? GROUP_ID * LOCAL_BINS + bin : bin * spans + GROUP_ID] = counters[bin];
 #else
         if (bin < out_len && counters[bin] > 0) add_to_count(out + bin, counters[bin]);
 #endif

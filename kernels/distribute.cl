@@ -13,6 +13,12 @@
 #define EACH_OWN_BUCKET(k, bucket) \
     UNROLL for (int k = 0, bucket = ITEM; k < OWN_BUCKETS; k++, bucket += GROUP)
 
+#if OWN_BUCKETS == 1
+#define UNROLL_SPANS _Pragma("unroll 16")
+#else
+#define UNROLL_SPANS ROLLED
+#endif
+
 #if PTX
 // A team is a warp, which can wait for itself alone and vote.
 #define TEAM_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
@@ -37,6 +43,18 @@ FUNCTION uint members_with(uint bucket) {
         uchar bucket;                                              \
         compute_one(ARGUMENTS, start + (i), &bucket, PLACES(k));   \
         places[k] = sorted_as;                                     \
+    }
+
+// Replaces the buckets' `sums` with their running sum, four at a time.
+#define SCAN_BUCKETS()                                                              \
+    UNROLL for (int reach = 1, side = 0; reach < BUCKETS; reach *= 4, side ^= 1) {  \
+        EACH_OWN_BUCKET(k, bucket) scratch.sums[side][bucket] = sums[k];            \
+        BARRIER();                                                                  \
+        EACH_OWN_BUCKET(k, bucket) {                                                \
+            UNROLL for (int back = reach; back < 4 * reach; back += reach) {        \
+                if (back <= bucket) sums[k] += scratch.sums[side][bucket - back];   \
+            }                                                                       \
+        }                                                                           \
     }
 
 // Sorts one kind of element of the batch through local memory, and writes it out.
@@ -72,10 +90,28 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
     } scratch;
     const int team = ITEM / TEAM, member = ITEM % TEAM;
 
+    // Where this span's elements of each bucket go.
     long cursors[OWN_BUCKETS];
-    EACH_OWN_BUCKET(k, bucket) {
-        const long slot = bucket * (long)get_num_groups(0) + GROUP_ID;
-        cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
+    const long spans = get_num_groups(0);
+    if (spans <= FEW_SPANS) {
+        global const uint *tally = (global const uint *)ends;
+        uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
+        EACH_OWN_BUCKET(k, bucket) sums[k] = rest[k] = 0;
+        UNROLL_SPANS for (int other = 0; other < (int)spans; other++) {
+            EACH_OWN_BUCKET(k, bucket) {
+                const uint size = tally[other * BUCKETS + bucket];
+                sums[k] += size;
+                rest[k] += other < GROUP_ID ? 0 : size;
+            }
+        }
+        SCAN_BUCKETS()
+        BARRIER();
+        EACH_OWN_BUCKET(k, bucket) cursors[k] = sums[k] - rest[k];
+    } else {
+        EACH_OWN_BUCKET(k, bucket) {
+            const long slot = bucket * spans + GROUP_ID;
+            cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
+        }
     }
 
     const long end = min(n, (GROUP_ID + 1) * span);
@@ -125,22 +161,14 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
         }
         BARRIER();
 
-        // Where each bucket starts in the batch: a scan of the sizes, four at a time.
+        // Where each bucket starts in the batch.
         uint sizes[OWN_BUCKETS], sums[OWN_BUCKETS];
         EACH_OWN_BUCKET(k, bucket) {
             sizes[k] = 0;
             UNROLL for (int t = 0; t < TEAMS; t++) sizes[k] += counts[t][bucket];
             sums[k] = sizes[k];
         }
-        UNROLL for (int reach = 1, side = 0; reach < BUCKETS; reach *= 4, side ^= 1) {
-            EACH_OWN_BUCKET(k, bucket) scratch.sums[side][bucket] = sums[k];
-            BARRIER();
-            EACH_OWN_BUCKET(k, bucket) {
-                UNROLL for (int back = reach; back < 4 * reach; back += reach) {
-                    if (back <= bucket) sums[k] += scratch.sums[side][bucket - back];
-                }
-            }
-        }
+        SCAN_BUCKETS()
         EACH_OWN_BUCKET(k, bucket) {
             uint place = sums[k] - sizes[k];
             bases[bucket] = cursors[k] - place;

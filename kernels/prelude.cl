@@ -15,10 +15,22 @@
 #define ITEM 0
 #define BARRIER()
 #define UNROLL
+#define EACH_LANE _Pragma("clang loop vectorize_width(16)")
 #else
 #define ITEM ((int)get_local_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
+#define EACH_LANE UNROLL
+#endif
+
+// Asks early for a later pack, where the compiler targets the processor itself. OpenCL's own
+// `prefetch` does nothing on PoCL.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define PREFETCH(pack)                                                            \
+    _Pragma("unroll") for (int line = 0; line < LANES * sizeof(*(pack)); line += 64) \
+        __builtin_prefetch((const void *)((size_t)(pack) + 4096 + line))
+#else
+#define PREFETCH(pack)
 #endif
 #define ROLLED _Pragma("unroll 1")
 // Some drivers compute get_global_id in 32 bits.
@@ -65,9 +77,13 @@
 FUNCTION uint4 load_unaligned(global const void *buffer, long element, int size) {
     const uint skipped = element * size & 15;
     global const uint4 *packs = (global const uint4 *)buffer + (element * size >> 4);
-    uint8 words = (uint8)(packs[0], packs[skipped != 0]);
-    if (skipped & 8) words = words.s23456700;
-    if (skipped & 4) words = words.s12345000;
-    if (size >= 4) return words.s0123;
-    return convert_uint4(upsample(words.s1234, words.s0123) >> (8 * (skipped & 3)));
+    const uint4 low = packs[0], high = packs[skipped != 0];
+    // Not a vector, as Oclgrind crashes on swizzles that change a vector's length.
+    uint words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+    UNROLL for (int k = 0; k < 6; k++) words[k] = skipped & 8 ? words[k + 2] : words[k];
+    UNROLL for (int k = 0; k < 5; k++) words[k] = skipped & 4 ? words[k + 1] : words[k];
+    if (size < 4) {
+        UNROLL for (int k = 0; k < 4; k++) words[k] = upsample(words[k + 1], words[k]) >> (8 * (skipped & 3));
+    }
+    return (uint4)(words[0], words[1], words[2], words[3]);
 }

@@ -16,13 +16,13 @@ KERNEL reduce(PARAMETERS, VIEW(Value0, totals), long n, Value0 identity) {
         UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {
             Value0 values[LANES];
             compute_pack(ARGUMENTS, start + row * ROW + COLUMN(pack), values);
-            UNROLL for (int k = 0; k < LANES; k++) {
+            EACH_LANE for (int k = 0; k < LANES; k++) {
                 own[pack * LANES + k] = FOLD(own[pack * LANES + k], values[k]);
             }
         }
     }
     UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {
-        UNROLL for (int k = 0; k < LANES; k++) columns[COLUMN(pack) + k] = own[pack * LANES + k];
+        EACH_LANE for (int k = 0; k < LANES; k++) columns[COLUMN(pack) + k] = own[pack * LANES + k];
     }
     BARRIER();
 

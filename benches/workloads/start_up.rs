@@ -13,15 +13,18 @@ pub const FIRST_RESULT: &str = "--first-result";
 
 pub fn first_result() -> Result {
     let a = GpuVec::from_slice(&Context::new()?, &[1.0f32, 2.0])?;
+    assert_eq!(a.context().device().kind(), DeviceKind::Host);
     assert_eq!((&a + &a).to_vec()?, [2.0, 4.0]);
     Ok(())
 }
 
 pub fn run(timer: &Timer<'_>) -> Result {
     let folder = tempfile::tempdir()?;
-    if timer.wants(&["process without a driver"]) {
+    let is_host = timer.ctx.device().kind() == DeviceKind::Host;
+    if is_host && timer.wants(&["process without a driver"]) {
         let mut child = Command::new(std::env::current_exe()?);
         child.arg(FIRST_RESULT).env("OCL_ICD_VENDORS", folder.path()).env_remove("GPUVEC_DEVICE");
+        child.env_remove("OCL_ICD_FILENAMES");
         let sample = |_| {
             let start = Instant::now();
             assert!(child.status()?.success());
@@ -35,7 +38,7 @@ pub fn run(timer: &Timer<'_>) -> Result {
             1.0,
         );
     }
-    if timer.ctx.device().kind() == DeviceKind::Host || !timer.wants(&["first result from disk"]) {
+    if is_host || !timer.wants(&["first result from disk"]) {
         return Ok(());
     }
 

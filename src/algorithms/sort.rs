@@ -5,14 +5,11 @@ use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Array, Task};
-use crate::program::order::BUCKETS;
+use crate::program::order::{BUCKETS, FEW_SPANS};
 use crate::program::{Ending, Op};
 
-/// Enough to keep a large GPU busy to the end, and few enough that their counts are small.
-const MOST_SPANS: usize = 1 << 15;
-
-/// The longest batch of `kernels/distribute.cl`.
-const SHORTEST_SPAN: usize = 1 << 13;
+/// Elements that are counted and moved together: the longest batch of `kernels/distribute.cl`.
+const SPAN: usize = 1 << 13;
 
 /// The top bits of a rank by which `top_k` rules out elements before it sorts.
 const SIEVE_BITS: usize = 12;
@@ -72,7 +69,7 @@ impl Sort {
             return Ok(columns.split_off(skipped));
         }
         // Comparing every pair takes a GPU less time than the launches of a radix sort.
-        if len <= if ctx.device().kind() == DeviceKind::Gpu { 4096 } else { 64 } {
+        if len <= if ctx.device().kind() == DeviceKind::Gpu { 2048 } else { 64 } {
             let ranks = columns[0].ranks(order);
             ranks.eval()?;
             let places = ranks.clone().binary(Op::Place, ranks.positions());
@@ -88,21 +85,24 @@ impl Sort {
 /// One pass: all but the first `skipped` columns, in the order of one byte of the first one's ranks.
 fn sort_by_byte(mut columns: Vec<Array>, byte: usize, order: Order, skipped: usize) -> Result<Vec<Array>> {
     let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
-    let span = len.div_ceil(MOST_SPANS).next_multiple_of(SHORTEST_SPAN);
+    let spans = len.div_ceil(SPAN);
     let buckets = |keys: &Array| keys.bits_of_rank(order, 8 * byte).cast(DType::U8);
 
-    let tally = [ctx.uninitialised(DType::U32, BUCKETS * len.div_ceil(span))?];
-    Task::new(Ending::Tally, len, [buckets(&columns[0])], &tally).setting(span).run()?;
+    let tally = [ctx.uninitialised(DType::U32, BUCKETS * spans)?];
+    Task::new(Ending::Tally, len, [buckets(&columns[0])], &tally).setting(SPAN).run()?;
     let [tally] = tally;
-    let ends = Array::from_view(&ctx, DType::U32, tally).cast(DType::U64).into_generator().scan(Op::Add)?;
+    let mut counts = Array::from_view(&ctx, DType::U32, tally);
+    if spans > FEW_SPANS {
+        counts = counts.cast(DType::U64).into_generator().scan(Op::Add)?;
+    }
 
     let buckets = buckets(&columns[0]);
     columns.drain(..skipped);
     let dtypes: Vec<_> = columns.iter().map(Array::dtype).collect();
     let outputs = dtypes.iter().map(|&dtype| ctx.uninitialised(dtype, len));
-    let mut targets = [ends.view()].into_iter().chain(outputs).collect::<Result<Vec<View>>>()?;
+    let mut targets = [counts.view()].into_iter().chain(outputs).collect::<Result<Vec<View>>>()?;
     let values = [buckets].into_iter().chain(columns);
-    Task::new(Ending::Distribute, len, values, &targets).setting(span).later_pass(true).run()?;
+    Task::new(Ending::Distribute, len, values, &targets).setting(SPAN).later_pass(true).run()?;
     Ok(dtypes
         .into_iter()
         .zip(targets.drain(1..))

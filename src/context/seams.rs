@@ -21,7 +21,7 @@ use crate::threads::lock;
 /// A device with the named limits in place of its own. The host stays as it is.
 pub fn with_limits(device: &Device, name: &str) -> Device {
     let Some(mut info) = device.info().cloned() else { return device.clone() };
-    let gpu = Limits { staged_from: 64 << 10, ..Limits::GPU };
+    let gpu = Limits::GPU;
     info.limits = match name {
         "" => info.limits,
         "updated" => {
@@ -29,7 +29,9 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             info.limits
         }
         "gpu" => gpu,
-        "small" => Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, ..gpu },
+        "small" => {
+            Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, staged_from: 64 << 10, ..gpu }
+        }
         "cpu" => Limits { group: 1, ..gpu },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),

@@ -8,6 +8,8 @@ mod plan;
 mod snapshot;
 mod storage;
 mod task;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::sync::Arc;

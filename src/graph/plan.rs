@@ -114,7 +114,7 @@ fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<
     let is_work =
         |id: usize| is_vector(id) && !snapshot.instrs[id].operands().is_empty() && !node(id).is_generator;
     let can_add =
-        |id: usize, stores: &[Id]| snapshot.is_held(id) && is_work(id) && !stores.contains(&(id as Id));
+        |id: usize, stores: &[Id]| is_work(id) && snapshot.is_held(id) && !stores.contains(&(id as Id));
     let ids = 0..snapshot.instrs.len();
     if !ids.clone().any(|id| can_add(id, stores)) {
         return Ok(());

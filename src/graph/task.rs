@@ -13,6 +13,7 @@ use crate::backend::{Kernel, Launch, View};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{ErrorKind, Result, ensure, error};
+use crate::pool::Buffer;
 use crate::program::{Ending, Program};
 
 /// The longest vector that is computed, even if it never needs a buffer.
@@ -195,23 +196,29 @@ impl<'a> Job<'a> {
                 Next::Evaluate(node) => return Ok(Some(node)),
                 Next::Launch(plan) => plan,
             };
-            let slot = kernels.slot(&plan.program);
-            let Some(kernel) = slot.get() else {
-                // The graph may change meanwhile, so the plan is made again.
-                let Plan { program, .. } = { plan };
-                drop(kernels);
-                slot.get_or_build(|| self.ctx.compile(&program))?;
-                continue;
-            };
-            match self.launch(&**kernel, &plan) {
-                Err(error)
-                    if error.kind() == ErrorKind::OutOfMemory && stores_extras && self.has_extras(&plan) =>
-                {
+            // Before compiling, which is wasted if there is no room for the result.
+            let stores = match self.buffers_for(&plan) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory && self.has_extras(&plan) => {
                     stores_extras = false;
+                    continue;
                 }
-                result => return result.map(|()| None),
+                stores => stores?,
+            };
+            let slot = kernels.slot(&plan.program);
+            if let Some(kernel) = slot.get() {
+                return self.launch(&**kernel, &plan, stores).map(|()| None);
             }
+            // The graph may change meanwhile, so the plan is made again.
+            let Plan { program, .. } = { plan };
+            drop((stores, kernels));
+            slot.get_or_build(|| self.ctx.compile(&program))?;
         }
+    }
+
+    fn buffers_for(self, plan: &Plan) -> Result<Vec<Arc<Buffer>>> {
+        let new = |id| self.ctx.allocate(plan.program.dtype(id), self.len);
+        let stores = plan.program.stores.iter().zip(&plan.overwritten);
+        stores.map(|(&id, input)| input.clone().map_or_else(|| new(id), Ok)).collect()
     }
 
     fn has_extras(self, plan: &Plan) -> bool {
@@ -244,14 +251,9 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn launch(self, kernel: &dyn Kernel, plan: &Plan) -> Result<()> {
+    fn launch(self, kernel: &dyn Kernel, plan: &Plan, stores: Vec<Arc<Buffer>>) -> Result<()> {
         let Self { ctx, len, targets, setting, .. } = self;
         let program = &plan.program;
-        let stores = program.stores.iter().zip(&plan.overwritten);
-        let stores =
-            stores.map(|(&id, input)| input.clone().map_or_else(|| ctx.allocate(program.dtype(id), len), Ok));
-        let stores = stores.collect::<Result<Vec<_>>>()?;
-
         ctx.launch(program, len as u64 * program.bytes_per_element() as u64, |timed| {
             kernel.launch(&Launch { len, inputs: &plan.inputs, stores: &stores, targets, setting, timed })
         })?;

@@ -12,7 +12,7 @@ use super::machine::{BLOCK, Compiled, Machine, source};
 use crate::backend::{Launch, View};
 use crate::dtype::with_bits;
 use crate::program::Ending;
-use crate::program::order::{BUCKETS, CHUNK, TILE};
+use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, TILE};
 use crate::threads::{in_parallel, lock};
 
 /// Instructions times elements that repay waking a thread.
@@ -206,18 +206,37 @@ impl Job<'_> {
                 machine.value::<u8>(0).iter().for_each(|&bucket| counts[usize::from(bucket)] += 1)
             });
             for (bucket, count) in counts.into_iter().enumerate() {
-                write(&self.launch.targets[0], bucket * spans + span, &[count]);
+                let slot = if spans <= FEW_SPANS { span * BUCKETS + bucket } else { bucket * spans + span };
+                write(&self.launch.targets[0], slot, &[count]);
             }
         });
     }
 
+    /// Where a span's elements of each bucket start.
+    fn cursors(self, span: usize) -> [usize; BUCKETS] {
+        let (spans, tally) = (self.launch.len.div_ceil(self.span()), &self.launch.targets[0]);
+        if spans > FEW_SPANS {
+            let end_of = |slot| source::<u64>(tally).at(slot) as usize;
+            return std::array::from_fn(|bucket| (bucket * spans + span).checked_sub(1).map_or(0, end_of));
+        }
+        let sum = |counts: &[u32]| {
+            let mut sums = [0; BUCKETS];
+            for row in counts.chunks_exact(BUCKETS) {
+                sums.iter_mut().zip(row).for_each(|(sum, count)| *sum += count);
+            }
+            sums
+        };
+        let (earlier, rest) = source::<u32>(tally).buffer[..tally.len].split_at(span * BUCKETS);
+        let (earlier, rest, mut end) = (sum(earlier), sum(rest), 0);
+        std::array::from_fn(|bucket| {
+            end += earlier[bucket] + rest[bucket];
+            (end - rest[bucket]) as usize
+        })
+    }
+
     fn distribute(self) {
-        let spans = self.launch.len.div_ceil(self.span());
-        let ends = source::<u64>(&self.launch.targets[0]);
         self.share_out(self.span(), |stretch| {
-            let mut cursors: [usize; BUCKETS] = std::array::from_fn(|bucket| {
-                (bucket * spans + stretch.number).checked_sub(1).map_or(0, |slot| ends.at(slot) as usize)
-            });
+            let mut cursors = self.cursors(stretch.number);
             let mut places = Vec::with_capacity(BLOCK);
             stretch.for_each_block(|machine, _| {
                 places.clear();

@@ -1,6 +1,8 @@
 //! Each row of the operation table as a loop over a block of elements.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+#[cfg(feature = "half")]
+use half::slice::HalfFloatSliceExt;
 
 use super::scalar::{Rank, Source, libm, powi};
 use crate::backend::View;
@@ -108,9 +110,20 @@ fn cast(from: DType, to: DType) -> Option<Loop> {
     }
     #[cfg(feature = "half")]
     match (from, to) {
-        (DType::F16, _) => return as_loop!(half::f16::to_f32_const),
+        // The slice conversions use the processor's own instructions.
+        (DType::F16, _) => {
+            return Some(|operands, out| {
+                let out = cast_slice_mut(out);
+                cast_slice::<_, half::f16>(operands.blocks[0])[..out.len()].convert_to_f32_slice(out)
+            });
+        }
         (DType::BF16, _) => return as_loop!(half::bf16::to_f32_const),
-        (_, DType::F16) => return as_loop!(half::f16::from_f32_const),
+        (_, DType::F16) => {
+            return Some(|operands, out| {
+                let out = cast_slice_mut::<_, half::f16>(out);
+                out.convert_from_f32_slice(&cast_slice(operands.blocks[0])[..out.len()])
+            });
+        }
         (_, DType::BF16) => return as_loop!(half::bf16::from_f32_const),
         _ => {}
     }

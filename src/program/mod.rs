@@ -22,7 +22,7 @@ pub(crate) type Id = u8;
 /// The most operands that an instruction takes.
 pub(crate) const MAX_OPERANDS: usize = 4;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub(crate) struct Program {
     /// Operands come before their users.
     pub instrs: Vec<Instr>,
@@ -106,12 +106,12 @@ pub(crate) enum Ending {
     /// Adds to the `u64` target how often each of its indices occurs as the value.
     /// Setting: the span, or how many elements to count at a time.
     Count,
-    /// Counts each `u8` value in each span, into a `u32` target at `value * spans + span`.
-    /// Setting: the span.
+    /// Counts each `u8` value in each span, into a `u32` target at `value * spans + span`, or for
+    /// [few spans](order::FEW_SPANS) at `span * BUCKETS + value`. Setting: the span.
     Tally,
     /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
-    /// buckets, stably. Targets: the scanned tally as `u64`, then an output for each element.
-    /// Setting: the span.
+    /// buckets, stably. Targets: the tally, scanned as `u64` unless the spans are few, then an
+    /// output for each element. Setting: the span.
     Distribute,
 }
 
@@ -130,30 +130,36 @@ pub(crate) enum Layout {
     Strided,
 }
 
-// One word for each instruction, as every launch hashes its program.
+// Every launch looks its program up, and `memcmp` of an empty list is slow on some processors.
+impl PartialEq for Program {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { instrs, stores, values, ending, layout } = self;
+        (instrs, *ending, *layout) == (&other.instrs, other.ending, other.layout)
+            && stores.iter().eq(&other.stores)
+            && values.iter().eq(&other.values)
+    }
+}
+
+impl Hash for Program {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.instrs, self.ending).hash(state);
+    }
+}
+
+// One word for each instruction.
 impl Hash for Instr {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let op = if let Code::Apply(op) = self.code { op as u8 } else { u8::MAX };
         let [a, b, c, d] = self.operands;
-        state.write_u64(u64::from_ne_bytes([
-            a,
-            b,
-            c,
-            d,
-            op,
-            self.dtype as u8,
-            self.code.argument_bytes() as u8,
-            0,
-        ]));
+        state.write_u64(u64::from_ne_bytes([a, b, c, d, op, self.dtype as u8, 0, 0]));
     }
 }
 
 impl Instr {
     #[inline]
     pub fn new(code: Code, dtype: DType, operands: &[Id]) -> Self {
-        let mut instr = Self { code, dtype, operands: [0; MAX_OPERANDS], arity: operands.len() as u8 };
-        instr.operands[..operands.len()].copy_from_slice(operands);
-        instr
+        let padded = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(0));
+        Self { code, dtype, operands: padded, arity: operands.len() as u8 }
     }
 
     #[inline]

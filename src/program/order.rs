@@ -15,3 +15,6 @@ pub(crate) const CHUNK: usize = RUN.pow(6);
 
 /// Buckets in one pass of the radix sort.
 pub(crate) const BUCKETS: usize = 256;
+
+/// Up to this many spans, a pass of the sort adds up their counts itself, which saves launches.
+pub(crate) const FEW_SPANS: usize = 128;

@@ -48,7 +48,7 @@ fn three_levels_of_tiles() {
 
 #[test]
 #[ignore = "needs 8 GB"]
-fn a_sort_with_several_batches_in_a_span() {
+fn a_long_sort() {
     let x = Rng::new(1).bits::<i32>(ctx(), (1 << 27) + 12_345) >> 8;
     let (xs, order) = (x.to_vec().unwrap(), x.argsort::<u32>().unwrap().to_vec().unwrap());
     let mut expected: Vec<_> = xs.iter().copied().zip(0u32..).collect();

@@ -52,7 +52,7 @@ fn scan_and_compact() {
 
 #[test]
 fn tally_and_distribute() {
-    let xs = wild::<u8>(4096 + 37, 1);
+    let xs = wild::<u8>(8192 + 37, 1);
     let mut expected: Vec<_> = (0..xs.len() as u64).collect();
     expected.sort_by_key(|&i| xs[i as usize]);
     assert_same_bits(&upload(&xs).argsort::<u64>().unwrap(), &expected);

@@ -35,6 +35,17 @@ for_types!(argsort_is_stable_for_every_pattern_and_length: u8 f32 => for len in 
     }
 });
 
+#[test]
+fn a_sort_is_stable_on_both_sides_of_where_it_starts_to_scan_its_counts() {
+    for len in [1 << 20, (1 << 20) + 1] {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let xs: Vec<_> = (0..len).map(|_| rng.u8(..)).collect();
+        let mut expected: Vec<_> = (0..len as u32).collect();
+        expected.sort_by_key(|&i| xs[i as usize]);
+        assert_same_bits(&upload(&xs).argsort::<u32>().unwrap(), &expected);
+    }
+}
+
 for_types!(descending_keeps_nan_last_and_ties_in_order: i16 f64 => for xs in patterns::<T>(5000) {
     let (x, expected) = (upload(&xs), positions(&xs, reverse_order));
     assert_same_bits(&x.sorted_descending().unwrap(), &picked(&xs, &expected));

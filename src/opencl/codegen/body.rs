@@ -4,6 +4,7 @@
 use super::{Shape, emit, functions};
 use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
+use crate::program::order::RUN;
 use crate::program::{Code, Ending, Instr, Layout, Program, Step};
 
 /// The parameters that follow a view's buffer.
@@ -143,6 +144,14 @@ impl Function<'_> {
             Code::Load => {
                 let (repeat, memory, pack) = self.access(instr.dtype, &name, self.program.layout);
                 emit!(source, "    {repeat}{pack} = {memory};");
+                if lanes > 1 && !self.packed && self.program.layout != Layout::Strided {
+                    let offset = if self.program.layout == Layout::Whole {
+                        String::new()
+                    } else {
+                        format!(" + {name}_at")
+                    };
+                    emit!(source, "    PREFETCH({name}{offset} + i);");
+                }
             }
             Code::Broadcast => emit!(source, "    const {element} x{id} = {name}[{name}_at];"),
             Code::Random => {
@@ -173,7 +182,9 @@ impl Function<'_> {
     }
 
     fn each_lane(&self) -> String {
-        format!("UNROLL for (int k = 0; k < {}; k++)", self.lanes)
+        // Only a CPU's full packs repay a request for its widest vectors.
+        let hint = if self.lanes > RUN { "EACH_LANE" } else { "UNROLL" };
+        format!("{hint} for (int k = 0; k < {}; k++)", self.lanes)
     }
 
     fn declare_pack(&self, source: &mut String, dtype: DType, buffer: &str) {

@@ -4,6 +4,8 @@
 mod body;
 mod functions;
 mod shape;
+#[cfg(test)]
+mod tests;
 
 pub(super) use body::view_fields;
 pub(super) use shape::Shape;

@@ -3,7 +3,7 @@
 use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
 use crate::opencl::limits::Limits;
-use crate::program::order::{BUCKETS, CHUNK, ROW, RUN, TILE};
+use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, ROW, RUN, TILE};
 use crate::program::{Code, Ending, Layout, Program};
 
 /// Enough `f32`s for a CPU's widest vector.
@@ -11,6 +11,9 @@ const CPU_LANES: usize = 16;
 
 /// Instructions that a work-item's unrolled code may grow to.
 const UNROLLED_INSTRS: usize = 512;
+
+/// Instructions that a random draw is worth.
+const DRAW_INSTRS: usize = 64;
 
 /// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
 /// longer stretches to each bucket.
@@ -47,7 +50,6 @@ impl Shape {
         };
         let group = match program.ending {
             Ending::Reduce(_) => limits.group.min(ROW / lanes),
-
             _ => limits.group,
         };
         Self { group, lanes, packed, packs: if is_cpu { TILE / lanes } else { 1 }, limits }
@@ -79,11 +81,12 @@ impl Shape {
                 ]
             }
             Ending::Count => vec![("LOCAL_BINS", (local_bytes / 4).min(4096)), ("TALLY", 0)],
-            Ending::Tally => vec![("LOCAL_BINS", BUCKETS), ("TALLY", 1)],
+            Ending::Tally => vec![("LOCAL_BINS", BUCKETS), ("TALLY", 1), ("FEW_SPANS", FEW_SPANS)],
             Ending::Distribute => {
                 let ptx = self.limits.ptx && self.group >= 32;
                 vec![
                     ("BUCKETS", BUCKETS),
+                    ("FEW_SPANS", FEW_SPANS),
                     ("ITEMS", self.sorted_items(program, local_bytes)),
                     ("PAIRS", program.values.len() - 2),
                     ("PTX", usize::from(ptx)),
@@ -92,7 +95,9 @@ impl Shape {
         });
         let mut macros: Vec<_> = numbers.into_iter().map(|(name, value)| (name, value.to_string())).collect();
         // Several rows' loads in flight hide the latency of memory.
-        let fitting = (UNROLLED_INSTRS / (program.instrs.len() * self.lanes)).clamp(1, TILE / ROW);
+        let draws = program.instrs.iter().filter(|instr| instr.code == Code::Random).count();
+        let size = (program.instrs.len() + DRAW_INSTRS * draws) * self.lanes;
+        let fitting = (UNROLLED_INSTRS / size).clamp(1, TILE / ROW);
         let rows = if self.group * self.lanes * 2 >= ROW { 1 << fitting.ilog2() } else { 1 };
         macros.push(("UNROLL_ROWS", format!("_Pragma(\"unroll {rows}\")")));
         macros

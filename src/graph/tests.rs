@@ -1,0 +1,392 @@
+//! What gets fused, cut, stored and overwritten. None of it needs a device.
+
+use std::sync::Arc;
+
+use super::node::Shape;
+use super::snapshot::{Budget, Snapshot};
+use super::{Array, Task, eval_together};
+use crate::dtype::{DType, Scalar};
+use crate::program::{Ending, Layout, Op};
+use crate::{Context, Device, ErrorKind};
+
+/// Long enough for its dead buffers to matter.
+const LONG: usize = 1 << 14;
+
+fn context() -> Context {
+    Context::on(&Device::host()).unwrap()
+}
+
+fn stored(ctx: &Context, values: &[u64]) -> Array {
+    Array::from_bytes(ctx, DType::U64, bytemuck::cast_slice(values)).unwrap()
+}
+
+fn elements(array: &Array) -> Vec<u64> {
+    (0..array.len()).map(|i| array.get(i).unwrap().get()).collect()
+}
+
+fn plus(a: &Array, b: &Array) -> Array {
+    a.clone().binary(Op::Add, b.clone())
+}
+
+fn negated(array: Array, times: usize) -> Array {
+    (0..times).fold(array, |array, _| array.unary(Op::Neg))
+}
+
+fn planned(array: &Array) -> String {
+    array.next_program().unwrap().to_string()
+}
+
+fn sum(array: Array) -> u64 {
+    array.reduce(Op::Add).unwrap().read_one().unwrap().get()
+}
+
+fn address(array: &Array) -> usize {
+    Arc::as_ptr(&array.view().unwrap().buffer) as usize
+}
+
+/// A context, and a vector that fills it. Nothing more can be evaluated until that is dropped.
+fn full_context() -> (Context, Array) {
+    let ctx = Context::builder().device(&Device::host()).memory_limit(8192).build().unwrap();
+    let ballast = stored(&ctx, &[0; 1024]);
+    (ctx, ballast)
+}
+
+#[test]
+fn a_shared_node_is_one_instruction() {
+    let a = stored(&context(), &[1, 2]);
+    let twice = plus(&a, &a);
+    assert_eq!(planned(&twice.clone().binary(Op::Mul, twice)), "mul(t1 = add(v0, v0), t1): u64");
+    assert_eq!(a.next_program(), None);
+}
+
+#[test]
+fn a_program_holds_no_values_lengths_or_offsets() {
+    let ctx = context();
+    let program = |len, offset, k: u64| {
+        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_program().unwrap()
+    };
+    assert_eq!(program(3, 1, 7), program(100, 5, 8));
+}
+
+#[test]
+fn the_least_regular_view_sets_the_layout() {
+    let a = stored(&context(), &[1; 8]);
+    let layout = |start, step| plus(&a.part(0, 1, 3), &a.part(start, step, 3)).next_program().unwrap().layout;
+    assert_eq!(
+        [layout(0, 1), layout(1, 1), layout(0, 2)],
+        [Layout::Whole, Layout::Consecutive, Layout::Strided]
+    );
+}
+
+#[test]
+fn a_vector_can_be_both_walked_and_looked_up_in() {
+    let a = stored(&context(), &[2, 0, 7]);
+    assert_eq!(elements(&plus(&a.gather_or_zero(a.clone()), &a)), [9, 2, 7]);
+    assert_eq!(elements(&negated(a.clone(), 2).gather_or_zero(stored(a.ctx(), &[2]))), [7]);
+}
+
+#[test]
+fn a_chain_is_cut_at_three_quarters_of_a_kernel_or_at_half_if_it_is_held() {
+    let ctx = context();
+    let a = stored(&ctx, &[1]);
+    // A load and its negations.
+    let is_cut = |instrs: usize, is_held: bool| {
+        let (chain, before) = (negated(a.clone(), instrs - 1), ctx.stats().launches);
+        let _held = is_held.then(|| chain.clone());
+        drop(negated(chain, 1));
+        ctx.stats().launches > before
+    };
+    assert_eq!([is_cut(96, false), is_cut(97, false)], [false, true]);
+    assert_eq!([is_cut(64, true), is_cut(65, true)], [false, true]);
+}
+
+#[test]
+fn arguments_cut_a_chain_too() {
+    let ctx = context();
+    // Of 1,024 bytes, 176 are reserved. A load takes 24, so 26 fit three quarters and 17 half.
+    let is_cut = |loads: usize, is_held: bool| {
+        let chain = (1..loads).fold(stored(&ctx, &[1]), |sum, _| sum.binary(Op::Add, stored(&ctx, &[1])));
+        let (_held, before) = (is_held.then(|| chain.clone()), ctx.stats().launches);
+        drop(negated(chain, 1));
+        ctx.stats().launches > before
+    };
+    assert_eq!([is_cut(26, false), is_cut(27, false)], [false, true]);
+    assert_eq!([is_cut(17, true), is_cut(18, true)], [false, true]);
+}
+
+#[test]
+fn sharing_does_not_make_a_graph_look_larger_than_it_is() {
+    let ctx = context();
+    let doubled = (0..40).fold(stored(&ctx, &[1]), |x, _| plus(&x, &x));
+    assert_eq!(ctx.stats().launches, 0);
+    assert_eq!(elements(&doubled), [1 << 40]);
+}
+
+#[test]
+fn dead_buffers_cut_a_graph_and_live_or_small_ones_do_not() {
+    let ctx = context();
+    let is_cut = |len: usize, count: usize, are_held: bool| {
+        let inputs: Vec<_> = (0..count).map(|_| stored(&ctx, &vec![1; len])).collect();
+        let (_held, before) = (are_held.then(|| inputs.clone()), ctx.stats().launches);
+        drop(negated(inputs.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1));
+        ctx.stats().launches > before
+    };
+    assert_eq!([is_cut(LONG, 2, false), is_cut(LONG, 3, false), is_cut(LONG, 9, true)], [false, true, false]);
+    assert_eq!([is_cut(LONG / 4, 4, false), is_cut(LONG / 4, 5, false)], [false, true]);
+
+    let parent = stored(&ctx, &[1; LONG]);
+    let views = [0, 1, 2].map(|start| parent.part(start, 1, LONG - 2));
+    drop(parent);
+    let stencil = negated(views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1);
+    assert_eq!(planned(&stencil), "neg(add(add(v0, v1), v3)): u64");
+}
+
+#[test]
+fn a_graph_that_is_too_large_is_evaluated_in_parts() {
+    let ctx = context();
+    let branch = |value, negations| negated(stored(&ctx, &[value]), negations);
+    let tree = branch(1, 80).binary(Op::Add, branch(2, 90));
+    assert_eq!((ctx.stats().launches, tree.next_program().unwrap().instrs.len()), (0, 91));
+    assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
+
+    let (places, mut target) = (branch(0, 70), stored(&ctx, &[5]));
+    let view = [target.writable_view(|_| true).unwrap()];
+    Task::new(Ending::Scatter, 1, [places, branch(9, 80)], &view).run().unwrap();
+    assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
+}
+
+#[test]
+fn results_share_a_kernel_as_far_as_they_fit() {
+    let (ctx, other) = (context(), context());
+    let results = [(&ctx, 1, 50), (&other, 1, 2), (&ctx, 2, 2), (&ctx, 1, 50), (&ctx, 1, 50)]
+        .map(|(ctx, len, negations)| negated(stored(ctx, &vec![7; len]), negations));
+    eval_together(&results).unwrap();
+    assert_eq!((ctx.stats().launches, other.stats().launches), (3, 1));
+    assert!(results.iter().all(|result| !result.is_pending() && elements(result)[0] == 7));
+}
+
+#[test]
+fn a_stored_result_takes_argument_space() {
+    let a = stored(&context(), &[1]);
+    let fits =
+        |argument_bytes| Snapshot::new(Budget { instrs: 9, argument_bytes }).add_stored(&a.node).is_ok();
+    assert_eq!([fits(24 + 7), fits(24 + 8)], [false, true]);
+}
+
+#[test]
+fn a_held_node_is_stored_when_it_is_computed_again() {
+    let a = stored(&context(), &[1, 2]);
+    let (held, generator) = (plus(&a, &a), a.positions().with(Op::Add, 1u64).into_generator());
+    let scalar = a.clone().reduce(Op::Add).unwrap().unary(Op::Neg);
+    let total = || sum(plus(&plus(&held, &generator), &scalar));
+    assert_eq!((total(), held.is_pending()), (3, true));
+    assert_eq!((total(), held.is_pending()), (3, false));
+    assert!(generator.is_pending() && scalar.is_pending());
+}
+
+#[test]
+fn a_later_pass_stores_nothing_and_a_scan_evaluates_first() {
+    let a = stored(&context(), &[1, 2]);
+    let held = plus(&a, &a);
+    sum(held.clone());
+    held.clone().count_bins(5).unwrap();
+    assert!(held.is_pending());
+    assert_eq!(elements(&held.clone().scan(Op::Add).unwrap()), [2, 6]);
+    assert!(!held.is_pending());
+}
+
+#[test]
+fn a_node_that_alone_keeps_a_buffer_alive_takes_it_over() {
+    let ctx = context();
+    let input = stored(&ctx, &[1, 2]);
+    let (place, held) =
+        (address(&input), plus(&negated(input.clone(), 1), &negated(input, 3)).unary(Op::Neg));
+    assert_eq!(sum(held.clone()), 6);
+    assert!(!held.is_pending() && address(&held) == place);
+
+    let shared = stored(&ctx, &[1, 2]);
+    let (first, second) = (negated(shared.clone(), 2), negated(shared, 2));
+    assert_eq!(sum(plus(&first, &second)), 6);
+    assert!(first.is_pending() && second.is_pending());
+}
+
+#[test]
+fn a_kernel_adds_at_most_four_stores() {
+    let ctx = context();
+    let held: Vec<_> = (0..6).map(|k| negated(stored(&ctx, &[k]), 2)).collect();
+    let total = held[1..].iter().fold(held[0].clone(), |total, next| plus(&total, next));
+    assert_eq!(elements(&total), [15]);
+    assert_eq!(held.iter().filter(|node| !node.is_pending()).count(), 4);
+}
+
+#[test]
+fn an_extra_store_needs_room() {
+    let is_stored = |limit| {
+        let ctx = Context::builder().device(&Device::host()).memory_limit(limit).build().unwrap();
+        let a = stored(&ctx, &[1; 1024]);
+        let held = plus(&a, &a);
+        assert_eq!([sum(held.clone()), sum(held.clone())], [2048; 2]);
+        !held.is_pending()
+    };
+    // It may take half of what is free.
+    assert_eq!([is_stored(3 * 8192), is_stored(3 * 8192 + 256)], [false, true]);
+}
+
+#[test]
+fn an_extra_store_that_finds_no_memory_is_left_out() {
+    let ctx = Context::builder().device(&Device::host()).memory_limit(2048).build().unwrap();
+    let wide = Array::from_bytes(&ctx, DType::U8, &[1; 1024]).unwrap().cast(DType::U64);
+    assert_eq!(sum(wide.clone()), 1024);
+    wide.clone().with(Op::Equal, 1u64).eval().unwrap();
+    assert_eq!(wide.eval().unwrap_err().kind(), ErrorKind::OutOfMemory);
+}
+
+#[test]
+fn a_store_overwrites_only_what_nothing_else_can_read() {
+    let ctx = context();
+    let is_in_place = |len: usize, compute: &dyn Fn(Array) -> (Array, Option<Array>)| {
+        let input = stored(&ctx, &vec![1; len]);
+        let (place, (result, _other)) = (address(&input), compute(input));
+        address(&result) == place
+    };
+    let part = |whole: Array, start, len| whole.part(start, 1, len);
+    assert!(is_in_place(4, &|x| (negated(x, 1), None)));
+    assert!(is_in_place(4, &|x| (negated(part(x, 0, 3), 1), None)));
+    assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(x))));
+    assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(negated(x, 1)))));
+    assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(part(x, 1, 1)))));
+    assert!(!is_in_place(4, &|x| (negated(part(x, 1, 3), 1), None)));
+    assert!(!is_in_place(4, &|x| (plus(&x.part(0, 1, 3), &part(x, 1, 3)), None)));
+    assert!(!is_in_place(4, &|x| (x.gather_or_zero(x.positions()), None)));
+    assert!(!is_in_place(4, &|x| (x.cast(DType::U32), None)));
+    assert!(!is_in_place(1000, &|x| (negated(part(x, 0, 3), 1), None)));
+}
+
+#[test]
+fn a_part_of_a_generator_takes_no_memory() {
+    let ctx = context();
+    let numbers = Array::sequence(&ctx, 10, 100, 3);
+    let part = plus(&numbers, &numbers).with(Op::Add, 1u64).into_generator().part(8, -2, 3);
+    assert_eq!(planned(&part), "add(add(i, i), s2): u64");
+    assert!(part.node.is_generator && ctx.stats().allocations == 0);
+    assert_eq!(elements(&part), [249, 237, 225]);
+
+    let draws = Array::random(&ctx, DType::U64, 6, 1, 0);
+    let part = elements(&draws.part(3, 1, 3));
+    draws.eval().unwrap();
+    assert_eq!(part, elements(&draws)[3..]);
+}
+
+#[test]
+fn a_part_of_anything_else_evaluates_it() {
+    let a = stored(&context(), &[1, 2, 3]);
+    let (twice, looked_up) = (plus(&a, &a), a.gather_or_zero(a.positions()));
+    assert!(twice.part(0, 1, 3).is_pending() && twice.part(0, 1, 0).len() == 0 && twice.is_pending());
+    assert_eq!([elements(&twice.part(1, 1, 2)), elements(&looked_up.part(1, 1, 2))], [[4, 6], [2, 3]]);
+    assert!(!twice.is_pending());
+}
+
+#[test]
+fn an_assignment_moves_its_value_rather_than_its_target() {
+    let mut a = stored(&context(), &[1, 2, 3, 4]);
+    let place = address(&a);
+    a.assign(1..3, a.part(0, 1, 2));
+    a.assign(0..1, Array::scalar(a.ctx(), 9u64.into()));
+    a.assign(2..2, Array::empty(a.ctx(), DType::U64));
+    assert_eq!((elements(&a), address(&a)), (vec![9, 1, 2, 4], place));
+
+    let before = a.clone();
+    a.assign(3..4, stored(a.ctx(), &[0]));
+    assert_eq!([elements(&a), elements(&before)], [[9, 1, 2, 0], [9, 1, 2, 4]]);
+    a.assign(0..4, Array::scalar(a.ctx(), 5u64.into()));
+    assert!(a.is_pending() && elements(&a) == [5; 4]);
+}
+
+#[test]
+fn a_write_reuses_only_a_buffer_that_is_its_own_and_consecutive() {
+    let ctx = context();
+    let written = |mut part: Array| {
+        let place = address(&part);
+        part.overwrite(bytemuck::cast_slice(&[7u64, 8])).unwrap();
+        assert_eq!(elements(&part), [7, 8]);
+        address(&part) == place
+    };
+    let part = |step| stored(&ctx, &[1, 2, 3, 4, 5]).part(2, step, 2);
+    let shared = part(1);
+    assert_eq!([written(part(1)), written(part(2)), written(shared.clone())], [true, false, false]);
+    assert_eq!(elements(&shared), [3, 4]);
+}
+
+#[test]
+fn a_read_follows_offset_and_stride() {
+    let a = stored(&context(), &[1, 2, 3, 4, 5]);
+    let read = |part: Array| <crate::GpuVec<u64> as crate::vec::Handle>::wrap(part).to_vec().unwrap();
+    assert_eq!([read(a.part(3, 1, 2)), read(a.part(4, -3, 2))], [[4, 5], [5, 2]]);
+}
+
+#[test]
+fn what_cannot_be_evaluated_now_stays_an_expression() {
+    let (ctx, ballast) = full_context();
+    let mut a = Array::sequence(&ctx, 4, 1, 1);
+    a.assign(1..3, Array::scalar(&ctx, 0u64.into()));
+    let part = a.part(3, -3, 2);
+    assert!(a.is_pending() && a.eval().is_err());
+    drop(ballast);
+    assert_eq!((elements(&part), elements(&a)), (vec![4, 1], vec![1, 0, 0, 4]));
+}
+
+#[test]
+fn a_chain_that_grew_while_memory_was_full_is_read_and_dropped_without_recursion() {
+    let (ctx, ballast) = full_context();
+    let chains = [(); 2].map(|()| negated(Array::sequence(&ctx, 2, 5, 1), 50_000));
+    drop(ballast);
+    assert_eq!(elements(&chains[0]), [5, 6]);
+    assert!(ctx.stats().launches < 10_000 && ctx.stats().compiles < 20, "{:?}", ctx.stats());
+}
+
+#[test]
+fn lengths_have_a_limit_even_without_a_buffer() {
+    let ctx = context();
+    let ones = |len| Array::full(&ctx, len, 1u64.into());
+    assert!(ones(1 << 40).check_len().is_ok());
+    let message = ones((1 << 40) + 1).eval().unwrap_err().to_string();
+    assert!(message.contains("1099511627777 elements (8796093022216 bytes"), "{message}");
+}
+
+#[test]
+fn operands_must_fit_but_a_scalar_fits_any_length() {
+    let ctx = context();
+    let (two, scalar) = (stored(&ctx, &[1, 2]), Array::scalar(&ctx, 1u64.into()));
+    assert!(Array::check_fit("add", [&two, &scalar, &two]).is_ok());
+    assert!(Array::check_fit("add", [&two, &stored(&ctx, &[1])]).is_err());
+    assert!(Array::check_fit("add", [&two, &stored(&context(), &[1, 2])]).is_err());
+    assert_eq!(
+        [plus(&scalar, &two), plus(&scalar, &scalar)].map(|sum| sum.node.shape),
+        [Shape::Vector(2), Shape::Scalar]
+    );
+}
+
+#[test]
+fn halves_and_complex_numbers_are_lowered_to_plain_operations() {
+    let ctx = context();
+    let of = |dtype| Array::full(&ctx, 1, Scalar::zero(dtype));
+    let types = |array: Array| {
+        array
+            .next_program()
+            .unwrap()
+            .instrs
+            .iter()
+            .map(|instr| instr.dtype.name())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    assert_eq!(types(of(DType::F16).unary(Op::Neg)), "f16 f32 f32 f16");
+    assert_eq!(types(of(DType::Bool).select(of(DType::F16), of(DType::F16))), "f16 f16 bool f16");
+    assert_eq!(types(of(DType::F16).cast(DType::I8)), "f16 f32 i8");
+    assert_eq!(types(of(DType::I8).cast(DType::BF16)), "i8 f32 bf16");
+    let cast = |from, to| planned(&of(from).cast(to)).split(':').next().unwrap().to_owned();
+    assert_eq!(cast(DType::C32, DType::Bool), "not(equal(s0, s1))");
+    assert_eq!(cast(DType::C32, DType::I8), "cast(re(s0))");
+    assert_eq!(cast(DType::F32, DType::C32), "from_parts(s0, s1)");
+    assert_eq!(cast(DType::C32, DType::C64), "from_parts(cast(re(s0)), cast(im(s0)))");
+}
