@@ -43,7 +43,11 @@ fn main() -> Result {
     };
     for timer in sweep.map(at) {
         // What the CPU bounds varies with its other load, so those rows take turns for several rounds.
-        let rounds = if timer.log_len == if is_gpu { 10 } else { largest } { ROUNDS } else { 1 };
+        let rounds = match (is_gpu, timer.log_len) {
+            (true, 10) => 3 * ROUNDS,
+            (false, 24) => ROUNDS,
+            _ => 1,
+        };
         (0..rounds).try_for_each(|_| beside_baselines(&timer))?;
         algorithms::run(&timer)?;
         ctx.trim();

@@ -36,7 +36,12 @@ use crate::threads::lock;
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
-pub(crate) type Kernels = Cache<Program, Box<dyn Kernel>>;
+pub(crate) type Kernels = Cache<Program, Compiled>;
+
+pub(crate) struct Compiled {
+    pub kernel: Box<dyn Kernel>,
+    pub bytes_per_element: u64,
+}
 
 struct Shared {
     device: Device,

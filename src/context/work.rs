@@ -9,8 +9,8 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use super::cache::Slot;
-use super::{Context, Kernels};
-use crate::backend::{Backend, Direction, Kernel, Origin, Signal};
+use super::{Compiled, Context, Kernels};
+use crate::backend::{Backend, Direction, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
 use crate::opencl::{Limits, OpenCl, UserCode, UserProgram};
@@ -157,8 +157,9 @@ impl Context {
         Ok(built)
     }
 
-    pub(crate) fn compile(&self, program: &Program) -> Result<Box<dyn Kernel>> {
-        self.build(program, |backend| backend.compile(program))
+    pub(crate) fn compile(&self, program: &Program) -> Result<Compiled> {
+        let kernel = self.build(program, |backend| backend.compile(program))?;
+        Ok(Compiled { kernel, bytes_per_element: program.bytes_per_element() as u64 })
     }
 
     /// A slot that holds the user's program, built for `dtype`.

@@ -85,19 +85,21 @@ impl Array {
         Ok(())
     }
 
-    fn join(recipe: Recipe, dtype: DType, operands: impl IntoIterator<Item = Self>) -> Self {
-        let (mut ctx, mut shape, mut inputs, mut below) =
-            (None, Shape::Scalar, Inputs::default(), Cost::default());
-        for (n, operand) in operands.into_iter().enumerate() {
+    #[inline(always)]
+    fn join<const N: usize>(recipe: Recipe, dtype: DType, operands: [Self; N]) -> Self {
+        let (mut shape, mut below) = (Shape::Scalar, Cost::default());
+        for (n, operand) in operands.iter().enumerate() {
             let is_source = n == 0 && recipe.looks_up();
             below = below.and(operand.cost_after_cut(is_source));
             if !is_source && !operand.is_scalar() {
                 debug_assert!([Shape::Scalar, operand.node.shape].contains(&shape));
                 shape = operand.node.shape;
             }
-            (ctx, inputs[n]) = (Some(operand.ctx), Some(operand.node));
         }
-        let ctx = ctx.expect("an operation has an operand");
+        let mut operands = operands.into_iter();
+        let Self { ctx, node: first } = operands.next().expect("an operation has an operand");
+        let mut next = || operands.next().map(|operand| operand.node);
+        let inputs = [Some(first), next(), next(), next()];
         if shape.len() == 0 {
             return Self::empty(&ctx, dtype);
         }
@@ -113,14 +115,10 @@ impl Array {
         Self::join(Recipe::Apply(op), op.result(first), operands)
     }
 
-    pub(crate) fn call(function: &Arc<UserFunction>, operands: Vec<Self>) -> Self {
+    pub(crate) fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {
         let dtype = operands[0].dtype();
-        Self::join(
-            Recipe::User(function.clone()),
-            dtype.computed_as(),
-            operands.into_iter().map(Self::widened),
-        )
-        .cast(dtype)
+        Self::join(Recipe::User(function.clone()), dtype.computed_as(), operands.map(Self::widened))
+            .cast(dtype)
     }
 
     pub(crate) fn unary(self, op: Op) -> Self {

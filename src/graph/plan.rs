@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use super::node::{Node, Shape};
 use super::snapshot::{Blocked, Budget, Entry, Snapshot};
 use crate::backend::{Input, View};
-use crate::pool::Buffer;
+use crate::pool::{Buffer, Pool};
 use crate::program::{Code, Ending, Id, Layout, Program};
 
 /// How many nodes a kernel may store without being asked.
@@ -25,15 +25,15 @@ pub(super) struct Request<'a> {
     pub budget: Budget,
     /// Whether to store other nodes that the user still holds, where that is likely to pay.
     pub stores_extras: bool,
-    /// The most bytes that such a store may take only to save computing the node again.
-    pub spare_bytes: usize,
+    /// Only to save computing a node again, a store may take half of this pool's room.
+    pub pool: &'a Pool,
 }
 
 pub(super) struct Plan {
     pub program: Program,
     pub inputs: Vec<Input>,
     pub entries: Vec<Entry>,
-    /// For each store, the input buffer that it overwrites.
+    /// For each store, the input buffer that it overwrites. It may be empty if none does.
     pub overwritten: Vec<Option<Arc<Buffer>>>,
 }
 
@@ -70,24 +70,27 @@ impl Plan {
         if snapshot.instrs.is_empty() {
             return Ok(None);
         }
-        if request.stores_extras {
+        if request.stores_extras && snapshot.has_shared_work {
             add_extra_stores(&snapshot, request, &mut stores)?;
         }
         stores.sort_unstable();
         stores.dedup();
-        let overwritten = choose_overwritten(&snapshot, &stores, &values);
-
-        let loads = (0..snapshot.instrs.len()).filter(|&id| snapshot.instrs[id].code == Code::Load);
-        let assigned = request.targets.iter().filter(|_| request.ending == Ending::Assign);
-        let layout = loads.filter_map(|id| snapshot.view(id)).chain(assigned).map(View::layout).max();
+        let assigned = request.targets.first().filter(|_| request.ending == Ending::Assign);
+        let (mut layout, mut dying) = (assigned.map_or(Layout::Whole, View::layout), Vec::new());
+        for (id, instr) in snapshot.instrs.iter().enumerate() {
+            if let Code::Load = instr.code
+                && let Some(view) = snapshot.view(id)
+            {
+                layout = layout.max(view.layout());
+                if snapshot.owns_buffer(id) && !values.contains(&(id as Id)) {
+                    dying.push((id, view));
+                }
+            }
+        }
+        let overwritten =
+            if dying.is_empty() { Vec::new() } else { choose_overwritten(&snapshot, &stores, dying) };
         let Snapshot { instrs, entries, inputs, .. } = snapshot;
-        let program = Program {
-            instrs,
-            stores,
-            values,
-            ending: request.ending,
-            layout: layout.unwrap_or(Layout::Whole),
-        };
+        let program = Program { instrs, stores, values, ending: request.ending, layout };
         Ok(Some(Self { program, inputs, entries, overwritten }))
     }
 }
@@ -115,13 +118,8 @@ fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<
         |id: usize| is_vector(id) && !snapshot.instrs[id].operands().is_empty() && !node(id).is_generator;
     let can_add =
         |id: usize, stores: &[Id]| is_work(id) && snapshot.is_held(id) && !stores.contains(&(id as Id));
-    let ids = 0..snapshot.instrs.len();
-    if !ids.clone().any(|id| can_add(id, stores)) {
-        return Ok(());
-    }
-
     let most = stores.len() + MAX_EXTRA_STORES;
-    for (id, keepers) in ids.zip(keepers(snapshot, stores)).rev() {
+    for (id, keepers) in keepers(snapshot, stores).into_iter().enumerate().rev() {
         let holder = match keepers {
             _ if snapshot.is_held(id) => id,
             Keepers::One(keeper) => keeper,
@@ -131,7 +129,7 @@ fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<
             continue;
         }
         let has_room =
-            node(holder).shape.len().saturating_mul(node(holder).dtype.size()) <= request.spare_bytes;
+            node(holder).shape.len().saturating_mul(node(holder).dtype.size()) <= request.pool.room() / 2;
         let is_repeated = is_work(id) && node(id).was_computed.load(Ordering::Relaxed) && has_room;
         if request.ending.can_store() && (is_repeated || is_vector(id) && snapshot.owns_buffer(id)) {
             stores.push(holder as Id);
@@ -142,22 +140,17 @@ fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<
     Ok(())
 }
 
-/// Gives each store, if there is one, a buffer that is read only element by element and that
+/// Gives each store, if there is one, the buffer of a load that only the snapshot holds, and that
 /// nothing can reach after the launch.
-fn choose_overwritten(snapshot: &Snapshot, stores: &[Id], values: &[Id]) -> Vec<Option<Arc<Buffer>>> {
-    let mut dying: Vec<_> = (0..snapshot.instrs.len())
-        .filter(|&id| {
-            snapshot.instrs[id].code == Code::Load
-                && !values.contains(&(id as Id))
-                && snapshot.owns_buffer(id)
-        })
-        .filter_map(|id| snapshot.view(id).map(|view| (id, view)))
-        .filter(|(_, view)| view.is_whole() && snapshot.views_of(view).count() == 1)
-        .collect();
-    if !dying.is_empty() {
-        let keepers = keepers(snapshot, stores);
-        dying.retain(|&(id, _)| keepers[id] == Keepers::Nobody);
-    }
+fn choose_overwritten(
+    snapshot: &Snapshot,
+    stores: &[Id],
+    mut dying: Vec<(usize, &View)>,
+) -> Vec<Option<Arc<Buffer>>> {
+    let keepers = keepers(snapshot, stores);
+    dying.retain(|&(id, view)| {
+        keepers[id] == Keepers::Nobody && view.is_whole() && snapshot.views_of(view).count() == 1
+    });
     let size = |id: usize| snapshot.instrs[id].dtype.size();
     let mut take_over = |store: usize| {
         // Not the large parent of a short slice, which should go back to the pool.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use super::node::{Node, Recipe, Shape, State};
+use super::node::{Inputs, Node, Recipe, Shape, State};
 use crate::backend::{Input, View};
 use crate::program::{Code, Id, Instr, MAX_OPERANDS, Step};
 
@@ -42,6 +42,8 @@ pub(super) struct Snapshot {
     pub entries: Vec<Entry>,
     pub inputs: Vec<Input>,
     pub argument_bytes: usize,
+    /// Whether a pending node has several references, without which none is [held](Self::is_held).
+    pub has_shared_work: bool,
     /// Nodes entered, whether or not they have their instruction yet.
     entered: usize,
     budget: Budget,
@@ -60,7 +62,15 @@ impl Snapshot {
         // Room for most expressions, as growing is a large part of a small launch's cost.
         const USUAL: usize = 16;
         let (instrs, entries) = (Vec::with_capacity(USUAL), Vec::with_capacity(USUAL));
-        Self { instrs, entries, inputs: Vec::with_capacity(USUAL), argument_bytes: 0, entered: 0, budget }
+        Self {
+            instrs,
+            entries,
+            inputs: Vec::with_capacity(USUAL),
+            argument_bytes: 0,
+            has_shared_work: false,
+            entered: 0,
+            budget,
+        }
     }
 
     /// Adds a node and all that it needs. The caller's reference counts as one of its uses.
@@ -74,56 +84,71 @@ impl Snapshot {
         self.add(node)
     }
 
+    #[inline(always)]
     fn visit(&mut self, node: &Arc<Node>, as_source: bool) -> Result<Id, Blocked> {
-        let mut known = self.entries.iter().zip(&self.instrs);
-        let is_it = |(entry, instr): (&Entry, &Instr)| {
-            Arc::ptr_eq(&entry.node, node) && instr.code.is_source() == as_source
-        };
-        if Arc::strong_count(node) > 1
-            && let Some(id) = known.rposition(is_it)
-        {
+        let is_shared = Arc::strong_count(node) > 1;
+        if is_shared && let Some(id) = self.find(node, as_source) {
             self.entries[id].uses += 1;
             return Ok(id as Id);
         }
         self.entered += 1;
-        self.spend(0)?;
-
-        let (mut operands, mut arity, mut view) = ([0; MAX_OPERANDS], 0, None);
-        let code = match node.state() {
-            State::Ready(ready) => {
-                view = Some(self.inputs.len());
-                self.inputs.push(Input::View(ready.clone()));
-                match node.shape {
-                    _ if as_source => Code::Source(Step::of(ready.stride as u64)),
-                    Shape::Scalar => Code::Broadcast,
-                    Shape::Vector(_) => Code::Load,
-                }
-            }
-            State::Pending(..) if as_source => return Err(Blocked::Needs(node.clone())),
+        match node.state() {
+            State::Ready(view) => self.add_ready(node, view, as_source),
+            State::Pending(..) if as_source => Err(Blocked::Needs(node.clone())),
             State::Pending(recipe, inputs) => {
-                for input in inputs.iter().flatten() {
-                    operands[arity] = self.visit(input, arity == 0 && recipe.looks_up())?;
-                    arity += 1;
-                }
-                let word = |word: u64| Input::Scalar(word.into());
-                match *recipe {
-                    Recipe::Constant(value) => self.inputs.push(Input::Scalar(value)),
-                    Recipe::Index(indices) => self.inputs.extend([indices.start, indices.step].map(word)),
-                    Recipe::Random { positions, seed } => {
-                        self.inputs.extend([positions.start, positions.step, seed].map(word))
-                    }
-                    Recipe::Apply(_) | Recipe::User(_) => {}
-                }
-                recipe.code()
+                self.has_shared_work |= is_shared;
+                self.add_pending(node, recipe, &inputs)
             }
-        };
-        self.spend(code.argument_bytes())?;
-        self.instrs.push(Instr::new(code, node.dtype, &operands[..arity]));
-        self.entries.push(Entry { node: node.clone(), uses: 1, view });
-        Ok((self.instrs.len() - 1) as Id)
+        }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn find(&self, node: &Arc<Node>, as_source: bool) -> Option<usize> {
+        let is_it = |id: usize| self.instrs[id].code.is_source() == as_source;
+        let mut known = self.entries.iter().enumerate();
+        known.rfind(|&(id, entry)| Arc::ptr_eq(&entry.node, node) && is_it(id)).map(|(id, _)| id)
+    }
+
+    fn add_ready(&mut self, node: &Arc<Node>, view: &View, as_source: bool) -> Result<Id, Blocked> {
+        let code = match node.shape {
+            _ if as_source => Code::Source(Step::of(view.stride as u64)),
+            Shape::Scalar => Code::Broadcast,
+            Shape::Vector(_) => Code::Load,
+        };
+        self.spend(code.argument_bytes())?;
+        self.inputs.push(Input::View(view.clone()));
+        Ok(self.push(node, Instr::new(code, node.dtype, [0; MAX_OPERANDS], 0), Some(self.inputs.len() - 1)))
+    }
+
+    fn add_pending(&mut self, node: &Arc<Node>, recipe: &Recipe, inputs: &Inputs) -> Result<Id, Blocked> {
+        let code = recipe.code();
+        // Before the inputs, which bounds the recursion.
+        self.spend(code.argument_bytes())?;
+        let (mut operands, mut arity) = ([0; MAX_OPERANDS], 0);
+        while let Some(Some(input)) = inputs.get(arity) {
+            operands[arity] = self.visit(input, arity == 0 && recipe.looks_up())?;
+            arity += 1;
+        }
+        let word = |word: u64| Input::Scalar(word.into());
+        match *recipe {
+            Recipe::Constant(value) => self.inputs.push(Input::Scalar(value)),
+            Recipe::Index(indices) => self.inputs.extend([indices.start, indices.step].map(word)),
+            Recipe::Random { positions, seed } => {
+                self.inputs.extend([positions.start, positions.step, seed].map(word))
+            }
+            Recipe::Apply(_) | Recipe::User(_) => {}
+        }
+        Ok(self.push(node, Instr::new(code, node.dtype, operands, arity as u8), None))
+    }
+
+    #[inline(always)]
+    fn push(&mut self, node: &Arc<Node>, instr: Instr, view: Option<usize>) -> Id {
+        self.instrs.push(instr);
+        self.entries.push(Entry { node: node.clone(), uses: 1, view });
+        (self.instrs.len() - 1) as Id
+    }
+
+    #[inline(always)]
     fn spend(&mut self, argument_bytes: usize) -> Result<(), Blocked> {
         self.argument_bytes += argument_bytes;
         self.budget.covers(self.entered, self.argument_bytes).then_some(()).ok_or(Blocked::TooLarge)
@@ -149,6 +174,7 @@ impl Snapshot {
 
     /// Whether the entry is a view of a buffer that nothing outside the snapshot can reach, except
     /// through the snapshot's pending nodes.
+    #[inline]
     pub fn owns_buffer(&self, id: usize) -> bool {
         let Some(view) = self.view(id).filter(|_| !self.is_held(id)) else { return false };
         // Each view is in its node and in the inputs.

@@ -9,8 +9,8 @@ use super::cut::split_point;
 use super::node::Node;
 use super::plan::{Plan, Request};
 use super::snapshot::{Blocked, Budget, Snapshot};
-use crate::backend::{Kernel, Launch, View};
-use crate::context::Context;
+use crate::backend::{Launch, View};
+use crate::context::{Compiled, Context};
 use crate::dtype::Scalar;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::pool::Buffer;
@@ -205,8 +205,8 @@ impl<'a> Job<'a> {
                 stores => stores?,
             };
             let slot = kernels.slot(&plan.program);
-            if let Some(kernel) = slot.get() {
-                return self.launch(&**kernel, &plan, stores).map(|()| None);
+            if let Some(compiled) = slot.get() {
+                return self.launch(compiled, &plan, stores).map(|()| None);
             }
             // The graph may change meanwhile, so the plan is made again.
             let Plan { program, .. } = { plan };
@@ -217,8 +217,11 @@ impl<'a> Job<'a> {
 
     fn buffers_for(self, plan: &Plan) -> Result<Vec<Arc<Buffer>>> {
         let new = |id| self.ctx.allocate(plan.program.dtype(id), self.len);
-        let stores = plan.program.stores.iter().zip(&plan.overwritten);
-        stores.map(|(&id, input)| input.clone().map_or_else(|| new(id), Ok)).collect()
+        let mut buffers = Vec::with_capacity(plan.program.stores.len());
+        for (n, &id) in plan.program.stores.iter().enumerate() {
+            buffers.push(plan.overwritten.get(n).cloned().flatten().map_or_else(|| new(id), Ok)?);
+        }
+        Ok(buffers)
     }
 
     fn has_extras(self, plan: &Plan) -> bool {
@@ -230,8 +233,8 @@ impl<'a> Job<'a> {
     fn plan(self, stores_extras: bool) -> Result<Next> {
         let (ending, roots, targets) = (self.ending, self.roots, self.targets);
         let budget = Budget::new(self.ctx.limits().argument_bytes);
-        let spare_bytes = self.ctx.pool().room() / 2;
-        match Plan::new(Request { ending, roots, targets, budget, stores_extras, spare_bytes }) {
+
+        match Plan::new(Request { ending, roots, targets, budget, stores_extras, pool: self.ctx.pool() }) {
             Ok(plan) => Ok(plan.map_or(Next::Nothing, Next::Launch)),
             Err(Blocked::Needs(node)) => Ok(Next::Evaluate(node)),
             Err(Blocked::TooLarge) => self.smaller_part().map(Next::Evaluate).ok_or_else(|| {
@@ -251,10 +254,10 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn launch(self, kernel: &dyn Kernel, plan: &Plan, stores: Vec<Arc<Buffer>>) -> Result<()> {
+    fn launch(self, compiled: &Compiled, plan: &Plan, stores: Vec<Arc<Buffer>>) -> Result<()> {
         let Self { ctx, len, targets, setting, .. } = self;
-        let program = &plan.program;
-        ctx.launch(program, len as u64 * program.bytes_per_element() as u64, |timed| {
+        let (program, Compiled { kernel, bytes_per_element }) = (&plan.program, compiled);
+        ctx.launch(program, len as u64 * bytes_per_element, |timed| {
             kernel.launch(&Launch { len, inputs: &plan.inputs, stores: &stores, targets, setting, timed })
         })?;
 

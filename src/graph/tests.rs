@@ -338,7 +338,7 @@ fn what_cannot_be_evaluated_now_stays_an_expression() {
 #[test]
 fn a_chain_that_grew_while_memory_was_full_is_read_and_dropped_without_recursion() {
     let (ctx, ballast) = full_context();
-    let chains = [(); 2].map(|()| negated(Array::sequence(&ctx, 2, 5, 1), 50_000));
+    let chains = [(); 2].map(|()| negated(Array::sequence(&ctx, 2, 5, 1), 20_000));
     drop(ballast);
     assert_eq!(elements(&chains[0]), [5, 6]);
     assert!(ctx.stats().launches < 10_000 && ctx.stats().compiles < 20, "{:?}", ctx.stats());

@@ -35,12 +35,14 @@ pub(crate) struct Program {
     pub layout: Layout,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub(crate) struct Instr {
     pub code: Code,
     pub dtype: DType,
     operands: [Id; MAX_OPERANDS],
     arity: u8,
+    /// All of the above but a user's function, in one word, as every launch looks its program up.
+    key: u64,
 }
 
 /// What an instruction gives for element `i`. Those without operands take a launch's inputs,
@@ -130,7 +132,7 @@ pub(crate) enum Layout {
     Strided,
 }
 
-// Every launch looks its program up, and `memcmp` of an empty list is slow on some processors.
+// Not derived: `memcmp` of an empty list is slow on some processors.
 impl PartialEq for Program {
     fn eq(&self, other: &Self) -> bool {
         let Self { instrs, stores, values, ending, layout } = self;
@@ -146,20 +148,36 @@ impl Hash for Program {
     }
 }
 
-// One word for each instruction.
+impl PartialEq for Instr {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key && (!matches!(self.code, Code::User(_)) || self.code == other.code)
+    }
+}
+
 impl Hash for Instr {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let op = if let Code::Apply(op) = self.code { op as u8 } else { u8::MAX };
-        let [a, b, c, d] = self.operands;
-        state.write_u64(u64::from_ne_bytes([a, b, c, d, op, self.dtype as u8, 0, 0]));
+        state.write_u64(self.key);
     }
 }
 
 impl Instr {
-    #[inline]
-    pub fn new(code: Code, dtype: DType, operands: &[Id]) -> Self {
-        let padded = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(0));
-        Self { code, dtype, operands: padded, arity: operands.len() as u8 }
+    /// Past `arity`, the operands are 0.
+    #[inline(always)]
+    pub fn new(code: Code, dtype: DType, operands: [Id; MAX_OPERANDS], arity: u8) -> Self {
+        let [kind, detail] = match code {
+            Code::Load => [0, 0],
+            Code::Broadcast => [1, 0],
+            Code::Source(step) => [2, step as u8],
+            Code::Constant => [3, 0],
+            Code::Index(step) => [4, step as u8],
+            Code::Random => [5, 0],
+            Code::Apply(op) => [6, op as u8],
+            Code::User(_) => [7, 0],
+        };
+        let description = u32::from_ne_bytes([arity, dtype as u8, kind, detail]);
+        let key = u64::from(description) << 32 | u64::from(u32::from_ne_bytes(operands));
+        Self { code, dtype, operands, arity, key }
     }
 
     #[inline]

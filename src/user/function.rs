@@ -54,7 +54,7 @@ macro_rules! applications {
             #[track_caller]
             pub fn $name(&self, function: &Function<$arity> $(, $other: impl Operand<T>)*) -> Self {
                 let operands = or_panic(operands!("apply a function to", self.array.clone() $(, $other)*));
-                Self::wrap(Array::call(&function.0, operands.into()))
+                Self::wrap(Array::call(&function.0, operands))
             }
         )*}
     };

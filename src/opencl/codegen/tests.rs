@@ -10,18 +10,27 @@ use crate::program::{Code, Ending, Id, Instr, Layout, Op, Program, Step, UserFun
 const GPU: Limits = Limits::GPU;
 const CPU: Limits = Limits { group: 1, ..GPU };
 
+fn instr(code: Code, dtype: DType, operands: &[Id]) -> Instr {
+    Instr::new(
+        code,
+        dtype,
+        std::array::from_fn(|n| operands.get(n).copied().unwrap_or(0)),
+        operands.len() as u8,
+    )
+}
+
 /// A program whose last instruction is stored, or else is the ending's value.
 fn program(ending: Ending, instrs: &[(Code, DType, &[Id])]) -> Program {
     let last = vec![instrs.len() as Id - 1];
     let (stores, values) = if ending == Ending::Store { (last, vec![]) } else { (vec![], last) };
-    let instrs = instrs.iter().map(|(code, dtype, operands)| Instr::new(code.clone(), *dtype, operands));
+    let instrs = instrs.iter().map(|(code, dtype, operands)| instr(code.clone(), *dtype, operands));
     Program { instrs: instrs.collect(), stores, values, ending, layout: Layout::Whole }
 }
 
 /// A load and `len - 1` negations.
 fn chain(ending: Ending, dtype: DType, len: u8) -> Program {
     let mut chain = program(ending, &[(Code::Load, dtype, &[])]);
-    chain.instrs.extend((1..len).map(|id| Instr::new(Code::Apply(Op::Neg), dtype, &[id - 1])));
+    chain.instrs.extend((1..len).map(|id| instr(Code::Apply(Op::Neg), dtype, &[id - 1])));
     chain.stores.iter_mut().chain(&mut chain.values).for_each(|id| *id = len - 1);
     chain
 }
