@@ -26,12 +26,14 @@ def main(measurements: str, chart: str) -> None:
     # Text stays text, and the same measurements give the same file.
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, panels = plt.subplots(2, 3, figsize=(9, 3.2), layout="constrained")
-    figure.suptitle(f"Milliseconds for 2²⁸ f32 elements on {results.title.partition(' (')[0]}; shorter is faster")
+    device = results.title.partition(" (")[0]
+    figure.suptitle(f"Milliseconds for 2²⁸ f32 elements on {device}; shorter is faster")
     for panel, (name, title) in zip(panels.flat, WORKLOADS.items(), strict=True):
         times = {who: time / 1e3 for who in COLOURS if (time := results.time(f"{name} 2^28", who))}
         bars = panel.barh(list(times), list(times.values()), color=[COLOURS[who] for who in times])
         panel.bar_label(bars, [number(time) for time in times.values()], padding=3)
-        panel.set(title=title, xticks=[], xlim=(0, 1.25 * max(times.values())), ylim=(len(COLOURS) - 0.5, -0.5))
+        panel.set(xlim=(0, 1.25 * max(times.values())), ylim=(len(COLOURS) - 0.5, -0.5))
+        panel.set(title=title, xticks=[])
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(chart, metadata={"Date": None, "Creator": None})
 

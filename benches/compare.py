@@ -17,7 +17,9 @@ SAME_SPEED = "f32 add"
 Target = tuple[tuple[str, ...], float]
 
 
-def rows(names: str, log_length: int, against: str | tuple[str, ...], ratio: float) -> list[tuple[str, Target]]:
+def rows(
+    names: str, log_length: int, against: str | tuple[str, ...], ratio: float
+) -> list[tuple[str, Target]]:
     others = (against,) if isinstance(against, str) else against
     return [(f"{name} 2^{log_length}", (others, ratio)) for name in names.split(", ")]
 
@@ -144,7 +146,8 @@ def report(results: Results) -> int:
     swept = {name: found for name, found in lengths.items() if len(found) > 2}
     with_target = {row for row, _ in TARGETS.get(results.kind, [])}
     print(results.title)
-    missed = print_rows(results, [row for row in results.times if row in with_target or row.rpartition(" ")[0] not in swept])
+    shown = [row for row in results.times if row in with_target or row.rpartition(" ")[0] not in swept]
+    missed = print_rows(results, shown)
     if swept:
         print_sweep(results, swept)
     return missed
@@ -171,7 +174,8 @@ def main() -> int:
         command = [str(options.binary.resolve())] if options.binary else cargo
         ours = output_of(command + options.names + ["--sweep"] * options.sweep)
         results.add(ours)
-        peers = output_of([sys.executable, str(HERE / "peers.py"), *results.times]) if results.kind == "Gpu" else ""
+        peers_command = [sys.executable, str(HERE / "peers.py"), *results.times]
+        peers = output_of(peers_command) if results.kind == "Gpu" else ""
         results.add(peers)
         if options.save:
             options.save.write_text(ours + peers)

@@ -164,12 +164,16 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
     return {"CuPy": workloads}
 
 
-def time_rows(rows: list[str], module: Any, workloads: Callable[[Any, int], dict[str, Workloads]], finish: Call) -> None:
+def time_rows(
+    rows: list[str], module: Any, workloads: Callable[[Any, int], dict[str, Workloads]], finish: Call
+) -> None:
     for log_length in sorted({int(row.rpartition("^")[2]) for row in rows}):
         for who, calls in workloads(module, 1 << log_length).items():
             for name, call in calls.items():
                 if (row := f"{name} 2^{log_length}") in rows:
-                    print(f"{row}\t{who}\t{median_microseconds(call, 1 << log_length, finish):.3f}", flush=True)
+                    print(
+                        f"{row}\t{who}\t{median_microseconds(call, 1 << log_length, finish):.3f}", flush=True
+                    )
 
 
 def main(rows: list[str]) -> None:
