@@ -33,6 +33,8 @@
 #define PREFETCH(pack)
 #endif
 #define ROLLED _Pragma("unroll 1")
+// For a loop that accumulates floats, which Intel's vectoriser would reorder.
+#define IN_ORDER _Pragma("clang loop vectorize(disable)")
 // Some drivers compute get_global_id in 32 bits.
 #define GROUP_ID ((long)get_group_id(0))
 
@@ -66,7 +68,7 @@
     end = min(end, view##_len);                      \
     if (start >= end) return (T)0;                   \
     T sum = AT(view, start);                         \
-    while (++start < end) {                          \
+    IN_ORDER while (++start < end) {                 \
         const T next = AT(view, start);              \
         sum = added;                                 \
     }                                                \

@@ -12,7 +12,7 @@ KERNEL reduce(PARAMETERS, VIEW(Value0, totals), long n, Value0 identity) {
 
     Value0 own[OWN_PACKS * LANES];
     UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) own[k] = identity;
-    UNROLL_ROWS for (int row = 0; row < rows; row++) {
+    IN_ORDER UNROLL_ROWS for (int row = 0; row < rows; row++) {
         UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {
             Value0 values[LANES];
             compute_pack(ARGUMENTS, start + row * ROW + COLUMN(pack), values);
