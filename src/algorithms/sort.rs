@@ -69,7 +69,7 @@ impl Sort {
             return Ok(columns.split_off(skipped));
         }
         // Comparing every pair takes a GPU less time than the launches of a radix sort.
-        if len <= if ctx.device().kind() == DeviceKind::Gpu { 2048 } else { 64 } {
+        if len <= if ctx.device().kind() == DeviceKind::Gpu { 4096 } else { 64 } {
             let ranks = columns[0].ranks(order);
             ranks.eval()?;
             let places = ranks.clone().binary(Op::Place, ranks.positions());

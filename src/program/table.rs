@@ -104,7 +104,7 @@ macro_rules! operation_table {
         Copysign      -> Same { float "return copysign(a, b);" => |a, b| a.copysign(b); }
         Powi -> Same {
             float "T power = 1;
-                   for (uint n = b < 0 ? -(uint)b : (uint)b; n != 0; n >>= 1, a *= a) { if (n & 1) power *= a; }
+                   IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b; n != 0; n >>= 1, a *= a) { if (n & 1) power *= a; }
                    return b < 0 ? 1 / power : power;"
                   => |a, b: i32| powi(a, b);
         }
@@ -169,7 +169,8 @@ macro_rules! operation_table {
         Place -> U64 {
             unsigned "const T own = AT(a, b);
                       uint place = 0;
-                      _Pragma(\"unroll 64\") for (int i = 0; i < (int)a_len; i++) place += (AT(a, i) < own) | ((AT(a, i) == own) & (i < (int)b));
+                      _Pragma(\"unroll 64\") for (int i = 0; i < (int)b; i++) place += AT(a, i) <= own;
+                      _Pragma(\"unroll 64\") for (int i = (int)a_len - 1; i > (int)b; i--) place += AT(a, i) < own;
                       return place;"
                      => |a: Source<T>, b: u64| a.place(b as usize);
         }
