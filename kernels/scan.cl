@@ -8,23 +8,59 @@
 // The levels of the tree lie end to end, widest first.
 #define LEVEL(width) ((RUNS - (width)) * 4 / 3)
 
+// Fills the tree above its widest level. Work-item 0 writes the root.
+#define FOLD_UP()                                                                                 \
+    UNROLL for (int width = RUNS / 4; width > 0; width /= 4) {                                    \
+        BARRIER();                                                                                \
+        for (int node = ITEM; node < width; node += GROUP) {                                      \
+            local const Sum *below = tree + LEVEL(4 * width) + 4 * node;                          \
+            tree[LEVEL(width) + node] = FOLD(FOLD(FOLD(below[0], below[1]), below[2]), below[3]); \
+        }                                                                                         \
+    }
+
 #if COMPACT
 typedef uint Sum;
 #define FOLD(a, b) ((a) + (b))
 #define IF_COMPACT(statement) statement
 #define PLACES(values, at) values##0 + (at), values##1 + (at)
 KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long n) {
-    const Sum identity = 0;
+    local Sum tree[LEVEL(1) + 1];
     Sum carry = 0;
     if (GROUP_ID > 0) out_at += AT(carries, GROUP_ID - 1);
 #else
 typedef Value0 Sum;
 #define IF_COMPACT(statement)
 #define PLACES(values, at) values##0 + (at)
-KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, carries), long n, Sum identity) {
-    Sum carry = GROUP_ID > 0 ? AT(carries, GROUP_ID - 1) : identity;
-#endif
+
+// Element `last` of the scan of the tree's widest level.
+FUNCTION Sum scanned_at(local const Sum *tree, int last, Sum before) {
+    UNROLL for (int width = 4; width <= RUNS; width *= 4) {
+        const int node = last / (RUNS / width), count = node % 4 + (width == RUNS);
+        local const Sum *siblings = tree + LEVEL(width) + node / 4 * 4;
+        Sum total = siblings[0];
+        if (count > 1) total = FOLD(total, siblings[1]);
+        if (count > 2) total = FOLD(total, siblings[2]);
+        if (count > 3) total = FOLD(total, siblings[3]);
+        if (count > 0) before = FOLD(before, total);
+    }
+    return before;
+}
+
+KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum identity) {
     local Sum tree[LEVEL(1) + 1];
+    Sum carry = identity;
+    if (GROUP_ID > 0 && n > FEW_TILES * TILE) {
+        carry = AT(totals, GROUP_ID - 1);
+    } else if (GROUP_ID > 0) {
+        const int last = GROUP_ID - 1;
+        UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+            tree[run * GROUP + ITEM] = AT(totals, min(run * GROUP + ITEM, last));
+        }
+        FOLD_UP()
+        if (ITEM == 0) carry = scanned_at(tree, last, carry);
+        BARRIER();
+    }
+#endif
     const long end = min(n, (GROUP_ID + 1) * TILE);
 
     ROLLED for (long start = GROUP_ID * TILE; start < end; start += CHUNK) {
@@ -55,13 +91,7 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, carries), long n, Sum id
             UNROLL for (int k = 1; k < LANES; k++) total = FOLD(total, own0[run * LANES + k]);
             tree[run * GROUP + ITEM] = total;
         }
-        UNROLL for (int width = RUNS / 4; width > 0; width /= 4) {
-            BARRIER();
-            for (int node = ITEM; node < width; node += GROUP) {
-                local const Sum *below = tree + LEVEL(4 * width) + 4 * node;
-                tree[LEVEL(width) + node] = FOLD(FOLD(FOLD(below[0], below[1]), below[2]), below[3]);
-            }
-        }
+        FOLD_UP()
         if (ITEM == 0) {
             const Sum total = tree[LEVEL(1)];
             tree[LEVEL(1)] = carry;

@@ -5,7 +5,7 @@ use crate::backend::View;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Array, Task};
-use crate::program::order::{RUN, TILE};
+use crate::program::order::{FEW_TILES, RUN, TILE};
 use crate::program::{Ending, Op};
 
 impl Array {
@@ -22,8 +22,12 @@ impl Array {
         let (dtype, len) = (self.dtype(), self.len());
         let whole = self.ctx().uninitialised(dtype, skipped + len)?;
         let out = whole.part(skipped, 1, len);
-        let carries = if len > TILE { self.scan_of_tiles(op)?.view()? } else { out.clone() };
-        Task::new(Ending::Scan(op), len, [self], &[out, carries])
+        let totals = match len.div_ceil(TILE) {
+            1 => out.clone(),
+            ..=FEW_TILES => self.clone().fold_tiles(op, false)?,
+            _ => self.scan_of_tiles(op)?.view()?,
+        };
+        Task::new(Ending::Scan(op), len, [self], &[out, totals])
             .setting(op.identity(dtype))
             .later_pass(len > TILE)
             .run()?;

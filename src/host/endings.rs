@@ -12,7 +12,7 @@ use super::machine::{BLOCK, Compiled, Machine, source};
 use crate::backend::{Launch, View};
 use crate::dtype::with_bits;
 use crate::program::Ending;
-use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, TILE};
+use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, FEW_TILES, TILE};
 use crate::threads::{in_parallel, lock};
 
 /// Instructions times elements that repay waking a thread.
@@ -119,15 +119,21 @@ impl Job<'_> {
         });
     }
 
-    /// What the tiles before this one come to.
-    fn carry<B: Pod>(self, tile: usize) -> Option<B> {
-        tile.checked_sub(1).map(|previous| source(&self.launch.targets[1]).at(previous))
+    /// The totals of all tiles but the last, as the launch gives them.
+    fn totals<B: Pod>(self) -> Vec<B> {
+        (0..self.launch.len.div_ceil(TILE) - 1).map(|tile| source(&self.launch.targets[1]).at(tile)).collect()
     }
 
-    fn scan<B: Pod>(self) {
+    fn scan<B: Pod + Sync>(self) {
         let fold = self.compiled.fold.expect("a scan has a fold");
+        let mut carries = self.totals();
+        if (1..FEW_TILES).contains(&carries.len()) {
+            carries.resize(FEW_TILES, B::zeroed());
+            fold::scan(fold, &mut carries, self.setting(), true, &mut vec![B::zeroed(); fold::SCAN_SCRATCH]);
+        }
+        carries.insert(0, self.setting());
         self.share_out(TILE, |stretch| {
-            let mut carry: B = self.carry(stretch.number).unwrap_or(self.setting());
+            let mut carry = carries[stretch.number];
             let end = stretch.elements.end;
             let mut chunk = Vec::with_capacity(CHUNK);
             let mut scratch = vec![B::zeroed(); fold::SCAN_SCRATCH];
@@ -146,8 +152,9 @@ impl Job<'_> {
     }
 
     fn compact<B: Pod>(self) {
+        let starts = [vec![0u64], self.totals()].concat();
         self.share_out(TILE, |stretch| {
-            let mut cursor = self.carry::<u64>(stretch.number).unwrap_or(0) as usize;
+            let mut cursor = starts[stretch.number] as usize;
             let mut kept = [B::zeroed(); BLOCK];
             stretch.for_each_block(|machine, _| {
                 let mut count = 0;

@@ -96,8 +96,8 @@ pub(crate) enum Ending {
     Assign,
     /// Folds each [tile](order::TILE) into one element of the target. Setting: the identity.
     Reduce(Op),
-    /// Writes the running fold. Targets: the output, and the scanned totals of the tiles (unread
-    /// if there is one tile). Setting: the identity.
+    /// Writes the running fold. Targets: the output, and the totals of the tiles (unread if there
+    /// is one), scanned unless the [tiles are few](order::FEW_TILES). Setting: the identity.
     Scan(Op),
     /// Values: a mask and an element, which is kept where the mask holds. Targets: the output,
     /// and the scanned counts of the tiles (unread if there is one tile).

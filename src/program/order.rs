@@ -13,6 +13,9 @@ pub(crate) const RUN: usize = 4;
 /// Elements that a scan treats as one tree of runs.
 pub(crate) const CHUNK: usize = RUN.pow(6);
 
+/// Up to this many tiles, a scan works out their carries itself, which saves a launch.
+pub(crate) const FEW_TILES: usize = CHUNK / RUN;
+
 /// Buckets in one pass of the radix sort.
 pub(crate) const BUCKETS: usize = 256;
 

@@ -56,6 +56,16 @@ for_types!(float_sums_follow_the_fixed_order: f32 f64 => for len in awkward_leng
 });
 
 #[test]
+fn the_order_holds_on_both_sides_of_where_the_carries_get_a_launch_of_their_own() {
+    let xs = tame::<f32>(100_003, 1).repeat(168);
+    // An element does not depend on those after it.
+    let expected = tree_scan(&xs, f32::plus);
+    for len in [1024 * TILE, 1024 * TILE + 1] {
+        assert_same_bits(&upload(&xs[..len]).cumsum().unwrap(), &expected[..len]);
+    }
+}
+
+#[test]
 fn a_running_product_follows_it_too() {
     let xs: Vec<_> = tame::<f32>(2 * TILE + 7, 1).iter().map(|x| 1.0 + x / 1e4).collect();
     assert_same_bits(&upload(&xs).cumprod().unwrap(), &tree_scan(&xs, f32::times));

@@ -3,7 +3,7 @@
 use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
 use crate::opencl::limits::Limits;
-use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, ROW, RUN, TILE};
+use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, FEW_TILES, ROW, RUN, TILE};
 use crate::program::{Code, Ending, Layout, Program};
 
 /// Enough `f32`s for a CPU's widest vector.
@@ -77,6 +77,7 @@ impl Shape {
                 vec![
                     ("CHUNK", CHUNK),
                     ("TILE", TILE),
+                    ("FEW_TILES", FEW_TILES),
                     ("COMPACT", usize::from(program.ending == Ending::Compact)),
                 ]
             }
