@@ -4,7 +4,7 @@ use crate::backend::PACK_BYTES;
 use crate::dtype::DType;
 use crate::opencl::limits::Limits;
 use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, FEW_TILES, ROW, RUN, TILE};
-use crate::program::{Code, Ending, Layout, Program};
+use crate::program::{Code, Ending, Layout, Op, Program};
 
 /// Enough `f32`s for a CPU's widest vector.
 const CPU_LANES: usize = 16;
@@ -50,6 +50,8 @@ impl Shape {
         };
         let group = match program.ending {
             Ending::Reduce(_) => limits.group.min(ROW / lanes),
+            // A short sort has few elements and a long loop for each, so it spreads over more cores.
+            _ if program.uses(|instr| instr.code == Code::Apply(Op::Place)) => limits.group.min(32),
             _ => limits.group,
         };
         Self { group, lanes, packed, packs: if is_cpu { TILE / lanes } else { 1 }, limits }

@@ -79,6 +79,12 @@ fn a_gpu_moves_sixteen_bytes_of_the_widest_type_and_a_cpu_walks_a_tile() {
     assert_eq!(shape(sum(F64), GPU), (256, 2, Some(16384)));
     assert_eq!(shape(chain(Ending::Scan(Op::Add), U8, 1), GPU), (256, 4, Some(16384)));
     assert_eq!(shape(sort_pass(&[F32]), GPU), (256, 1, None));
+    let places = [
+        (Code::Source(Step::One), U32, &[][..]),
+        (Code::Load, U64, &[]),
+        (Code::Apply(Op::Place), U64, &[0, 1]),
+    ];
+    assert_eq!(shape(program(Ending::Scatter, &places), GPU), (32, 1, Some(32)));
     assert_eq!(shape(program(Ending::Assign, &[(Code::Constant, F64, &[])]), GPU).1, 2);
     assert_eq!(shape(program(Ending::Count, &[(Code::Random, U64, &[])]), GPU).1, 2);
     assert_eq!(shape(program(Ending::Count, &[(Code::Constant, U64, &[])]), GPU).1, 4);
