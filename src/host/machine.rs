@@ -284,8 +284,8 @@ impl<'a> Machine<'a> {
 fn prefetch(bytes: *const [u8]) {
     #[cfg(target_arch = "x86_64")]
     for line in (0..bytes.len()).step_by(CACHE_LINE) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         // SAFETY: every x86-64 processor has this hint, which accepts any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.cast::<i8>().wrapping_add(line)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(bytes.cast::<i8>().wrapping_add(line)) };
     }
 }
