@@ -20,7 +20,7 @@ use crate::program::{Code, Ending, Id, Instr, Program};
 pub(super) const BLOCK: usize = ROW;
 
 /// A map's block of its widest stream: little enough that prefetching one does not stall.
-const MAP_BYTES: usize = BLOCK;
+const MAP_BYTES: usize = 2048;
 
 /// A program with its loops looked up and its registers assigned.
 pub(super) struct Compiled {
@@ -49,8 +49,8 @@ impl Compiled {
         };
         let widest = program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1);
         let is_map = matches!(program.ending, Ending::Store | Ending::Assign);
-        let block =
-            if is_map { MAP_BYTES / program.streamed().map(DType::size).max().unwrap_or(1) } else { BLOCK };
+        let widest_stream = program.streamed().map(DType::size).max().unwrap_or(1);
+        let block = if is_map { BLOCK.min(MAP_BYTES / widest_stream) } else { BLOCK };
         let mut compiled =
             Self { program: program.clone(), fold: None, block, widest, steps: Vec::new(), registers: 0 };
         if let Ending::Reduce(op) | Ending::Scan(op) = program.ending {
