@@ -30,8 +30,9 @@ need() {
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || sudo=(sudo)
     echo "Installing with apt: ${missing[*]}"
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" > /dev/null
+    # One script at a time, as apt does not wait for itself.
+    flock scripts/common.sh "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        sh -c "apt-get update -qq && apt-get install -qq -y --no-install-recommends ${missing[*]}" > /dev/null
 }
 
 # Installs a conda-forge package under target/, unless it is there, and prints its prefix.
@@ -49,8 +50,8 @@ suite() {
     cargo test --quiet --features "$FEATURES" --test suite -- "$@"
 }
 
-# The whole suite, in several processes, because PoCL compiles on one thread in each.
+# The same in several processes, because PoCL compiles on one thread in each.
 suite_in_parallel() {
-    suite --list | sed -n 's/: test$//p' |
-        xargs -n 12 -P "$(nproc)" cargo test --quiet --features "$FEATURES" --test suite -- --exact --test-threads 1
+    suite --list "$@" | sed -n 's/: test$//p' |
+        xargs -n 6 -P "$(nproc)" cargo test --quiet --features "$FEATURES" --test suite -- --exact --test-threads 1
 }
