@@ -20,9 +20,18 @@ pub(super) fn check(status: cl_int, failure: ErrorKind, action: &str) -> Result<
         ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => ErrorKind::OutOfMemory,
         _ => failure,
     };
+    Err(refusal(status, kind, action))
+}
+
+/// For work that the queue has taken. Its results count as written, so any failure loses the context.
+fn check_queued(status: cl_int, action: &str) -> Result<()> {
+    if status == ffi::CL_SUCCESS { Ok(()) } else { Err(refusal(status, ErrorKind::ContextLost, action)) }
+}
+
+fn refusal(status: cl_int, kind: ErrorKind, action: &str) -> Error {
     let known: Option<ocl::core::Status> = num_traits::FromPrimitive::from_i32(status);
     let name = known.map_or_else(|| format!("status {status}"), |known| format!("{known:?}"));
-    Err(Error::new(kind, format!("the OpenCL driver could not {action}: {name}")))
+    Error::new(kind, format!("the OpenCL driver could not {action}: {name}"))
 }
 
 macro_rules! objects {
@@ -158,12 +167,12 @@ impl Context {
 impl Queue {
     pub fn flush(&self) -> Result<()> {
         // SAFETY: the queue is alive.
-        check(unsafe { ffi::clFlush(self.0) }, ErrorKind::ContextLost, "submit queued work")
+        check_queued(unsafe { ffi::clFlush(self.0) }, "submit queued work")
     }
 
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the queue is alive.
-        check(unsafe { ffi::clFinish(self.0) }, ErrorKind::ContextLost, "finish queued work")
+        check_queued(unsafe { ffi::clFinish(self.0) }, "finish queued work")
     }
 
     /// An event for everything queued so far, which is also submitted.
@@ -198,12 +207,12 @@ impl Signal for Event {
     fn is_done(&self) -> Result<bool> {
         let state = query!(clGetEventInfo(self.0, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS));
         let state = state.get::<cl_int>().unwrap_or(ffi::CL_INVALID_EVENT);
-        check(state.min(0), ErrorKind::ContextLost, "run queued work").map(|()| state == ffi::CL_COMPLETE)
+        check_queued(state.min(0), "run queued work").map(|()| state == ffi::CL_COMPLETE)
     }
 
     fn wait(&self) -> Result<()> {
         // SAFETY: the list is one live event.
-        check(unsafe { ffi::clWaitForEvents(1, &self.0) }, ErrorKind::ContextLost, "run queued work")
+        check_queued(unsafe { ffi::clWaitForEvents(1, &self.0) }, "run queued work")
     }
 
     fn on_done(&self, callback: Callback) -> Result<()> {
@@ -215,5 +224,21 @@ impl Signal for Event {
         // SAFETY: the data lives until `call` takes it.
         let status = unsafe { ffi::clSetEventCallback(self.0, ffi::CL_COMPLETE, Some(call), data.cast()) };
         check(status, ErrorKind::Driver, "watch an event")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn running_out_of_memory_loses_the_context_only_after_the_queue_took_the_work() {
+        for status in [ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE, ffi::CL_OUT_OF_HOST_MEMORY] {
+            let errors = [check(status, ErrorKind::ContextLost, "copy"), check_queued(status, "finish")];
+            assert_eq!(
+                errors.map(|error| error.unwrap_err().kind()),
+                [ErrorKind::OutOfMemory, ErrorKind::ContextLost]
+            );
+        }
     }
 }
