@@ -19,6 +19,14 @@ pub(super) enum Text<'a> {
     SpirV(&'a [u8]),
 }
 
+impl Text<'_> {
+    /// Whether it has an `#include`, whose file may change while the text stays the same.
+    fn includes_files(self) -> bool {
+        let Self::Source(source) = self else { return false };
+        source.split('#').skip(1).any(|directive| directive.trim_start().starts_with("include"))
+    }
+}
+
 pub(super) struct Built {
     pub program: Program,
     /// What `take_notes` said when the program was built from its text.
@@ -45,8 +53,9 @@ impl OpenCl {
         let header = format!("{}\n{}\n{}\n{options}\n", device.platform_name, device.name, device.versions);
         let key = [header.as_bytes(), bytes].concat();
         let options = CString::new(options).unwrap_or_default();
+        let disk_cache = self.disk_cache.as_ref().filter(|_| !text.includes_files());
 
-        if let Some(entry) = self.disk_cache.as_ref().and_then(|cache| cache.load(&key))
+        if let Some(entry) = disk_cache.and_then(|cache| cache.load(&key))
             && let Ok(program) = self.create_from_binary(&entry.binary)
             && self.compile_program(&program, &options, text, what).is_ok()
         {
@@ -56,7 +65,7 @@ impl OpenCl {
         let program = self.create(text)?;
         self.compile_program(&program, &options, text, what)?;
         let notes = take_notes(&program);
-        if let Some(cache) = &self.disk_cache
+        if let Some(cache) = disk_cache
             && let Some(binary) = binary(&program, device.id.0)
         {
             // A cache that cannot be written costs only time.

@@ -43,6 +43,8 @@ pub(crate) struct UserKernel {
     /// The local size that the kernel's source demands, or zeros.
     required_group: [usize; 3],
     largest_group: usize,
+    declared_local_bytes: u64,
+    device_local_bytes: usize,
     is_on_cpu: bool,
 }
 
@@ -79,15 +81,13 @@ impl OpenCl {
         let mut kernels = HashMap::new();
         for (name, parameters) in signature::parse(&built.notes, dtype) {
             let entry = Entry::new(&built.program, &name, self.queue.clone())?;
-            let required = query!(clGetKernelWorkGroupInfo(
-                entry.kernel().raw(),
-                device.id.0,
-                ffi::CL_KERNEL_COMPILE_WORK_GROUP_SIZE
-            ));
+            let ask = |name| query!(clGetKernelWorkGroupInfo(entry.kernel().raw(), device.id.0, name));
             let kernel = UserKernel {
                 name: name.clone(),
                 parameters,
-                required_group: required.get().unwrap_or_default(),
+                required_group: ask(ffi::CL_KERNEL_COMPILE_WORK_GROUP_SIZE).get().unwrap_or_default(),
+                declared_local_bytes: ask(ffi::CL_KERNEL_LOCAL_MEM_SIZE).get().unwrap_or(0),
+                device_local_bytes: device.limits.local_bytes,
                 largest_group: entry.largest_group(device.id.0),
                 is_on_cpu: device.is_cpu,
                 entry,
@@ -118,7 +118,21 @@ impl UserProgram {
 
 impl UserKernel {
     pub fn check(&self, arguments: &[UserArgument]) -> Result<()> {
-        signature::check(&self.name, &self.parameters, arguments)
+        signature::check(&self.name, &self.parameters, arguments)?;
+        // Drivers leave this check until the kernel runs, or make none.
+        let local_bytes = arguments.iter().map(|argument| match *argument {
+            UserArgument::Local { dtype, len } => len as u128 * dtype.size() as u128,
+            _ => 0,
+        });
+        let local_bytes = local_bytes.sum::<u128>() + u128::from(self.declared_local_bytes);
+        ensure!(
+            local_bytes <= self.device_local_bytes as u128,
+            InvalidInput,
+            "cannot run {} with {local_bytes} bytes of local memory: this device has {}",
+            self.name,
+            self.device_local_bytes
+        );
+        Ok(())
     }
 
     /// Checks the caller's local size, or chooses one. `None` leaves the choice to the driver.
@@ -168,9 +182,7 @@ impl UserKernel {
                 match argument {
                     UserArgument::Vector { buffer, .. } => call.buffer(buffer.as_deref())?,
                     UserArgument::Scalar(scalar) => call.scalar(*scalar)?,
-                    UserArgument::Local { dtype, len } => {
-                        call.local_memory(len.saturating_mul(dtype.size()))?
-                    }
+                    UserArgument::Local { dtype, len } => call.local_memory(len * dtype.size())?,
                 }
             }
             call.enqueue(Grid { global, local }, timed)

@@ -126,7 +126,7 @@ impl<'a> KernelCall<'a> {
     ///
     /// - The context is on the host, or its device takes no SPIR-V.
     /// - The module does not compile. The message has the compiler's log, with your line numbers.
-    /// - The module has no such kernel, or the sizes do not fit.
+    /// - The module has no such kernel, or the sizes or the local memory do not fit.
     /// - The number of arguments is wrong, or, as far as the driver reports them, their types.
     /// - A vector has another context, or its [evaluation fails](GpuVec#errors).
     ///

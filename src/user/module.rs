@@ -15,7 +15,7 @@ const SPIRV_MAGIC: u32 = 0x0723_0203;
 /// OpenCL C or SPIR-V of your own, with one or more kernels.
 ///
 /// OpenCL C is version 1.2, and may use the type `T`. It is compiled at its first call for each type
-/// and context, and kept in the context and on disk.
+/// and context, and kept in the context and, unless it has an `#include`, on disk.
 ///
 /// ```
 /// # use gpuvec::{Context, DeviceKind, GpuVec, Module};

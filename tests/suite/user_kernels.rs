@@ -128,7 +128,27 @@ fn a_call_that_does_not_fit_is_refused() {
         ErrorKind::InvalidInput,
         &["1048576", "work-items"],
     );
+    for len in [1 << 28, usize::MAX] {
+        let mirror = module.kernel("mirror").call::<i32>(ctx()).write(&mut v).local_memory::<i32>(len);
+        assert_error(launch(mirror), ErrorKind::InvalidInput, &["bytes of local memory", "this device has"]);
+    }
     assert_same_bits(&v, &[1, 2, 3]);
+}
+
+#[test]
+fn a_module_that_includes_a_file_stays_off_the_disk() {
+    if is_refused_on_host() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (header, cache) = (folder.path().join("value.h"), folder.path().join("cache"));
+    std::fs::write(&header, "#define VALUE 7\n").unwrap();
+    let source = format!("# include {header:?}\nkernel void k(global T *v) {{ v[0] = VALUE; }}");
+    let ctx = builder().cache_dir(&cache).build().unwrap();
+    let mut v = GpuVec::from_slice(&ctx, &[0]).unwrap();
+    launch(Module::from_source(&source).kernel("k").call::<i32>(&ctx).write(&mut v)).unwrap();
+    assert_same_bits(&v, &[7]);
+    assert!(!cache.exists());
 }
 
 #[test]
