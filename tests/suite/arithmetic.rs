@@ -119,7 +119,7 @@ for_types!(saxpy_is_right_at_every_awkward_length: u8 i32 f32 f64 => for len in 
 });
 
 #[test]
-fn the_designs_example() {
+fn a_chain_and_saxpy_are_one_kernel() {
     let ctx = fresh_context();
     let a = GpuVec::from_slice(&ctx, &[1.0f32, 2.0, 3.0]).unwrap();
     let b = GpuVec::full(&ctx, 3, 0.5);

@@ -13,14 +13,18 @@ enum Tree {
     Reversed(Box<Tree>),
     Shifted(i8, Box<Tree>),
     Rolled(i8, Box<Tree>),
+    /// A view, at this offset and step, of three copies end to end.
+    Viewed(u8, usize, Box<Tree>),
     Negated(Box<Tree>),
+    /// A method that only this kind of number has.
+    Method(usize, Box<[Tree; 2]>),
     /// There and back through `i16`.
     Cast(Box<Tree>),
     /// Used twice.
     Squared(Box<Tree>),
     MinusMaximum(Box<Tree>),
     Binary(u8, Box<[Tree; 2]>),
-    Select(Box<[Tree; 4]>),
+    Select(u8, Box<[Tree; 4]>),
 }
 
 fn trees(depth: u32, size: u32) -> impl Strategy<Value = Tree> {
@@ -28,8 +32,10 @@ fn trees(depth: u32, size: u32) -> impl Strategy<Value = Tree> {
     leaves.prop_recursive(depth, size, 2, |tree| {
         let boxed = || tree.clone().prop_map(Box::new);
         prop_oneof![
-            10 => (0..6u8, [tree.clone(), tree.clone()]).prop_map(|(op, pair)| Tree::Binary(op, Box::new(pair))),
-            1 => proptest::array::uniform4(tree.clone()).prop_map(|four| Tree::Select(Box::new(four))),
+            10 => (0..7u8, [tree.clone(), tree.clone()]).prop_map(|(op, pair)| Tree::Binary(op, Box::new(pair))),
+            3 => (0..4usize, [tree.clone(), tree.clone()]).prop_map(|(n, pair)| Tree::Method(n, Box::new(pair))),
+            2 => (0..4u8, proptest::array::uniform4(tree.clone())).prop_map(|(logic, four)| Tree::Select(logic, Box::new(four))),
+            2 => (any::<u8>(), 1..3usize, boxed()).prop_map(|(start, step, tree)| Tree::Viewed(start, step, tree)),
             1 => boxed().prop_map(Tree::Reversed),
             1 => (any::<i8>(), boxed()).prop_map(|(by, tree)| Tree::Shifted(by, tree)),
             1 => (any::<i8>(), boxed()).prop_map(|(by, tree)| Tree::Rolled(by, tree)),
@@ -43,30 +49,52 @@ fn trees(depth: u32, size: u32) -> impl Strategy<Value = Tree> {
 
 const SLOTS: usize = 3;
 
+/// An operation on vectors, and the same on elements.
+type Method<T> = (fn(GpuVec<T>, GpuVec<T>) -> GpuVec<T>, fn(T, T) -> T);
+
 trait Modelled: Reference + num_traits::AsPrimitive<i16> {
-    fn negated(self) -> Self;
-    fn over(self, divisor: Self) -> Self;
+    const NEGATED: fn(Self) -> Self;
+    const OVER: fn(Self, Self) -> Self;
+    const REMAINDER: fn(Self, Self) -> Self;
+    const METHODS: [Method<Self>; 4];
+    const FROM_I16: fn(i16) -> Self;
+    const FROM_USIZE: fn(usize) -> Self;
 }
 
-impl Modelled for f32 {
-    fn negated(self) -> Self {
-        -self
-    }
-
-    fn over(self, divisor: Self) -> Self {
-        self / divisor
-    }
+macro_rules! modelled {
+    ($($t:ty)* => $constants:tt) => { $(modelled!(@one $t, $constants);)* };
+    (@one $t:ty, {$($constant:item)*}) => {
+        impl Modelled for $t {
+            const FROM_I16: fn(i16) -> Self = |x| x as Self;
+            const FROM_USIZE: fn(usize) -> Self = |x| x as Self;
+            $($constant)*
+        }
+    };
 }
 
-impl Modelled for i32 {
-    fn negated(self) -> Self {
-        self.wrapping_neg()
-    }
+modelled!(f32 f64 => {
+    const NEGATED: fn(Self) -> Self = |x| -x;
+    const OVER: fn(Self, Self) -> Self = |x, y| x / y;
+    const REMAINDER: fn(Self, Self) -> Self = |x, y| x % y;
+    const METHODS: [Method<Self>; 4] = [
+        (|a, b| a.abs().sqrt() + b, |x, y| x.abs().sqrt() + y),
+        (|a, b| a.floor() - b.round(), |x, y| x.floor() - y.round()),
+        (|a, b| a.mul_add(&b, &a), |x, y| x.mul_add(y, x)),
+        (|a, b| a.is_nan().select(b, a), |x, y| if x.is_nan() { y } else { x }),
+    ];
+});
 
-    fn over(self, divisor: Self) -> Self {
-        if divisor == 0 { 0 } else { self.wrapping_div(divisor) }
-    }
-}
+modelled!(u8 i32 => {
+    const NEGATED: fn(Self) -> Self = Self::wrapping_neg;
+    const OVER: fn(Self, Self) -> Self = |x, y| if y == 0 { 0 } else { x.wrapping_div(y) };
+    const REMAINDER: fn(Self, Self) -> Self = |x, y| if y == 0 { 0 } else { x.wrapping_rem(y) };
+    const METHODS: [Method<Self>; 4] = [
+        (|a, b| a ^ !b, |x, y| x ^ !y),
+        (|a, b| (&a & b) | a >> 1, |x, y| (x & y) | x >> 1),
+        (|a, b| a << b, |x, y| x.wrapping_shl(y as u32)),
+        (|a, b| a >> b, |x, y| x.wrapping_shr(y as u32)),
+    ];
+});
 
 /// A vector, and what it must hold.
 type Pair<T> = (GpuVec<T>, Vec<T>);
@@ -77,8 +105,10 @@ impl Tree {
         let each = |element: &dyn Fn(usize) -> T| (0..len).map(element).collect();
         match self {
             Self::Input(slot) => inputs[*slot].clone(),
-            Self::Constant(k) => (GpuVec::full(ctx, len, T::of((*k).into())), vec![T::of((*k).into()); len]),
-            Self::Iota => (GpuVec::iota(ctx, len), each(&|i| T::of(i as f64))),
+            Self::Constant(k) => {
+                (GpuVec::full(ctx, len, T::FROM_I16((*k).into())), vec![T::FROM_I16((*k).into()); len])
+            }
+            Self::Iota => (GpuVec::iota(ctx, len), each(&T::FROM_USIZE)),
             Self::Reversed(tree) => {
                 let (v, xs) = tree.build(inputs);
                 (v.rev(), each(&|i| xs[len - 1 - i]))
@@ -97,13 +127,23 @@ impl Tree {
                     each(&|i| xs[(i as isize - isize::from(*by)).rem_euclid(len as isize) as usize]),
                 )
             }
+            Self::Viewed(start, step, tree) => {
+                let ((v, xs), start) = (tree.build(inputs), usize::from(*start) % len);
+                let view = GpuVec::concat(&[&v; 3]).unwrap().slice(start..).step_by(*step).slice(..len);
+                (view, each(&|i| xs[(start + i * step) % len]))
+            }
+            Self::Method(n, pair) => {
+                let [(a, xs), (b, ys)] = pair.each_ref().map(|tree| tree.build(inputs));
+                let (on_vectors, on_elements) = T::METHODS[*n];
+                (on_vectors(a, b), each(&|i| on_elements(xs[i], ys[i])))
+            }
             Self::Negated(tree) => {
                 let (v, xs) = tree.build(inputs);
-                (-v, each(&|i| xs[i].negated()))
+                (-v, each(&|i| T::NEGATED(xs[i])))
             }
             Self::Cast(tree) => {
                 let (v, xs) = tree.build(inputs);
-                (v.cast::<i16>().cast(), each(&|i| T::of(xs[i].as_().into())))
+                (v.cast::<i16>().cast(), each(&|i| T::FROM_I16(xs[i].as_())))
             }
             Self::Squared(tree) => {
                 let (v, xs) = tree.build(inputs);
@@ -112,23 +152,34 @@ impl Tree {
             Self::MinusMaximum(tree) => {
                 let (v, xs) = tree.build(inputs);
                 let top = xs.iter().copied().reduce(maximum).unwrap();
-                (&v - v.max_on_device().unwrap().unwrap(), each(&|i| xs[i].plus(top.negated())))
+                (&v - v.max_on_device().unwrap().unwrap(), each(&|i| xs[i].plus(T::NEGATED(top))))
             }
             Self::Binary(op, pair) => {
                 let [(a, xs), (b, ys)] = pair.each_ref().map(|tree| tree.build(inputs));
                 let (v, element): (_, fn(T, T) -> T) = match op {
                     0 => (a + b, T::plus),
-                    1 => (a - &b, |x, y| x.plus(y.negated())),
+                    1 => (a - &b, |x, y| x.plus(T::NEGATED(y))),
                     2 => (&a * b, T::times),
-                    3 => (&a / &b, T::over),
-                    4 => (a.minimum(b), minimum),
+                    3 => (&a / &b, T::OVER),
+                    4 => (a % b, T::REMAINDER),
+                    5 => (a.minimum(b), minimum),
                     _ => (a.maximum(&b), maximum),
                 };
                 (v, each(&|i| element(xs[i], ys[i])))
             }
-            Self::Select(four) => {
+            Self::Select(logic, four) => {
                 let [(a, ws), (b, xs), (c, ys), (d, zs)] = four.each_ref().map(|tree| tree.build(inputs));
-                (a.less(b).select(c, d), each(&|i| if ws[i] < xs[i] { ys[i] } else { zs[i] }))
+                let (first, second) = (a.less(b), c.greater_equal(&d));
+                let (mask, holds): (_, fn(bool, bool) -> bool) = match logic {
+                    0 => (first, |p, _| p),
+                    1 => (first & second, |p, q| p & q),
+                    2 => (first | !second, |p, q| p | !q),
+                    _ => (first ^ second, |p, q| p ^ q),
+                };
+                (
+                    mask.select(c, d),
+                    each(&|i| if holds(ws[i] < xs[i], ys[i] >= zs[i]) { ys[i] } else { zs[i] }),
+                )
             }
         }
     }
@@ -139,7 +190,7 @@ fn inputs<T: Modelled>(ctx: &Context, len: usize, seed: u64) -> Vec<Pair<T>> {
     data.map(|xs| (GpuVec::from_slice(ctx, &xs).unwrap(), xs)).collect()
 }
 
-for_types!(random_trees: i32 f32 => check(affordable(8), (trees(7, 100), 1..2500usize, 0..1000u64), |(tree, len, seed)| {
+for_types!(random_trees: u8 i32 f32 f64 => check(affordable(5), (trees(7, 100), 1..2500usize, 0..1000u64), |(tree, len, seed)| {
     let (got, expected) = tree.build(&inputs::<T>(ctx(), len, seed));
     if seed % 3 == 0 {
         assert_same_value(got.sum().unwrap(), tree_fold(&expected, T::plus));
@@ -161,6 +212,8 @@ enum Step {
         len: u8,
         scaled: bool,
     },
+    /// With the next slot.
+    Rotate,
     SetElement(u8),
     Scatter(usize, u64),
     Write(u64),
@@ -183,7 +236,7 @@ fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
         1 => any::<u8>().prop_map(Step::SetElement),
         1 => (0..SLOTS, 0..100u64).prop_map(|(from, seed)| Step::Scatter(from, seed)),
         1 => (0..100u64).prop_map(Step::Write),
-        6 => prop::sample::select(vec![Step::EvalAll, Step::Sum, Step::Sum, Step::Cumsum, Step::Shrink, Step::Read]),
+        7 => prop::sample::select(vec![Step::Rotate, Step::EvalAll, Step::Sum, Step::Sum, Step::Cumsum, Step::Shrink, Step::Read]),
     ];
     prop::collection::vec((0..SLOTS, step), 1..40)
 }
@@ -211,6 +264,13 @@ fn apply(slots: &mut [Pair<i32>], slot: usize, step: &Step) {
             let values: Vec<_> = slots[from].1[source].iter().map(|x| x.times(factor)).collect();
             slots[slot].0.assign(target.clone(), if scaled { value * factor } else { value });
             slots[slot].1[target].copy_from_slice(&values);
+        }
+        Step::Rotate => {
+            let [(x, xs), (y, ys)] = slots.get_disjoint_mut([slot, (slot + 1) % SLOTS]).unwrap();
+            x.rot(y, 2, 3);
+            for (x, y) in xs.iter_mut().zip(ys) {
+                (*x, *y) = (x.times(2).plus(y.times(3)), y.times(2).plus(x.times(-3)));
+            }
         }
         Step::SetElement(at) => {
             slots[slot].0.set(part(at, total), 77).unwrap();
