@@ -16,6 +16,9 @@ const SMALLEST_BUFFER: usize = 256;
 /// The pool may keep this much however little is in use.
 const ALWAYS_KEPT: usize = 16 << 20;
 
+#[cfg(feature = "__seams")]
+pub(crate) static EXACT_SIZES: AtomicBool = AtomicBool::new(false);
+
 pub(crate) struct Pool {
     limit: usize,
     largest_buffer: usize,
@@ -102,7 +105,9 @@ impl Pool {
 
     /// Counts memory from elsewhere as live. It is never reused.
     pub fn adopt(self: &Arc<Self>, memory: Memory, capacity: usize) -> Buffer {
-        lock(&self.state).usage.live += capacity;
+        let usage = &mut lock(&self.state).usage;
+        usage.live += capacity;
+        usage.peak = usage.peak.max(usage.live);
         Buffer { memory: Some(memory), capacity, reusable: false.into(), pool: self.clone() }
     }
 
@@ -119,6 +124,10 @@ impl Pool {
 
 /// Rounds up by at most a sixteenth, so that vectors of similar lengths share buffers.
 fn size_class(bytes: usize) -> usize {
+    #[cfg(feature = "__seams")]
+    if EXACT_SIZES.load(Ordering::Relaxed) {
+        return bytes;
+    }
     let step = (1 << bytes.max(1).ilog2()) / 16;
     bytes.checked_next_multiple_of(SMALLEST_BUFFER.max(step)).unwrap_or(bytes)
 }

@@ -83,7 +83,7 @@ impl Array {
     pub(crate) fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
         let largest = indices.check_indices(self.len())?;
         if indices.len() == 0 {
-            return Ok(());
+            return self.ctx().check_not_lost();
         }
         if values.is_scalar() {
             return self.write_at(indices.clone().cast(DType::U64), values);
@@ -101,7 +101,7 @@ impl Array {
     pub(crate) fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
         let (largest, len) = (indices.check_indices(self.len())?, indices.len());
         if len == 0 {
-            return Ok(());
+            return self.ctx().check_not_lost();
         }
         let (indices, values) = Sort::by_indices(indices.clone(), largest).pairs(values.repeated(len))?;
         let starts = indices.differs_from_neighbour(-1).true_positions(DType::U64)?;

@@ -118,6 +118,8 @@ impl ContextBuilder {
             launches_at_milestone: Default::default(),
             lost: Default::default(),
             profiler: profiled.then(|| Profiler::new(device.to_string())),
+            #[cfg(feature = "__seams")]
+            faults: self.faults.clone(),
             device,
         })))
     }

@@ -5,6 +5,7 @@ mod cache;
 mod profile;
 #[cfg(feature = "__seams")]
 pub mod seams;
+mod spans;
 mod work;
 
 use std::fmt;
@@ -60,6 +61,8 @@ struct Shared {
     /// The failure that lost the context.
     lost: OnceLock<Error>,
     profiler: Option<profile::Profiler>,
+    #[cfg(feature = "__seams")]
+    faults: Option<Arc<seams::Faults>>,
 }
 
 /// A context's counters.

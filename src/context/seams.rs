@@ -7,10 +7,9 @@ use std::any::Any;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use super::ContextBuilder;
-use crate::backend::{Backend, Direction, Kernel, Launch, Origin, Pinned, Signal};
+use super::{Context, ContextBuilder};
+use crate::backend::{Backend, Direction, Kernel, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::opencl::Limits;
@@ -37,6 +36,11 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
         _ => panic!("there are no limits named {name:?}"),
     };
     Device::opencl(info)
+}
+
+/// Makes every new buffer end with its last element, so that a checker sees any access past it.
+pub fn stop_rounding_buffers() {
+    crate::pool::EXACT_SIZES.store(true, std::sync::atomic::Ordering::Relaxed);
 }
 
 /// Counts a context's calls into its back end, and fails some of them.
@@ -78,6 +82,13 @@ impl Faults {
     }
 }
 
+impl Context {
+    /// Compiles and launches fail here, as users' own kernels do not pass through [`Backend`].
+    pub(super) fn inject(&self, kind: ErrorKind) -> Result<()> {
+        self.0.faults.as_ref().map_or(Ok(()), |faults| self.guarded(|_| faults.call(kind)))
+    }
+}
+
 pub(super) fn with_faults(backend: Box<dyn Backend>, faults: Option<Arc<Faults>>) -> Box<dyn Backend> {
     match faults {
         Some(faults) => Box::new(Faulty(backend, faults)),
@@ -85,9 +96,9 @@ pub(super) fn with_faults(backend: Box<dyn Backend>, faults: Option<Arc<Faults>>
     }
 }
 
-struct Faulty<T>(T, Arc<Faults>);
+struct Faulty(Box<dyn Backend>, Arc<Faults>);
 
-impl Backend for Faulty<Box<dyn Backend>> {
+impl Backend for Faulty {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
         self.1.call(ErrorKind::OutOfMemory)?;
         self.0.allocate(bytes)
@@ -99,9 +110,7 @@ impl Backend for Faulty<Box<dyn Backend>> {
     }
 
     fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
-        self.1.call(ErrorKind::Compile)?;
-        let (kernel, origin) = self.0.compile(program)?;
-        Ok((Box::new(Faulty(kernel, self.1.clone())), origin))
+        self.0.compile(program)
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
@@ -137,12 +146,5 @@ impl Backend for Faulty<Box<dyn Backend>> {
 
     fn as_any(&self) -> &dyn Any {
         self.0.as_any()
-    }
-}
-
-impl Kernel for Faulty<Box<dyn Kernel>> {
-    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        self.1.call(ErrorKind::Driver)?;
-        self.0.launch(launch)
     }
 }

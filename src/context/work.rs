@@ -9,6 +9,7 @@ use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use super::cache::Slot;
+use super::spans::span;
 use super::{Compiled, Context, Kernels};
 use crate::backend::{Backend, Direction, Origin, Signal};
 use crate::dtype::DType;
@@ -20,14 +21,6 @@ use crate::threads::lock;
 
 /// The host runs at most about twice this many launches ahead of the device.
 const LAUNCHES_PER_MILESTONE: u64 = 1024;
-
-/// Opens a span until the end of the block, if the `tracing` feature is on.
-macro_rules! span {
-    ($($arguments:tt)*) => {
-        #[cfg(feature = "tracing")]
-        let _span = tracing::debug_span!(target: "gpuvec", $($arguments)*).entered();
-    };
-}
 
 impl Context {
     pub(crate) fn limits(&self) -> Limits {
@@ -151,6 +144,8 @@ impl Context {
         build: impl FnOnce(&dyn Backend) -> Result<(V, Origin)>,
     ) -> Result<V> {
         span!("compile", kernel = %what);
+        #[cfg(feature = "__seams")]
+        self.inject(ErrorKind::Compile)?;
         let (built, origin) = self.guarded(build)?;
         let counter = if origin == Origin::Disk { &self.0.disk_hits } else { &self.0.compiles };
         counter.fetch_add(1, Ordering::Relaxed);
@@ -183,6 +178,8 @@ impl Context {
         launch: impl Fn(bool) -> Result<Option<Duration>>,
     ) -> Result<()> {
         span!("launch", kernel = %what, bytes);
+        #[cfg(feature = "__seams")]
+        self.inject(ErrorKind::Driver)?;
         let time = self.retrying(bytes.into(), |_| launch(self.0.profiler.is_some()))?;
         self.0.launches.fetch_add(1, Ordering::Relaxed);
         if let Some((profiler, time)) = self.0.profiler.as_ref().zip(time) {

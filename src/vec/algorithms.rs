@@ -1,5 +1,6 @@
 //! Scans, sorting and selection.
 
+use super::operand::unless_lost;
 use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands};
 use crate::algorithms::{Order, Sort};
 use crate::error::{Result, ensure};
@@ -15,7 +16,7 @@ impl<T: Number> GpuVec<T> {
     /// If [evaluation fails](Self#errors).
     #[doc(alias = "scan", alias = "prefix_sum")]
     pub fn cumsum(&self) -> Result<Self> {
-        self.array.clone().scan(Op::Add).map(Self::wrap)
+        self.array.clone().scan(Op::Add).and_then(unless_lost)
     }
 
     /// 0, followed by all but the last element of [`cumsum`](Self::cumsum).
@@ -24,7 +25,7 @@ impl<T: Number> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn exclusive_cumsum(&self) -> Result<Self> {
-        self.array.clone().exclusive_sum().map(Self::wrap)
+        self.array.clone().exclusive_sum().and_then(unless_lost)
     }
 
     /// The running product, in the order of [`cumsum`](Self::cumsum).
@@ -33,12 +34,13 @@ impl<T: Number> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cumprod(&self) -> Result<Self> {
-        self.array.clone().scan(Op::Mul).map(Self::wrap)
+        self.array.clone().scan(Op::Mul).and_then(unless_lost)
     }
 
     /// The sum of `self[offsets[k]..offsets[k + 1]]` for each `k`: one fewer than there are offsets.
     /// The [order of a sum](crate::manual::semantics#the-order-of-segment-sums) depends only on its
-    /// segment's length. The host waits to check the offsets, once until they are written.
+    /// segment's length. The host waits to check the offsets, once until they are written. A pending
+    /// vector is evaluated first, and the sums fuse with what uses them.
     ///
     /// # Errors
     ///
@@ -47,7 +49,7 @@ impl<T: Number> GpuVec<T> {
     #[doc(alias = "reduceat")]
     pub fn segment_sums<I: Integer>(&self, offsets: &GpuVec<I>) -> Result<Self> {
         offsets.array.check_context("sum segments with", self.context())?;
-        self.array.segment_sums(&offsets.array).map(Self::wrap)
+        self.array.segment_sums(&offsets.array).and_then(unless_lost)
     }
 
     /// Adds each value to the element at its index. The values for one index are added up first, in
@@ -70,7 +72,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cummin(&self) -> Result<Self> {
-        self.ordered().scan(Op::Minimum).map(Self::wrap)
+        self.ordered().scan(Op::Minimum).and_then(unless_lost)
     }
 
     /// The running [`maximum`](Self::maximum).
@@ -79,7 +81,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cummax(&self) -> Result<Self> {
-        self.ordered().scan(Op::Maximum).map(Self::wrap)
+        self.ordered().scan(Op::Maximum).and_then(unless_lost)
     }
 
     /// The `k` largest elements, largest first, and their positions: the start of
@@ -106,7 +108,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn unique(&self) -> Result<Self> {
-        self.ordered().unique().map(Self::wrap)
+        self.ordered().unique().and_then(unless_lost)
     }
 
     /// For each needle, how many elements of this [sorted](Self::sorted) vector sort before it. The
@@ -118,7 +120,7 @@ impl<T: Element> GpuVec<T> {
     #[doc(alias = "lower_bound")]
     pub fn searchsorted<I: Integer>(&self, needles: &Self) -> Result<GpuVec<I>> {
         needles.array.check_context("search among", self.context())?;
-        self.ordered().search(needles.array.clone(), I::DTYPE).map(Handle::wrap)
+        self.ordered().search(needles.array.clone(), I::DTYPE).and_then(unless_lost)
     }
 
     /// The elements at which `mask` holds, in order. The host waits for their number.
@@ -129,11 +131,11 @@ impl<T: Element> GpuVec<T> {
     #[doc(alias = "compress", alias = "masked_select")]
     pub fn filter(&self, mask: &GpuVec<bool>) -> Result<Self> {
         Array::check_fit("filter", [&self.array, &mask.array])?;
-        self.array.clone().filter(mask.array.clone()).map(Self::wrap)
+        self.array.clone().filter(mask.array.clone()).and_then(unless_lost)
     }
 
-    /// The element at each index. It fuses with what uses it. The host waits to check the indices,
-    /// once until they are written.
+    /// The element at each index. It fuses with what uses it, but this vector is evaluated first. The
+    /// host waits to check the indices, once until they are written.
     ///
     /// # Errors
     ///
@@ -141,7 +143,7 @@ impl<T: Element> GpuVec<T> {
     #[doc(alias = "take", alias = "index_select")]
     pub fn gather<I: Integer>(&self, indices: &GpuVec<I>) -> Result<Self> {
         indices.array.check_context("gather among", self.context())?;
-        self.array.gather(&indices.array).map(Self::wrap)
+        self.array.gather(&indices.array).and_then(unless_lost)
     }
 
     /// Writes each value at its index. The last of duplicates wins.
@@ -172,7 +174,7 @@ macro_rules! sorts {
             ///
             /// If [evaluation fails](Self#errors).
             pub fn $sorted(&self) -> Result<Self> {
-                Sort::by(self.ordered(), Order::$order).keys().map(Self::wrap)
+                Sort::by(self.ordered(), Order::$order).keys().and_then(unless_lost)
             }
 
             #[doc = concat!("Where each element of [`", stringify!($sorted), "`](Self::", stringify!($sorted), ") comes from.")]
@@ -181,7 +183,7 @@ macro_rules! sorts {
             ///
             /// If a position is too large for `I`, or [evaluation fails](Self#errors).
             pub fn $argsort<I: Integer>(&self) -> Result<GpuVec<I>> {
-                Sort::by(self.ordered(), Order::$order).positions(I::DTYPE).map(Handle::wrap)
+                Sort::by(self.ordered(), Order::$order).positions(I::DTYPE).and_then(unless_lost)
             }
 
             #[doc = concat!("The `keys` as [`", stringify!($sorted), "`](Self::", stringify!($sorted), ") gives them, and these")]
@@ -193,7 +195,7 @@ macro_rules! sorts {
             pub fn $by_key<K: Element>(&self, keys: &GpuVec<K>) -> Result<(GpuVec<K>, Self)> {
                 Array::check_fit("sort by key", [&self.array, &keys.array])?;
                 let (keys, values) = Sort::by(keys.ordered(), Order::$order).pairs(self.array.clone())?;
-                Ok((Handle::wrap(keys), Self::wrap(values)))
+                Ok((unless_lost(keys)?, Self::wrap(values)))
             }
         )*}
     };
@@ -210,7 +212,7 @@ impl<T: Integer> GpuVec<T> {
     ///
     /// If an element is outside `0..bins`, or [evaluation fails](Self#errors).
     pub fn bincount(&self, bins: usize) -> Result<GpuVec<u64>> {
-        self.array.bincount(bins).map(Handle::wrap)
+        self.array.bincount(bins).and_then(unless_lost)
     }
 }
 
@@ -222,7 +224,7 @@ impl GpuVec<bool> {
     /// If one is too large for `I`, or [evaluation fails](Self#errors).
     #[doc(alias = "flatnonzero", alias = "argwhere")]
     pub fn nonzero<I: Integer>(&self) -> Result<GpuVec<I>> {
-        self.array.true_positions(I::DTYPE).map(Handle::wrap)
+        self.array.true_positions(I::DTYPE).and_then(unless_lost)
     }
 }
 
@@ -242,7 +244,7 @@ impl<T: Float> GpuVec<T> {
             InvalidInput,
             "cannot divide the range {low}..={high} into {bins} bins"
         );
-        self.array.histogram(bins, from, to).map(Handle::wrap)
+        self.array.histogram(bins, from, to).and_then(unless_lost)
     }
 
     /// For each fraction from 0 to 1, the value that far through the [sorted](Self::sorted) elements,

@@ -57,7 +57,7 @@ pub struct GpuVec<T: Element> {
 }
 
 impl<T: Element> GpuVec<T> {
-    /// Copies `data` to the device. A large copy uses several threads and pinned memory.
+    /// Copies `data` to the device. A large copy to a discrete GPU uses several threads and pinned memory.
     ///
     /// # Errors
     ///
@@ -168,7 +168,11 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors), or the other context has no room.
     pub fn to_context(&self, ctx: &Context) -> Result<Self> {
-        if ctx == self.context() { Ok(self.clone()) } else { Self::from_slice(ctx, &self.to_vec()?) }
+        if ctx == self.context() {
+            operand::unless_lost(self.array.clone())
+        } else {
+            Self::from_slice(ctx, &self.to_vec()?)
+        }
     }
 
     /// The OpenCL C of the kernel that [`eval`](Self::eval) would run first, or `None` if nothing is

@@ -18,6 +18,11 @@ pub trait Handle {
     fn untyped(&self) -> &Array;
 }
 
+/// Wraps a result. One that took no work, such as an empty one, must report a lost context too.
+pub(super) fn unless_lost<H: Handle>(result: Array) -> Result<H> {
+    result.ctx().check_not_lost().map(|()| H::wrap(result))
+}
+
 /// Seals [`Operand`].
 pub trait IntoArray<T: Element> {
     /// What combining it with a [`GpuScalar`] gives.

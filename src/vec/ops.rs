@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use super::operand::{IntoArray, IntoOwnArray};
+use super::operand::{IntoArray, IntoOwnArray, unless_lost};
 use super::{Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands};
 use crate::error::{Result, or_panic};
 use crate::graph::{Array, eval_together};
@@ -19,7 +19,7 @@ macro_rules! binary_operators {
         impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
-                self.update(or_panic(self.$try(other)));
+                self.update(ops::$trait::$method(&*self, other));
             }
         }
 
@@ -35,9 +35,9 @@ macro_rules! binary_operators {
             ///
             /// # Errors
             ///
-            /// If the lengths or contexts differ.
+            /// If the lengths or contexts differ, or the context is lost.
             pub fn $try(&self, other: impl Operand<T>) -> Result<Self> {
-                Ok(Self::wrap(Array::apply(Op::$op, operands!($action, self.array.clone(), other)?)))
+                unless_lost(Array::apply(Op::$op, operands!($action, self.array.clone(), other)?))
             }
         }
     )*};
@@ -125,15 +125,20 @@ impl<T: Number> GpuVec<T> {
     #[doc(alias = "axpy", alias = "daxpy")]
     #[track_caller]
     pub fn saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) {
-        or_panic(self.try_saxpy(alpha, x))
+        or_panic(self.checked_saxpy(alpha, x))
     }
 
     /// [`saxpy`](Self::saxpy), with an error in place of the panic.
     ///
     /// # Errors
     ///
-    /// If the lengths or contexts differ.
+    /// If the lengths or contexts differ, or the context is lost.
     pub fn try_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
+        self.checked_saxpy(alpha, x)?;
+        self.context().check_not_lost()
+    }
+
+    fn checked_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
         let [y, alpha, x] = operands!("apply saxpy to", self.array.clone(), alpha, x)?;
         self.update(Self::wrap(alpha.binary(Op::Mul, x).binary(Op::Add, y)));
         Ok(())
@@ -143,12 +148,12 @@ impl<T: Number> GpuVec<T> {
     ///
     /// # Errors
     ///
-    /// If the lengths or contexts differ.
+    /// If the lengths or contexts differ, or the context is lost.
     pub fn try_mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> {
-        Ok(Self::wrap(Array::apply(
+        unless_lost(Array::apply(
             Op::MulAdd,
             operands!("apply mul_add to", self.array.clone(), factor, addend)?,
-        )))
+        ))
     }
 
     /// The plane rotation `(self, y) = (c * self + s * y, c * y - s * self)`. It runs at once, as

@@ -1,6 +1,7 @@
 //! Reductions, read by the host or left on the device.
 
-use super::{Element, Float, GpuScalar, GpuVec, Handle, Number, Operand, operands};
+use super::operand::unless_lost;
+use super::{Element, Float, GpuScalar, GpuVec, Number, Operand, operands};
 use crate::error::Result;
 use crate::graph::Array;
 use crate::program::Op;
@@ -27,7 +28,7 @@ macro_rules! reductions {
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
             pub fn $on_device(&self $(, $parameter: $t)*) -> Result<GpuScalar<T>> {
                 let $x = self.array.clone();
-                $value.map(Handle::wrap)
+                $value.and_then(unless_lost)
             }
         )*}
     )*};
@@ -80,7 +81,7 @@ impl<T: Float> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn norm_on_device(&self) -> Result<GpuScalar<T>> {
-        self.array.norm(false).map(Handle::wrap)
+        self.array.norm(false).and_then(unless_lost)
     }
 }
 
@@ -104,8 +105,8 @@ macro_rules! extremes {
             ///
             /// If [evaluation fails](Self#errors).
             pub fn $on_device(&self) -> Result<Option<GpuScalar<T>>> {
-                let extreme = self.ordered().reduce(Op::$fold)?;
-                Ok((!self.is_empty()).then(|| Handle::wrap(extreme)))
+                let extreme = unless_lost(self.ordered().reduce(Op::$fold)?)?;
+                Ok((!self.is_empty()).then_some(extreme))
             }
 
             #[doc = concat!("The first position of [`", stringify!($name), "`](Self::", stringify!($name), ").")]
@@ -164,7 +165,7 @@ impl GpuVec<bool> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn count_on_device(&self) -> Result<GpuScalar<u64>> {
-        self.cast::<u64>().array.reduce(Op::Add).map(Handle::wrap)
+        self.cast::<u64>().array.reduce(Op::Add).and_then(unless_lost)
     }
 
     /// Whether some element is `true`.

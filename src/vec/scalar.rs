@@ -20,6 +20,10 @@ use crate::graph::Array;
 /// assert_eq!(shares.to_vec()?, [0.25, 0.75]);
 /// # Ok::<(), gpuvec::Error>(())
 /// ```
+///
+/// # Panics
+///
+/// An operation panics if its operands' contexts differ.
 #[derive(Clone)]
 #[must_use = "a scalar is lazy, and computes nothing unless it is used"]
 pub struct GpuScalar<T: Element> {

@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
+use super::operand::unless_lost;
 use super::{Element, GpuVec, Handle, Operand, operands};
 use crate::error::{Result, ensure, error, or_panic};
 use crate::graph::Array;
@@ -40,17 +41,17 @@ impl<T: Element> GpuVec<T> {
     /// If the range does not fit.
     #[track_caller]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
-        or_panic(self.try_slice(range))
+        let range = or_panic(resolve(range, self.len()));
+        Self::wrap(self.array.part(range.start, 1, range.len()))
     }
 
     /// [`slice`](Self::slice), with an error in place of the panic.
     ///
     /// # Errors
     ///
-    /// If the range does not fit.
+    /// If the range does not fit, or the context is lost.
     pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
-        let range = resolve(range, self.len())?;
-        Ok(Self::wrap(self.array.part(range.start, 1, range.len())))
+        unless_lost(self.slice(resolve(range, self.len())?).array)
     }
 
     /// Every `step`th element from the first, as a [slice](Self::slice).
@@ -103,7 +104,7 @@ impl<T: Element> GpuVec<T> {
     pub fn concat(parts: &[&Self]) -> Result<Self> {
         let first = parts.first().ok_or_else(|| error!(InvalidInput, "cannot concatenate no vectors"))?;
         parts.iter().try_for_each(|part| part.array.check_context("concatenate", first.context()))?;
-        Array::concat(&parts.iter().map(|part| &part.array).collect::<Vec<_>>()).map(Self::wrap)
+        Array::concat(&parts.iter().map(|part| &part.array).collect::<Vec<_>>()).and_then(unless_lost)
     }
 
     /// Replaces the elements in `range` with a scalar, or with a vector of that length, which may
@@ -124,15 +125,20 @@ impl<T: Element> GpuVec<T> {
     /// If the range does not fit, or `value` has another length or context.
     #[track_caller]
     pub fn assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) {
-        or_panic(self.try_assign(range, value))
+        or_panic(self.checked_assign(range, value))
     }
 
     /// [`assign`](Self::assign), with an error in place of the panic.
     ///
     /// # Errors
     ///
-    /// If the range does not fit, or `value` has another length or context.
+    /// If the range does not fit, `value` has another length or context, or the context is lost.
     pub fn try_assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) -> Result<()> {
+        self.checked_assign(range, value)?;
+        self.context().check_not_lost()
+    }
+
+    fn checked_assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) -> Result<()> {
         let (range, value) = (resolve(range, self.len())?, value.into_array(self.context()));
         value.check_context("assign between", self.context())?;
         ensure!(
@@ -150,7 +156,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// # Errors
     ///
-    /// If there is no such element, or `value` has another context.
+    /// If there is no such element, `value` has another context, or the context is lost.
     pub fn set(&mut self, index: usize, value: impl super::ScalarOperand<T>) -> Result<()> {
         self.check_index(index)?;
         self.try_assign(index..=index, value)
@@ -169,6 +175,6 @@ impl<T: Element> GpuVec<T> {
                 .view_that(|view| view.is_whole() && view.buffer.is_snug_for(view.len * size_of::<T>()))?;
             self.array = Array::from_view(self.context(), T::DTYPE, view);
         }
-        Ok(())
+        self.context().check_not_lost()
     }
 }

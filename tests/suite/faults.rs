@@ -1,7 +1,7 @@
 //! Failures of memory, the compiler and the driver never give a wrong value, a panic or a leak.
 
 use gpuvec::seams::Faults;
-use gpuvec::{Context, ErrorKind, GpuVec, PinnedVec, Result};
+use gpuvec::{Context, ErrorKind, GpuVec, Module, PinnedVec, Result};
 
 use crate::support::*;
 
@@ -86,6 +86,14 @@ fn workload(ctx: &Context) -> Result<()> {
     persist(|| y.write(&[0, 1, 2, 3]))?;
     let back = persist(|| pinned.upload())?.wait()?;
     assert_eq!(persist(|| (&back + &y).to_vec())?, [17, 24, 41, 44]);
+
+    if !on_host() {
+        let clear = Module::from_source("kernel void clear(global T *v) { v[0] = 0; }").kernel("clear");
+        let mut cleared = x.clone();
+        // SAFETY: one work-item writes the first of four elements.
+        persist(|| unsafe { clear.call::<u8>(ctx).write(&mut cleared).global_size(1).launch() })?;
+        assert_eq!(persist(|| cleared.to_vec())?, [0, 3, 8, 1]);
+    }
     assert_eq!(persist(|| x.to_vec())?, [5, 3, 8, 1]);
     ctx.event()?.wait()
 }
@@ -126,6 +134,44 @@ fn a_failure_at_each_call_in_turn() {
         seen,
         [ErrorKind::OutOfMemory, ErrorKind::Compile, ErrorKind::Driver, ErrorKind::ContextLost].into()
     );
+}
+
+#[test]
+fn every_call_on_a_lost_context_says_so() {
+    let (builder, faults) = Faults::attach(builder());
+    let ctx = builder.build().unwrap();
+    let vectors = [&[0u8, 1][..], &[0], &[]].map(|data| GpuVec::from_slice(&ctx, data).unwrap());
+    // Indices that were checked before need no kernel.
+    vectors.iter().for_each(|v| drop(v.gather(v).unwrap()));
+    let offsets = GpuVec::<u8>::zeros(&ctx, 2);
+    faults.fail(0..1);
+    assert_error(vectors[0].to_vec(), ErrorKind::ContextLost, &["is lost"]);
+
+    macro_rules! outcomes {
+        ($($call:expr),*) => { [$((stringify!($call), $call.err().map(|error| error.kind()))),*] };
+    }
+    for v in &vectors {
+        let (mut y, x, mask) = (v.clone(), v.cast::<f32>(), v.less(1));
+        // A lost context is no mistake of the caller's, so these do not panic.
+        y += v.slice(..).mul_add(v, 1);
+        y.saxpy(2, v);
+        y.assign(.., 1);
+        #[rustfmt::skip]
+        let outcomes = outcomes!(
+            v.try_add(v), v.try_mul_add(v, v), v.try_slice(..), y.try_saxpy(2, v), y.try_assign(.., v),
+            vectors[0].clone().set(0, 1), y.shrink_to_fit(), y.write(&vec![0; v.len()]), GpuVec::concat(&[v]),
+            v.eval(), v.to_vec(), v.to_context(&ctx), v.sum(), v.sum_on_device(), v.min(), v.max_on_device(),
+            v.argmax(), x.norm(), x.norm_on_device(), x.var(0), x.iamax(), x.median(), x.histogram(1, 0.0, 1.0),
+            mask.count(), mask.count_on_device(), mask.any(), mask.all(), mask.nonzero::<u8>(), v.cumsum(),
+            v.exclusive_cumsum(), v.cumprod(), v.cummin(), v.cummax(), v.sorted(), v.argsort::<u8>(),
+            v.sorted_by_key(v), v.top_k::<u8>(0), v.unique(), v.searchsorted::<u8>(v), v.filter(&mask),
+            v.gather(v), y.scatter(v, 1), y.scatter_add(v, 1), v.bincount(2), v.segment_sums(&offsets),
+            PinnedVec::<u8>::zeros(&ctx, v.len()), ctx.event(), ctx.finish()
+        );
+        let silent: Vec<_> =
+            outcomes.iter().filter(|(_, kind)| *kind != Some(ErrorKind::ContextLost)).collect();
+        assert!(silent.is_empty(), "at length {}: {silent:?}", v.len());
+    }
 }
 
 #[cfg(target_os = "linux")]

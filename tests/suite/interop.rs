@@ -37,6 +37,7 @@ fn a_context_on_the_users_queue_shares_memory_without_a_copy() {
     // SAFETY: the buffer is initialised, and the closures use the context's queue and keep nothing.
     let (mut v, total) = unsafe {
         let mut v = GpuVec::<i32>::from_ocl_buffer(&ctx, buffer).unwrap();
+        assert_eq!((ctx.stats().bytes_live, ctx.stats().bytes_peak), (20, 20));
         v *= 2;
         v.with_ocl_buffer_mut(|lent| lent.write(&[100][..]).enq().unwrap()).unwrap();
         let mut host = vec![0; 4];
