@@ -76,11 +76,11 @@ fn lookups() {
 
 /// `scripts/oclgrind` runs this to show that it can fail.
 #[test]
-#[ignore = "has a data race on purpose"]
-fn planted_race() {
+#[ignore = "has a data race and reads past the end, on purpose"]
+fn planted_faults() {
     let mut v = upload(&[0; 2]);
-    let module = Module::from_source("kernel void race(global int *v) { v[0] = get_global_id(0); }");
-    // SAFETY: it stays in bounds, and either write may win.
+    let module = Module::from_source("kernel void race(global int *v) { v[0] = v[2] + get_global_id(0); }");
+    // SAFETY: either write may win. Only under Oclgrind, which stops it, does the read leave the buffer.
     unsafe { module.kernel("race").call::<i32>(ctx()).write(&mut v).launch() }.unwrap();
-    assert!(v.get(0).unwrap() < 2);
+    assert_eq!(v.get(1).unwrap(), 0);
 }

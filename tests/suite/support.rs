@@ -26,7 +26,11 @@ static DRIVER_LIST: LazyLock<Option<OsString>> = LazyLock::new(|| std::env::var_
 pub fn device() -> Device {
     LazyLock::force(&DRIVER_LIST);
     let limits = std::env::var("GPUVEC_TEST_LIMITS").unwrap_or_default();
-    gpuvec::seams::with_limits(&Device::best().unwrap(), &limits)
+    let best = Device::best().unwrap();
+    if best.name().contains("Oclgrind") {
+        gpuvec::seams::stop_rounding_buffers();
+    }
+    gpuvec::seams::with_limits(&best, &limits)
 }
 
 pub fn builder() -> ContextBuilder {
