@@ -46,7 +46,8 @@ impl KernelQueue {
         Ok(())
     }
 
-    /// Covers a context that is never dropped: a global one, or any at `process::exit`.
+    /// Covers a context that is never dropped, a global one or any at `process::exit`, if the
+    /// thread that exits made it or has launched on it.
     pub fn drain_at_thread_exit(self: &Arc<Self>) {
         thread_local!(static USED: UsedQueues = const { UsedQueues(RefCell::new(Vec::new())) });
         // This fails only while the thread ends.
