@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::Shape;
+use super::node::{Cost, Shape};
 use super::snapshot::{Budget, Snapshot};
 use super::{Array, Task, eval_together};
 use crate::dtype::{DType, Scalar};
@@ -123,6 +123,26 @@ fn sharing_does_not_make_a_graph_look_larger_than_it_is() {
 }
 
 #[test]
+fn a_cost_is_an_estimate_until_it_looks_too_large() {
+    let ctx = context();
+    let (a, b) = (stored(&ctx, &[1; LONG]), stored(&ctx, &[2; LONG]));
+    assert_eq!(
+        negated(a.clone().with(Op::Add, 1u64), 19).node.cost(),
+        Cost { instrs: 22, argument_bytes: 24 + 16, elements: LONG, depth: 21, unchecked: 21 }
+    );
+
+    let total = plus(&a, &b);
+    let twice = plus(&total, &total);
+    assert_eq!(
+        [twice.node.cost(), negated(twice, 1).node.cost()],
+        [
+            Cost { instrs: 7, argument_bytes: 96, elements: 4 * LONG, depth: 2, unchecked: 2 },
+            Cost { instrs: 5, argument_bytes: 48, elements: 2 * LONG, depth: 3, unchecked: 1 }
+        ]
+    );
+}
+
+#[test]
 fn dead_buffers_cut_a_graph_and_live_or_small_ones_do_not() {
     let ctx = context();
     let is_cut = |len: usize, count: usize, are_held: bool| {
@@ -139,6 +159,11 @@ fn dead_buffers_cut_a_graph_and_live_or_small_ones_do_not() {
     drop(parent);
     let stencil = negated(views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1);
     assert_eq!(planned(&stencil), "neg(add(add(v0, v1), v3)): u64");
+
+    let ends = |parent: Array| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9));
+    let (two_views, before) = (ends(stored(&ctx, &[1; 2 * LONG])), ctx.stats().launches);
+    drop(negated(two_views, 1));
+    assert_eq!(ctx.stats().launches, before + 1);
 }
 
 #[test]
@@ -182,6 +207,10 @@ fn a_held_node_is_stored_when_it_is_computed_again() {
     assert_eq!((total(), held.is_pending()), (3, true));
     assert_eq!((total(), held.is_pending()), (3, false));
     assert!(generator.is_pending() && scalar.is_pending());
+
+    let constant = Array::full(a.ctx(), 2, 4u64.into());
+    assert_eq!([(); 3].map(|()| sum(plus(&a, &constant))), [11; 3]);
+    assert!(constant.is_pending());
 }
 
 #[test]
@@ -250,7 +279,7 @@ fn a_store_overwrites_only_what_nothing_else_can_read() {
         address(&result) == place
     };
     let part = |whole: Array, start, len| whole.part(start, 1, len);
-    assert!(is_in_place(4, &|x| (negated(x, 1), None)));
+    assert!([4, 1000].iter().all(|&len| is_in_place(len, &|x| (negated(x, 1), None))));
     assert!(is_in_place(4, &|x| (negated(part(x, 0, 3), 1), None)));
     assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(x))));
     assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(negated(x, 1)))));
@@ -351,6 +380,28 @@ fn lengths_have_a_limit_even_without_a_buffer() {
     assert!(ones(1 << 40).check_len().is_ok());
     let message = ones((1 << 40) + 1).eval().unwrap_err().to_string();
     assert!(message.contains("1099511627777 elements (8796093022216 bytes"), "{message}");
+}
+
+#[test]
+fn an_empty_vector_is_never_pending() {
+    assert!(!negated(Array::empty(&context(), DType::U64), 1).is_pending());
+}
+
+#[test]
+fn checked_indices_are_remembered_until_a_write() {
+    let ctx = context();
+    let (a, mut indices) = (stored(&ctx, &[5, 6]), stored(&ctx, &[1, 0]));
+    assert!(a.gather(&indices).is_ok() && a.gather(&indices).is_ok());
+    assert_eq!(ctx.stats().launches, 1);
+    indices.overwrite(bytemuck::cast_slice(&[1u64, 2])).unwrap();
+    assert!(a.gather(&indices).is_err());
+}
+
+#[test]
+fn a_launch_reports_its_traffic() {
+    let ctx = Context::builder().device(&Device::host()).profile(true).build().unwrap();
+    negated(stored(&ctx, &[1; 5]), 1).eval().unwrap();
+    assert_eq!(ctx.profile().unwrap().kernels[0].bytes, 5 * (8 + 8));
 }
 
 #[test]
