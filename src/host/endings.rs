@@ -126,17 +126,18 @@ impl Job<'_> {
 
     fn scan<B: Pod + Sync>(self) {
         let fold = self.compiled.fold.expect("a scan has a fold");
+        let scratch = || vec![B::zeroed(); fold::SCAN_SCRATCH];
         let mut carries = self.totals();
         if (1..FEW_TILES).contains(&carries.len()) {
             carries.resize(FEW_TILES, B::zeroed());
-            fold::scan(fold, &mut carries, self.setting(), true, &mut vec![B::zeroed(); fold::SCAN_SCRATCH]);
+            fold::scan(fold, &mut carries, self.setting(), true, &mut scratch());
         }
         carries.insert(0, self.setting());
         self.share_out(TILE, |stretch| {
             let mut carry = carries[stretch.number];
             let end = stretch.elements.end;
             let mut chunk = Vec::with_capacity(CHUNK);
-            let mut scratch = vec![B::zeroed(); fold::SCAN_SCRATCH];
+            let mut scratch = scratch();
             stretch.for_each_block(|machine, start| {
                 chunk.extend_from_slice(machine.value::<B>(0));
                 let count = chunk.len();
