@@ -28,10 +28,9 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             info.limits
         }
         "gpu" => gpu,
-        "small" => {
-            Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, staged_from: 64 << 10, ..gpu }
-        }
+        "small" => Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, ..gpu },
         "cpu" => Limits { group: 1, ..gpu },
+        "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),
     };

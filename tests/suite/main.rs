@@ -1,7 +1,7 @@
 //! The integration tests, in one binary because compiling kernels is slow.
 //!
-//! They run on the device that `GPUVEC_DEVICE` picks. `GPUVEC_TEST_LIMITS` (`gpu`, `small` or `cpu`)
-//! forces other limits on it, and so other kernel shapes.
+//! They run on the device that `GPUVEC_DEVICE` picks. `GPUVEC_TEST_LIMITS` forces other limits on
+//! it: see `CONTRIBUTING.md`.
 
 #[macro_use]
 mod support;
