@@ -23,12 +23,12 @@
 #define EACH_LANE UNROLL
 #endif
 
-// Brings a later pack into the second-level cache, where the compiler targets the processor
-// itself. OpenCL's own `prefetch` does nothing on PoCL.
+// Brings a later pack into the first-level cache, where the compiler targets the processor itself.
+// OpenCL's own `prefetch` does nothing on PoCL. A non-temporal hint slows vectors that fit a cache.
 #if defined(__x86_64__) || defined(__aarch64__)
 #define PREFETCH(pack)                                                               \
     _Pragma("unroll") for (int line = 0; line < LANES * sizeof(*(pack)); line += 64) \
-        __builtin_prefetch((const void *)((size_t)(pack) + 8192 + line), 0, 2)
+        __builtin_prefetch((const void *)((size_t)(pack) + 4096 + line), 0, 3)
 #else
 #define PREFETCH(pack)
 #endif
