@@ -1,7 +1,7 @@
 """Runs the benchmark and the peers, and prints their times and ratios as Markdown tables."""
 
 import argparse
-import math
+import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -65,12 +65,13 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
 class Results:
     """Lines of a row, who ran it, microseconds, and for the Rust side bytes and launches.
 
-    Of a row that ran in several rounds, the best counts.
+    Of a row that ran in several rounds, the median counts.
     """
 
     title: str = ""
     kind: str = ""
     times: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+    rounds: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     traffic: dict[str, float] = field(default_factory=dict)
     launches: dict[str, str] = field(default_factory=dict)
 
@@ -81,7 +82,8 @@ class Results:
             elif row == "peer":
                 self.title += f"; {who}"
             else:
-                self.times[row][who] = min(float(rest[0]), self.times[row].get(who, math.inf))
+                self.rounds[row, who].append(float(rest[0]))
+                self.times[row][who] = statistics.median(self.rounds[row, who])
                 if who == "gpuvec":
                     self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
 

@@ -18,7 +18,7 @@ use crate::timer::Timer;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 
 fn main() -> Result {
     let (flags, filters): (Vec<_>, _) =
@@ -31,7 +31,7 @@ fn main() -> Result {
     let is_gpu = ctx.device().kind() == DeviceKind::Gpu;
     println!("device\t{}\t{:?}", ctx.device(), ctx.device().kind());
 
-    let largest = if is_gpu { 28 } else { 24 };
+    let (largest, bound_by_cpu) = if is_gpu { (28, 10) } else { (24, 24) };
     let at = |log_len| Timer { ctx: ctx.clone(), log_len, filters: &filters };
     let sweep = (10..=largest + 2)
         .step_by(2)
@@ -43,11 +43,7 @@ fn main() -> Result {
     };
     for timer in sweep.map(at) {
         // What the CPU bounds varies with its other load, so those rows take turns for several rounds.
-        let rounds = match (is_gpu, timer.log_len) {
-            (true, 10) => 3 * ROUNDS,
-            (false, 24) => ROUNDS,
-            _ => 1,
-        };
+        let rounds = if timer.log_len == bound_by_cpu { ROUNDS } else { 1 };
         (0..rounds).try_for_each(|_| beside_baselines(&timer))?;
         algorithms::run(&timer)?;
         ctx.trim();
