@@ -26,7 +26,10 @@ typedef uint Sum;
 KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long n) {
     local Sum tree[LEVEL(1) + 1];
     Sum carry = 0;
-    if (GROUP_ID > 0) out_at += AT(carries, GROUP_ID - 1);
+    // The counts come from another evaluation of the mask, so this one is held to them.
+    const ulong earlier = GROUP_ID > 0 ? AT(carries, GROUP_ID - 1) : 0;
+    const uint room = min(AT(carries, GROUP_ID), out_len) - min(earlier, out_len);
+    out_at += earlier;
 #else
 typedef Value0 Sum;
 #define IF_COMPACT(statement)
@@ -82,6 +85,7 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
             }
             UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
                 own0[k] = tail0[k];
+                IF_COMPACT(own0[k] &= (k / LANES * GROUP + ITEM) * LANES + k % LANES < count);
                 IF_COMPACT(own1[k] = tail1[k]);
             }
         }
@@ -115,7 +119,7 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
             Sum before = tree[run * GROUP + ITEM];
 #if COMPACT
             UNROLL for (int k = 0; k < LANES; k++) {
-                if (own0[run * LANES + k] && first + k < count) out[out_at + before++] = own1[run * LANES + k];
+                if (own0[run * LANES + k] && before < room) out[out_at + before++] = own1[run * LANES + k];
             }
 #else
             union { Sum lane[LANES]; Value0Pack bits; } scanned;
@@ -133,4 +137,5 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
 #endif
         }
     }
+    IF_COMPACT(if (ITEM == 0) while (carry < room) out[out_at + carry++] = (Value1)0);
 }

@@ -36,11 +36,8 @@ impl Sort {
     /// By integers that are known to lie in `0..=largest`.
     pub fn by_indices(indices: Array, largest: u64) -> Self {
         let bytes = (u64::BITS - largest.leading_zeros()).div_ceil(8) as usize;
-        Self {
-            keys: indices.cast(if bytes <= 4 { DType::U32 } else { DType::U64 }),
-            order: Order::Ascending,
-            bytes,
-        }
+        let keys = if bytes <= 4 && indices.dtype().size() > 4 { indices.cast(DType::U32) } else { indices };
+        Self { keys, order: Order::Ascending, bytes }
     }
 
     pub fn keys(self) -> Result<Array> {
@@ -68,6 +65,8 @@ impl Sort {
         if len < 2 || bytes == 0 {
             return Ok(columns.split_off(skipped));
         }
+        // Places are counted in one kernel and filled in another, and both must see the same keys.
+        columns[0].eval()?;
         // Comparing every pair takes a GPU less time than the launches of a radix sort.
         if len <= if ctx.device().kind() == DeviceKind::Gpu { 4096 } else { 64 } {
             let ranks = columns[0].ranks(order);

@@ -151,11 +151,12 @@ fn choose_overwritten(
     dying.retain(|&(id, view)| {
         keepers[id] == Keepers::Nobody && view.is_whole() && snapshot.views_of(view).count() == 1
     });
-    let size = |id: usize| snapshot.instrs[id].dtype.size();
+    let dtype = |id: usize| snapshot.instrs[id].dtype;
     let mut take_over = |store: usize| {
         // Not the large parent of a short slice, which should go back to the pool.
         let fits = |&(id, view): &(usize, &View)| {
-            size(id) == size(store) && view.buffer.is_snug_for(view.len * size(id))
+            // C lets a compiler reorder a load and a store of different types.
+            dtype(id) == dtype(store) && view.buffer.is_snug_for(view.len * dtype(id).size())
         };
         Some(dying.swap_remove(dying.iter().position(fits)?).1.buffer.clone())
     };

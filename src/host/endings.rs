@@ -153,9 +153,10 @@ impl Job<'_> {
     }
 
     fn compact<B: Pod>(self) {
-        let starts = [vec![0u64], self.totals()].concat();
+        let end_of = |tile| source::<u64>(&self.launch.targets[1]).at(tile) as usize;
         self.share_out(TILE, |stretch| {
-            let mut cursor = starts[stretch.number] as usize;
+            // The counts come from another evaluation of the mask, so this one is held to them.
+            let (mut cursor, end) = (stretch.number.checked_sub(1).map_or(0, end_of), end_of(stretch.number));
             let mut kept = [B::zeroed(); BLOCK];
             stretch.for_each_block(|machine, _| {
                 let mut count = 0;
@@ -164,9 +165,11 @@ impl Job<'_> {
                     kept[count] = element;
                     count += usize::from(keep != 0);
                 }
+                count = count.min(end - cursor);
                 write(&self.launch.targets[0], cursor, &kept[..count]);
                 cursor += count;
             });
+            write(&self.launch.targets[0], cursor, &vec![B::zeroed(); end - cursor]);
         });
     }
 

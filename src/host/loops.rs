@@ -4,7 +4,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 #[cfg(feature = "half")]
 use half::slice::HalfFloatSliceExt;
 
-use super::scalar::{Rank, Source, libm, powi};
+use super::scalar::{Rank, Source, is_negative, libm, powi, quiet};
 use crate::backend::View;
 use crate::dtype::{DType, with_bits};
 use crate::program::Op;

@@ -19,6 +19,15 @@ pub(super) mod libm {
     }
 }
 
+/// Every NaN counts as positive, as compilers do not keep its sign.
+pub(super) fn is_negative<T: Float>(x: T) -> bool {
+    x.is_sign_negative() && !x.is_nan()
+}
+
+pub(super) fn quiet<T: Float>(x: T) -> T {
+    if x.is_nan() { T::nan() } else { x }
+}
+
 /// By repeated squaring. `f32::powi` does not promise its steps.
 pub(super) fn powi<T: Float>(mut base: T, exponent: i32) -> T {
     let mut power = T::one();

@@ -101,7 +101,9 @@ macro_rules! operation_table {
         Trunc         -> Same { float "return trunc(a);" => |a| a.trunc(); }
         Round         -> Same { float "return round(a);" => |a| a.round(); }
         RoundTiesEven -> Same { float "return rint(a);"  => |a| a.round_ties_even(); }
-        Copysign      -> Same { float "return copysign(a, b);" => |a, b| a.copysign(b); }
+        Copysign -> Same {
+            float "return IS_NEGATIVE(b) ? -fabs(a) : fabs(a);" => |a, b| if is_negative(b) { -a.abs() } else { a.abs() };
+        }
         Powi -> Same {
             float "T power = 1;
                    IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b; n != 0; n >>= 1, a *= a) { if (n & 1) power *= a; }
@@ -111,11 +113,12 @@ macro_rules! operation_table {
         IsNan          -> Bool { float "return a != a;" => |a| u8::from(a.is_nan()); }
         IsInfinite     -> Bool { float "return fabs(a) == INFINITY;" => |a| u8::from(a.is_infinite()); }
         IsFinite       -> Bool { float "return fabs(a) < INFINITY;" => |a| u8::from(a.is_finite()); }
-        IsSignNegative -> Bool { float "return BITS(a) >= SIGN_BIT;" => |a| u8::from(a.is_sign_negative()); }
+        IsSignNegative -> Bool { float "return IS_NEGATIVE(a);" => |a| u8::from(is_negative(a)); }
 
         Cbrt  -> Same { float "return cbrt(a);"     => |a| a.cbrt(); }
-        Hypot -> Same { float "return hypot(a, b);" => |a, b| a.hypot(b); }
-        Powf  -> Same { float "return pow(a, b);"   => |a, b| a.powf(b); }
+        // These two can turn a NaN into a number, which C libraries do only if it is a quiet one.
+        Hypot -> Same { float "return hypot(QUIET(a), QUIET(b));" => |a, b| quiet(a).hypot(quiet(b)); }
+        Powf  -> Same { float "return pow(QUIET(a), QUIET(b));"   => |a, b| quiet(a).powf(quiet(b)); }
         Exp   -> Same { float "return exp(a);"      => |a| a.exp(); }
         Exp2  -> Same { float "return exp2(a);"     => |a| a.exp2(); }
         ExpM1 -> Same { float "return expm1(a);"    => |a| a.exp_m1(); }
