@@ -170,6 +170,62 @@ mod npy {
         refuse(b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", &["header"]);
         assert_error(GpuVec::<f32>::load_npy(ctx(), "missing.npy"), ErrorKind::Io, &["missing.npy"]);
     }
+
+    /// A version 2 file with this header, and `ELEMENTS` in this machine's byte order.
+    fn with_header(descr: &str, shape: &str, padding: usize) -> Vec<u8> {
+        let padding = " ".repeat(padding);
+        let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}{padding}\n");
+        let length = (text.len() as u32).to_le_bytes();
+        [b"\x93NUMPY\x02\x00", &length[..], text.as_bytes(), bytemuck::cast_slice(&ELEMENTS)].concat()
+    }
+
+    const ELEMENTS: [f32; 3] = [1.0, -2.0, 0.1];
+
+    #[test]
+    fn other_spellings_of_a_header_load() {
+        for descr in ["'<f4'", "'=f4'", "\"=f4\"", "'f4'", "u'<f4'"] {
+            for (shape, padding) in [("(3,)", 100_000), ("(3L,)", 0), ("[3L]", 7)] {
+                let file = [with_header(descr, shape, padding), b"next".to_vec()].concat();
+                let mut rest = &file[..];
+                assert_same_bits(&GpuVec::read_npy(ctx(), &mut rest).unwrap(), &ELEMENTS);
+                assert_eq!(rest, b"next");
+            }
+        }
+        let bytes = GpuVec::<u8>::read_npy(ctx(), &with_header("'=u1'", "(12L,)", 0)[..]).unwrap();
+        assert_same_bits(&bytes, bytemuck::cast_slice(&ELEMENTS));
+    }
+
+    #[test]
+    fn a_header_past_a_limit_is_not_parsed() {
+        let refuse = |descr: &str, shape: &str, padding, parts: &[&str]| {
+            let file = with_header(descr, shape, padding);
+            assert_error(GpuVec::<f32>::read_npy(ctx(), &file[..]), ErrorKind::Io, parts)
+        };
+        let nested =
+            |open: &str, inner: &str, close: &str, depth| open.repeat(depth) + inner + &close.repeat(depth);
+        refuse("'<f4'", &nested("[", "3", "]", 40), 0, &["41 opening brackets", "limit is 3"]);
+        refuse("'<f4'", &nested("{']': ", "3", "", 40), 0, &["41 opening brackets"]);
+        refuse(&nested("[('a', ", "'<f4'", ")]", 12), "(3,)", 0, &["26 opening brackets", "structured"]);
+        refuse("'<f4'", &nested("(", &"1, ".repeat(4000), ")", 1), 0, &["limit is 10000"]);
+        refuse("'<f4'", "(3,)", 1 << 20, &["limit is 1048576"]);
+        refuse("'<M8[ns]'", "(3,)", 0, &["holds the type <M8[ns]"]);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn claimed_sizes_are_refused_under_a_memory_cap() {
+        if child_role().is_none() {
+            return drop(pass(&mut child("capped")));
+        }
+        let ctx = Context::on(&gpuvec::Device::host()).unwrap();
+        let cap = libc::rlimit { rlim_cur: 2_000_000 << 10, rlim_max: 2_000_000 << 10 };
+        // SAFETY: the call only reads `cap`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &cap) }, 0);
+        let mut file = with_header("'<f4'", "(4000000000,)", 0);
+        assert_error(GpuVec::<f32>::read_npy(&ctx, &file[..]), ErrorKind::Io, &["claims 4000000000"]);
+        file[8..12].fill(0xff);
+        assert_error(GpuVec::<f32>::read_npy(&ctx, &file[..]), ErrorKind::Io, &["4294967295 bytes"]);
+    }
 }
 
 #[cfg(feature = "complex")]

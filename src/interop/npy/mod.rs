@@ -1,11 +1,12 @@
 //! NumPy's `.npy` files.
 
+mod header;
+
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use npyz::{AutoSerialize, NpyHeader, WriterBuilder};
+use npyz::{AutoSerialize, WriterBuilder};
 
 use crate::dtype::{Class, DType};
 use crate::error::{ensure, error};
@@ -29,15 +30,7 @@ fn type_code(dtype: DType) -> Result<String> {
 /// The elements' bytes, in this machine's order. `name` names the input in errors.
 fn read_elements(mut reader: impl Read, dtype: DType, name: &str) -> Result<Vec<u8>> {
     let wanted = type_code(dtype)?;
-    // With overflow checks on, `npyz` panics where the product of the shape exceeds a `u64`.
-    let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut reader)));
-    let header =
-        header.unwrap_or_else(|_| Err(io::Error::other("its shape is too large"))).map_err(|cause| {
-            match cause.kind() {
-                io::ErrorKind::UnexpectedEof => error!(Io, "{name} is cut off in its header"),
-                _ => error!(Io, "{name} is not a valid .npy file: {cause}"),
-            }
-        })?;
+    let header = header::read(&mut reader, name)?;
     let found = header.dtype().descr().replace('\'', "");
     ensure!(
         found.get(1..) == Some(&wanted),
@@ -84,8 +77,8 @@ fn write_elements<E: AutoSerialize + bytemuck::CheckedBitPattern>(
 }
 
 impl<T: Element> GpuVec<T> {
-    /// Reads a one-dimensional array in NumPy's format, of any version and either byte order. It
-    /// reads no further than the array's end. With the `npy` feature.
+    /// Reads a one-dimensional array in NumPy's format, of any version and either byte order, from
+    /// Python 2 too. It reads no further than the array's end. With the `npy` feature.
     ///
     /// ```
     /// # use gpuvec::{Context, GpuVec};
@@ -99,7 +92,8 @@ impl<T: Element> GpuVec<T> {
     /// # Errors
     ///
     /// If the data is malformed or cut off, has another type than `T` or another number of
-    /// dimensions, or does not fit on the device.
+    /// dimensions, or does not fit on the device. A header is refused unparsed if it has over 10,000
+    /// bytes, over 1 MiB with its padding, or more than 3 opening brackets.
     pub fn read_npy(ctx: &Context, reader: impl Read) -> Result<Self> {
         Array::from_bytes(ctx, T::DTYPE, &read_elements(reader, T::DTYPE, "the input")?).map(Self::wrap)
     }
