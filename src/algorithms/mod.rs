@@ -6,5 +6,7 @@ mod scan;
 mod segments;
 mod select;
 mod sort;
+mod statistics;
 
 pub(crate) use sort::{Order, Sort};
+pub(crate) use statistics::{Grid, interpolate};

@@ -1,7 +1,7 @@
 //! Selection by masks and indices.
 
 use super::Sort;
-use crate::dtype::{Class, DType, Scalar};
+use crate::dtype::{Class, DType};
 use crate::error::{Result, error};
 use crate::graph::{Array, Task};
 use crate::program::order::TILE;
@@ -131,20 +131,6 @@ impl Array {
     pub(crate) fn bincount(&self, bins: usize) -> Result<Self> {
         self.check_indices(bins)?;
         self.clone().cast(DType::U64).count_bins(bins)
-    }
-
-    /// Counts in `bins` equal parts of `low..=high`, a finite range that is not empty.
-    pub(crate) fn histogram(&self, bins: usize, low: f64, high: f64) -> Result<Self> {
-        let x = self.clone().widened();
-        let low_end = Self::scalar(x.ctx(), Scalar::float(x.dtype(), low));
-        let is_inside = low_end
-            .binary(Op::LessEqual, x.clone())
-            .binary(Op::And, x.clone().with_float(Op::LessEqual, high));
-        // Multiplying first keeps a value that lies exactly on an edge in the bin that starts there.
-        let scaled =
-            x.with_float(Op::Sub, low).with_float(Op::Mul, bins as f64).with_float(Op::Div, high - low);
-        let bin = scaled.cast(DType::U64).with(Op::Minimum, bins.saturating_sub(1));
-        is_inside.select(bin, Self::scalar(self.ctx(), u64::MAX.into())).count_bins(bins)
     }
 
     /// The parts end to end, in one new buffer.

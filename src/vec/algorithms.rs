@@ -1,8 +1,9 @@
 //! Scans, sorting and selection.
 
 use super::operand::unless_lost;
-use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands};
-use crate::algorithms::{Order, Sort};
+use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands, to_f64};
+use crate::algorithms::{Grid, Order, Sort, interpolate};
+use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::graph::Array;
 use crate::program::Op;
@@ -229,26 +230,27 @@ impl GpuVec<bool> {
 }
 
 impl<T: Float> GpuVec<T> {
-    /// How many elements fall in each of `bins` equal parts of `low..=high`. An element's bin is
-    /// `(x - low) * bins / (high - low)`, rounded down, and `high` is in the last. Elements outside the
-    /// range, and NaNs, are not counted.
+    /// How many elements fall in each of `bins` equal parts of `low..=high`. The edges are those of
+    /// [`linspace(low, high, bins + 1)`](Self::linspace). An element is in the last bin that starts at
+    /// or below it, so `high` is in the last of all. Elements outside the range, and NaNs, are not
+    /// counted.
     ///
     /// # Errors
     ///
-    /// Unless `low < high` and `(high - low) * bins` is finite, or if [evaluation fails](Self#errors).
+    /// Unless `low < high` and `high - low` is finite, or if [evaluation fails](Self#errors).
     pub fn histogram(&self, bins: usize, low: T, high: T) -> Result<GpuVec<u64>> {
-        let [from, to] = [low, high].map(|end| end.to_f64().unwrap_or(f64::NAN));
-        let extent = crate::dtype::Scalar::float(T::DTYPE.computed_as(), (to - from) * bins as f64).to_f64();
+        let [from, to] = [low, high].map(to_f64);
         ensure!(
-            from < to && extent.is_finite(),
+            from < to && Scalar::float(T::DTYPE.computed_as(), to - from).to_f64().is_finite(),
             InvalidInput,
-            "cannot divide the range {low}..={high} into {bins} bins"
+            "cannot divide the range {low}..={high} into {bins} bins: its width must be positive and finite"
         );
-        self.array.histogram(bins, from, to).and_then(unless_lost)
+        Grid::new(T::DTYPE, from, to, bins).histogram(self.array.clone()).and_then(unless_lost)
     }
 
     /// For each fraction from 0 to 1, the value that far through the [sorted](Self::sorted) elements,
-    /// interpolated linearly as NumPy does. It is NaN if the vector is empty or holds a NaN.
+    /// interpolated linearly as NumPy does. It lies between its two neighbours, and never falls as the
+    /// fraction rises. It is NaN if the vector is empty or holds a NaN.
     ///
     /// # Errors
     ///
@@ -265,13 +267,7 @@ impl<T: Float> GpuVec<T> {
         let quantile = |&fraction: &f64| {
             let place = fraction * (self.len() - 1) as f64;
             let (below, above) = (sorted.get(place.floor() as usize)?, sorted.get(place.ceil() as usize)?);
-            // Weights, as the difference of the two can overflow.
-            let share = |value: T, weight: f64| value.to_f64().unwrap_or(f64::NAN) * weight;
-            Ok(if below == above {
-                below
-            } else {
-                T::of(share(below, 1.0 - place.fract()) + share(above, place.fract()))
-            })
+            Ok(T::of(interpolate(to_f64(below), to_f64(above), place.fract())))
         };
         fractions.iter().map(quantile).collect()
     }

@@ -25,11 +25,11 @@ pub(crate) use self::ops::scalar_on_the_left;
 pub use self::pinned::{PinnedVec, Upload};
 pub use self::random::Rng;
 pub use self::scalar::GpuScalar;
+use crate::algorithms::Grid;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
 use crate::graph::Array;
-use crate::program::Op;
 
 /// A vector on a device.
 ///
@@ -203,18 +203,19 @@ impl<T: Number> GpuVec<T> {
 }
 
 impl<T: Float> GpuVec<T> {
-    /// `len` evenly spaced values: `i as T * step + start`, and at last exactly `end`. A single
-    /// value is `start`. It takes no memory until it is read or written.
+    /// `len` evenly spaced values: `i as T * step + start`, never past `end`, and at last exactly
+    /// `end`. A single value is `start`. Where the step would overflow or be subnormal, the same is
+    /// done at a scale where it is not. It takes no memory until it is read or written.
     pub fn linspace(ctx: &Context, start: T, end: T, len: usize) -> Self {
         if len < 2 {
             return Self::full(ctx, len, start);
         }
-        let (wide, positions) = (T::DTYPE.computed_as(), Array::sequence(ctx, len, 0, 1));
-        let constant = |value: T| Array::scalar(ctx, value.to_scalar()).widened();
-        let step = constant(end).binary(Op::Sub, constant(start)).with_float(Op::Div, (len - 1) as f64);
-        let spaced = positions.clone().cast(wide).binary(Op::Mul, step).binary(Op::Add, constant(start));
-        Self::wrap(
-            positions.with(Op::Equal, len - 1).select(constant(end), spaced).cast(T::DTYPE).into_generator(),
-        )
+        let grid = Grid::new(T::DTYPE, to_f64(start), to_f64(end), len - 1);
+        Self::wrap(grid.points(Array::sequence(ctx, len, 0, 1)).into_generator())
     }
+}
+
+/// The same value, exactly.
+fn to_f64(value: impl Float) -> f64 {
+    value.to_f64().unwrap_or(f64::NAN)
 }
