@@ -68,8 +68,8 @@ methods! {
         minimum(other) -> T = Op::Minimum;
         /// The larger of each pair: NaN if either is, and `0.0` before `-0.0`.
         maximum(other) -> T = Op::Maximum;
-        /// Each element, raised to `low` and then lowered to `high`. A NaN stays a NaN. Unlike
-        /// Rust's, it does not check the bounds: if they are crossed, `high` wins.
+        /// Each element, raised to `low` and then lowered to `high`. It is NaN if any of the three
+        /// is. Unlike Rust's, it does not check the bounds: if they are crossed, `high` wins.
         #[doc(alias = "clip")]
         clamp(low, high) -> T = clamp;
     }
@@ -84,9 +84,11 @@ methods! {
         /// 1 or -1, by the sign. An integer 0 gives 0, and NaN gives NaN.
         #[doc(alias = "sign")]
         signum() -> T = Op::Signum;
-        /// The remainder that is never negative.
+        /// The remainder that is never negative, as Rust's. A float's can round up to `divisor.abs()`.
         rem_euclid(divisor) -> T = rem_euclid;
-        /// The quotient that goes with [`rem_euclid`](Self::rem_euclid).
+        /// The Euclidean quotient, as Rust's. For integers it goes with [`rem_euclid`](Self::rem_euclid).
+        /// For floats it need not, as `self / divisor` is rounded first: 11 by 2.2 gives 5, though the
+        /// remainder is 2.1999….
         div_euclid(divisor) -> T = div_euclid;
     }
     impl Integer {
@@ -123,7 +125,7 @@ methods! {
         round_ties_even() -> T = Op::RoundTiesEven;
         /// `self - self.trunc()`.
         fract() -> T = |[x]: [Array; 1]| x.clone().binary(Op::Sub, x.unary(Op::Trunc));
-        /// The magnitude of `self` with the sign of `sign`.
+        /// The magnitude of `self` with the sign of `sign`. Every NaN counts as positive.
         copysign(sign) -> T = Op::Copysign;
         /// Radians as degrees.
         #[doc(alias = "degrees")]
@@ -150,10 +152,10 @@ methods! {
             let is_zero = x.clone().with_float(Op::Equal, 0.0);
             x.unary(Op::Abs).with_float(Op::Less, smallest_normal::<T>()).binary(Op::Xor, is_zero)
         };
-        /// Whether each sign bit is set.
+        /// Whether each element is below zero or is `-0.0`. Unlike in Rust, every NaN counts as positive.
         #[doc(alias = "signbit")]
         is_sign_negative() -> bool = Op::IsSignNegative;
-        /// Whether each sign bit is clear.
+        /// Whether each element is above zero, `0.0` or NaN. Unlike in Rust, every NaN counts as positive.
         is_sign_positive() -> bool = |[x]: [Array; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
 
         /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions).
@@ -238,8 +240,12 @@ fn is_negative(x: &Array) -> Array {
 }
 
 fn clamp([x, low, high]: [Array; 3]) -> Array {
-    let raised = x.clone().binary(Op::Less, low.clone()).select(low, x);
-    high.clone().binary(Op::Less, raised.clone()).select(high, raised)
+    // As in Rust, a zero keeps its sign at a bound that is the other zero.
+    let bounded = |x: Array, op, bound| {
+        let moved = x.clone().binary(op, bound);
+        moved.clone().binary(Op::Equal, x.clone()).select(x, moved)
+    };
+    bounded(bounded(x, Op::Maximum, low), Op::Minimum, high)
 }
 
 fn rem_euclid([x, divisor]: [Array; 2]) -> Array {

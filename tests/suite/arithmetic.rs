@@ -59,7 +59,7 @@ for_types!(float_operations: f32 f64 => check_columns::<T>(|columns| {
         a.recip() => a.recip();
         a.abs() => a.abs();
         a.signum() => a.signum();
-        a.copysign(b) => a.copysign(b);
+        a.copysign(b) => a.copysign(if b.is_nan() { 1.0 } else { b });
         a.floor() => a.floor();
         a.ceil() => a.ceil();
         a.trunc() => a.trunc();
@@ -75,13 +75,14 @@ for_types!(float_operations: f32 f64 => check_columns::<T>(|columns| {
         a.minimum(b) => minimum(a, b);
         a.maximum(b) => maximum(a, b);
         a.clamp(-1.0, 2.0) => a.clamp(-1.0, 2.0);
+        a.clamp(b, c) => if b <= c { a.clamp(b, c) } else { minimum(maximum(a, b), c) };
         a.is_nan() => a.is_nan();
         a.is_finite() => a.is_finite();
         a.is_infinite() => a.is_infinite();
         a.is_normal() => a.is_normal();
         a.is_subnormal() => a.is_subnormal();
-        a.is_sign_negative() => a.is_sign_negative();
-        a.is_sign_positive() => a.is_sign_positive();
+        a.is_sign_negative() => a.is_sign_negative() && !a.is_nan();
+        a.is_sign_positive() => a.is_sign_positive() || a.is_nan();
         a.less(b) => a < b;
         a.less_equal(b) => a <= b;
         a.greater(b) => a > b;
@@ -137,6 +138,10 @@ fn cases_that_other_libraries_got_wrong() {
     assert_same_bits(&(&dividends / &divisors), &[i32::MIN, 0]);
     assert_same_bits(&(&dividends % &divisors), &[0, 0]);
     assert_same_bits(&(upload(&[255u8, 255]) >> upload(&[8, 33])), &[255, 127]);
+    assert_same_bits(&upload(&[1.0f32]).clamp(f32::NAN, 2.0), &[f32::NAN]);
+    let eleven = upload(&[11.0f64]);
+    assert_same_bits(&eleven.div_euclid(2.2), &[5.0]);
+    assert_same_bits(&eleven.rem_euclid(2.2), &[2.1999999999999993]);
     let floats = upload(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e9]);
     assert_same_bits(&floats.cast::<i32>(), &[0, i32::MAX, i32::MIN, i32::MAX]);
 }
