@@ -2,11 +2,13 @@
 //! once, for every element type and device.
 
 mod reduce;
+mod sampling;
 mod scan;
 mod segments;
 mod select;
 mod sort;
 mod statistics;
 
+pub(crate) use sampling::Lottery;
 pub(crate) use sort::{Order, Sort};
 pub(crate) use statistics::{Grid, interpolate};

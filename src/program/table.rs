@@ -94,6 +94,7 @@ macro_rules! operation_table {
             integer "return a == 0 ? WIDTH : clz((W)BITS(a)) - (8 * sizeof(W) - WIDTH);" => |a| a.leading_zeros();
         }
         TrailingZeros -> U32 { integer "return popcount((W)(U)(~(W)a & ((W)a - 1)));" => |a| a.trailing_zeros(); }
+        MulHigh -> Same { index64 "return mul_hi(a, b);" => |a, b| ((u128::from(a) * u128::from(b)) >> 64) as T; }
 
         Sqrt          -> Same { float "return sqrt(a);"  => |a| a.sqrt(); }
         Floor         -> Same { float "return floor(a);" => |a| a.floor(); }

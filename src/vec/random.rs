@@ -1,8 +1,13 @@
 //! Random vectors.
 
-use super::{Float, GpuVec, Handle, Integer};
+use std::ops::{Bound, RangeBounds};
+
+use super::operand::unless_lost;
+use super::{Float, GpuVec, Handle, Integer, Number};
+use crate::algorithms::Lottery;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
+use crate::error::Result;
 use crate::graph::Array;
 use crate::program::Op;
 
@@ -55,6 +60,12 @@ impl Rng {
         self.draw(ctx, if dtype.size() <= 4 { DType::U32 } else { DType::U64 }, len)
     }
 
+    /// `u64`s in `0..=largest`.
+    fn up_to(&mut self, ctx: &Context, len: usize, largest: u64) -> Array {
+        let further = self.clone().draw(ctx, DType::U32, len);
+        self.draw(ctx, DType::U64, len).spread_up_to(largest, further)
+    }
+
     /// Integers in which every bit is random.
     pub fn bits<T: Integer>(&mut self, ctx: &Context, len: usize) -> GpuVec<T> {
         Handle::wrap(self.words_for(ctx, T::DTYPE, len).cast(T::DTYPE).into_generator())
@@ -75,5 +86,78 @@ impl Rng {
     #[doc(alias = "randn")]
     pub fn normal<T: Float>(&mut self, ctx: &Context, len: usize) -> GpuVec<T> {
         Handle::wrap(self.draw(ctx, T::DTYPE.computed_as(), len).cast(T::DTYPE).into_generator())
+    }
+
+    /// Integers in `range`, all equally likely.
+    ///
+    /// ```
+    /// # use gpuvec::{Context, Rng};
+    /// # let ctx = Context::new()?;
+    /// let dice = Rng::new(7).integers::<u8>(&ctx, 1000, 1..=6);
+    /// assert_eq!(dice.unique()?.to_vec()?, [1, 2, 3, 4, 5, 6]);
+    /// # Ok::<(), gpuvec::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the range is empty.
+    #[doc(alias = "randint")]
+    #[track_caller]
+    pub fn integers<I: Integer>(
+        &mut self,
+        ctx: &Context,
+        len: usize,
+        range: impl RangeBounds<I>,
+    ) -> GpuVec<I> {
+        let wide = |value: I| value.to_i128().expect("an element has at most 64 bits");
+        let start = match range.start_bound() {
+            Bound::Included(&start) => wide(start),
+            Bound::Excluded(&start) => wide(start) + 1,
+            Bound::Unbounded => wide(I::min_value()),
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => wide(end) + 1,
+            Bound::Excluded(&end) => wide(end),
+            Bound::Unbounded => wide(I::max_value()) + 1,
+        };
+        assert!(start < end, "cannot draw integers from the empty range {start}..{end}");
+        let offsets = self.up_to(ctx, len, (end - start - 1) as u64).cast(I::DTYPE);
+        Handle::wrap(offsets.with(Op::Add, Scalar::from_bits(I::DTYPE, start as u64)).into_generator())
+    }
+
+    /// `len` positions in `weights`, drawn with replacement, each in proportion to its weight. One of
+    /// weight 0 is never drawn. The host waits to check and add up the weights, and the draws fuse with
+    /// what uses them.
+    ///
+    /// ```
+    /// # use gpuvec::{Context, GpuVec, Rng};
+    /// # let ctx = Context::new()?;
+    /// let weights = GpuVec::from_slice(&ctx, &[0.5f32, 0.0, 2.0])?;
+    /// let picks = Rng::new(7).choice::<u32, _>(&weights, 1000)?;
+    /// assert_eq!(picks.unique()?.to_vec()?, [0, 2]);
+    /// # Ok::<(), gpuvec::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a weight is negative, infinite or NaN, none is above 0, a position is too large for `I`, or
+    /// [evaluation fails](GpuVec#errors). The stream then stays where it was.
+    #[doc(alias = "multinomial")]
+    pub fn choice<I: Integer, W: Number>(&mut self, weights: &GpuVec<W>, len: usize) -> Result<GpuVec<I>> {
+        let lottery = Lottery::new(weights.ordered(), I::DTYPE)?;
+        let tickets = self.up_to(weights.context(), len, lottery.last_ticket);
+        unless_lost(lottery.winners(tickets))
+    }
+
+    /// The numbers `0..len` in a random order. To shuffle a vector, [`gather`](GpuVec::gather) by them.
+    ///
+    /// # Errors
+    ///
+    /// If `len - 1` is too large for `I`, or [evaluation fails](GpuVec#errors). The stream then stays
+    /// where it was.
+    #[doc(alias = "shuffle", alias = "randperm")]
+    pub fn permutation<I: Integer>(&mut self, ctx: &Context, len: usize) -> Result<GpuVec<I>> {
+        let mut advanced = self.clone();
+        advanced.bits::<u64>(ctx, len).argsort().inspect(|_| *self = advanced)
     }
 }
