@@ -126,6 +126,9 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
         "median": lambda: a.median().item(),
         "unique": a.unique,
         "histogram": lambda: a.histc(256, 1, 2),
+        "integers": lambda: torch.randint(1000, (n,), device="cuda", dtype=torch.int32),
+        "choice": lambda: torch.multinomial(a[: n // 64], n, replacement=True),
+        "permutation": lambda: torch.randperm(n, device="cuda", dtype=torch.int32),
         "Black-Scholes": lambda: black_scholes(a, b, c),
         "Adam": lambda: adam(a, b, c, d),
         "conjugate gradient": lambda: next(steps),
@@ -153,6 +156,12 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
     a, b, c, d = (rng.random(n, dtype="float32") + 1 for _ in range(4))
     noise = rng.standard_normal(n, dtype="float32")
     places, bins = (rng.integers(limit, size=n, dtype="int32") for limit in (n, 256))
+
+    def choice(weights: Any) -> Any:
+        """Written out, as CuPy's own can store a number for each pair of a draw and a weight."""
+        totals = weights.cumsum(dtype="float64")
+        return cupy.searchsorted(totals, rng.random(n) * totals[-1], side="right")
+
     workloads = common(a, b, c, d, noise, a < 1.5, places) | {
         "norm": lambda: cupy.linalg.norm(a).item(),
         "uniform": lambda: rng.random(n, dtype="float32"),
@@ -160,6 +169,9 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
         "sort": lambda: cupy.sort(noise),
         "argsort": lambda: cupy.argsort(noise),
         "bincount": lambda: cupy.bincount(bins, minlength=256),
+        "integers": lambda: rng.integers(1000, size=n, dtype="int32"),
+        "choice": lambda: choice(a[: n // 64]),
+        "permutation": lambda: cupy.random.permutation(n),
     }
     return {"CuPy": workloads}
 

@@ -47,6 +47,9 @@ pub fn without_targets(timer: &Timer<'_>) -> Result {
         "median",
         "unique",
         "histogram",
+        "integers",
+        "choice",
+        "permutation",
     ]) {
         return Ok(());
     }
@@ -60,5 +63,11 @@ pub fn without_targets(timer: &Timer<'_>) -> Result {
     timer.time("top_k", 4, || a.top_k::<u32>(100))?;
     timer.time("median", 4, || a.median())?;
     timer.time("unique", 4, || a.unique())?;
-    timer.time("histogram", 4, || a.histogram(256, 1.0, 2.0))
+    timer.time("histogram", 4, || a.histogram(256, 1.0, 2.0))?;
+
+    let (ctx, len, mut rng) = (&timer.ctx, timer.len(), Rng::new(1));
+    let weights = a.slice(..len / 64);
+    timer.time("integers", 4, || rng.integers::<i32>(ctx, len, 0..1000).eval())?;
+    timer.time("choice", 4, || rng.choice::<i32, _>(&weights, len)?.eval())?;
+    timer.time("permutation", 4, || rng.permutation::<i32>(ctx, len))
 }
