@@ -9,12 +9,27 @@
 
 #define PLATFORM_NOT_FOUND (-1001)
 
-/* Every OpenCL argument and result is an integer or a pointer, and no call takes more than 14.
- * 64-bit calling conventions give each a word and let a callee ignore the rest, so one signature
- * serves them all. */
+/* Every OpenCL argument and result is an integer or a pointer, and 64-bit calling conventions give
+ * each a word. Their number must be exact: a function owns its arguments' places on the stack, so
+ * one that declares too many reads and rewrites its caller's variables. */
 typedef intptr_t word;
-#define WORDS(T) T a1, T a2, T a3, T a4, T a5, T a6, T a7, T a8, T a9, T a10, T a11, T a12, T a13, T a14
-typedef word (*function)(WORDS(word));
+#define WORDS0(T)
+#define WORDS1(T) T a1
+#define WORDS2(T) WORDS1(T), T a2
+#define WORDS3(T) WORDS2(T), T a3
+#define WORDS4(T) WORDS3(T), T a4
+#define WORDS5(T) WORDS4(T), T a5
+#define WORDS6(T) WORDS5(T), T a6
+#define WORDS7(T) WORDS6(T), T a7
+#define WORDS8(T) WORDS7(T), T a8
+#define WORDS9(T) WORDS8(T), T a9
+#define WORDS10(T) WORDS9(T), T a10
+#define WORDS11(T) WORDS10(T), T a11
+#define WORDS12(T) WORDS11(T), T a12
+#define WORDS13(T) WORDS12(T), T a13
+#define WORDS14(T) WORDS13(T), T a14
+
+typedef void (*function)(void);
 
 static function find(const char *name, function *known) {
     function found = __atomic_load_n(known, __ATOMIC_ACQUIRE);
@@ -29,51 +44,54 @@ static function find(const char *name, function *known) {
     return found;
 }
 
-#define FORWARD(name, if_missing)                                  \
-    __attribute__((visibility("hidden"))) word name(WORDS(word)) { \
-        static function known;                                     \
-        function real = find(#name, &known);                       \
-        if (real) return real(WORDS());                            \
-        if_missing;                                                \
+#define FORWARD(name, n, if_missing)                                   \
+    __attribute__((visibility("hidden"))) word name(WORDS##n(word)) {  \
+        static function known;                                         \
+        function real = find(#name, &known);                           \
+        if (real) return ((word (*)(WORDS##n(word)))real)(WORDS##n()); \
+        if_missing;                                                    \
     }
 
-/* Calls that return a status. */
-#define STATUS(name) FORWARD(name, return PLATFORM_NOT_FOUND)
-STATUS(clBuildProgram) STATUS(clCompileProgram) STATUS(clCreateKernelsInProgram)
-STATUS(clCreateSubDevices) STATUS(clEnqueueAcquireEGLObjectsKHR)
-STATUS(clEnqueueAcquireGLObjects) STATUS(clEnqueueBarrier) STATUS(clEnqueueBarrierWithWaitList)
-STATUS(clEnqueueCopyBuffer) STATUS(clEnqueueCopyBufferRect) STATUS(clEnqueueCopyBufferToImage)
-STATUS(clEnqueueCopyImage) STATUS(clEnqueueCopyImageToBuffer) STATUS(clEnqueueFillBuffer)
-STATUS(clEnqueueFillImage) STATUS(clEnqueueMarker) STATUS(clEnqueueMarkerWithWaitList)
-STATUS(clEnqueueMigrateMemObjects) STATUS(clEnqueueNDRangeKernel) STATUS(clEnqueueNativeKernel)
-STATUS(clEnqueueReadBuffer) STATUS(clEnqueueReadBufferRect) STATUS(clEnqueueReadImage)
-STATUS(clEnqueueReleaseEGLObjectsKHR) STATUS(clEnqueueReleaseGLObjects) STATUS(clEnqueueSVMFree)
-STATUS(clEnqueueSVMMap) STATUS(clEnqueueSVMMemFill) STATUS(clEnqueueSVMMemcpy)
-STATUS(clEnqueueSVMMigrateMem) STATUS(clEnqueueSVMUnmap) STATUS(clEnqueueTask)
-STATUS(clEnqueueUnmapMemObject) STATUS(clEnqueueWaitForEvents) STATUS(clEnqueueWriteBuffer)
-STATUS(clEnqueueWriteBufferRect) STATUS(clEnqueueWriteImage) STATUS(clFinish) STATUS(clFlush)
-STATUS(clGetCommandQueueInfo) STATUS(clGetContextInfo) STATUS(clGetDeviceAndHostTimer)
-STATUS(clGetDeviceIDs) STATUS(clGetDeviceInfo) STATUS(clGetEventInfo)
-STATUS(clGetEventProfilingInfo) STATUS(clGetGLContextInfoKHR) STATUS(clGetGLObjectInfo)
-STATUS(clGetGLTextureInfo) STATUS(clGetHostTimer) STATUS(clGetImageInfo)
-STATUS(clGetKernelArgInfo) STATUS(clGetKernelInfo) STATUS(clGetKernelSubGroupInfo)
-STATUS(clGetKernelWorkGroupInfo) STATUS(clGetMemObjectInfo) STATUS(clGetPipeInfo)
-STATUS(clGetPlatformIDs) STATUS(clGetPlatformInfo) STATUS(clGetProgramBuildInfo)
-STATUS(clGetProgramInfo) STATUS(clGetSamplerInfo) STATUS(clGetSupportedImageFormats)
-STATUS(clReleaseCommandQueue) STATUS(clReleaseContext) STATUS(clReleaseDevice)
-STATUS(clReleaseEvent) STATUS(clReleaseKernel) STATUS(clReleaseMemObject)
-STATUS(clReleaseProgram) STATUS(clReleaseSampler) STATUS(clRetainCommandQueue)
-STATUS(clRetainContext) STATUS(clRetainDevice) STATUS(clRetainEvent) STATUS(clRetainKernel)
-STATUS(clRetainMemObject) STATUS(clRetainProgram) STATUS(clRetainSampler)
-STATUS(clSetCommandQueueProperty) STATUS(clSetContextDestructorCallback)
-STATUS(clSetDefaultDeviceCommandQueue) STATUS(clSetEventCallback) STATUS(clSetKernelArg)
-STATUS(clSetKernelArgSVMPointer) STATUS(clSetKernelExecInfo)
-STATUS(clSetMemObjectDestructorCallback) STATUS(clSetProgramReleaseCallback)
-STATUS(clSetProgramSpecializationConstant) STATUS(clSetUserEventStatus) STATUS(clUnloadCompiler)
-STATUS(clUnloadPlatformCompiler) STATUS(clWaitForEvents)
+/* Calls that take n arguments and return a status. */
+#define STATUS(name, n) FORWARD(name, n, return PLATFORM_NOT_FOUND)
+STATUS(clBuildProgram, 6) STATUS(clCompileProgram, 9) STATUS(clCreateKernelsInProgram, 4)
+STATUS(clCreateSubDevices, 5) STATUS(clEnqueueAcquireEGLObjectsKHR, 6)
+STATUS(clEnqueueAcquireGLObjects, 6) STATUS(clEnqueueBarrier, 1)
+STATUS(clEnqueueBarrierWithWaitList, 4) STATUS(clEnqueueCopyBuffer, 9)
+STATUS(clEnqueueCopyBufferRect, 13) STATUS(clEnqueueCopyBufferToImage, 9)
+STATUS(clEnqueueCopyImage, 9) STATUS(clEnqueueCopyImageToBuffer, 9) STATUS(clEnqueueFillBuffer, 9)
+STATUS(clEnqueueFillImage, 8) STATUS(clEnqueueMarker, 2) STATUS(clEnqueueMarkerWithWaitList, 4)
+STATUS(clEnqueueMigrateMemObjects, 7) STATUS(clEnqueueNDRangeKernel, 9)
+STATUS(clEnqueueNativeKernel, 10) STATUS(clEnqueueReadBuffer, 9) STATUS(clEnqueueReadBufferRect, 14)
+STATUS(clEnqueueReadImage, 11) STATUS(clEnqueueReleaseEGLObjectsKHR, 6)
+STATUS(clEnqueueReleaseGLObjects, 6) STATUS(clEnqueueSVMFree, 8) STATUS(clEnqueueSVMMap, 8)
+STATUS(clEnqueueSVMMemFill, 8) STATUS(clEnqueueSVMMemcpy, 8) STATUS(clEnqueueSVMMigrateMem, 8)
+STATUS(clEnqueueSVMUnmap, 5) STATUS(clEnqueueTask, 5) STATUS(clEnqueueUnmapMemObject, 6)
+STATUS(clEnqueueWaitForEvents, 3) STATUS(clEnqueueWriteBuffer, 9)
+STATUS(clEnqueueWriteBufferRect, 14) STATUS(clEnqueueWriteImage, 11) STATUS(clFinish, 1)
+STATUS(clFlush, 1) STATUS(clGetCommandQueueInfo, 5) STATUS(clGetContextInfo, 5)
+STATUS(clGetDeviceAndHostTimer, 3) STATUS(clGetDeviceIDs, 5) STATUS(clGetDeviceInfo, 5)
+STATUS(clGetEventInfo, 5) STATUS(clGetEventProfilingInfo, 5) STATUS(clGetGLContextInfoKHR, 5)
+STATUS(clGetGLObjectInfo, 3) STATUS(clGetGLTextureInfo, 5) STATUS(clGetHostTimer, 2)
+STATUS(clGetImageInfo, 5) STATUS(clGetKernelArgInfo, 6) STATUS(clGetKernelInfo, 5)
+STATUS(clGetKernelSubGroupInfo, 8) STATUS(clGetKernelWorkGroupInfo, 6) STATUS(clGetMemObjectInfo, 5)
+STATUS(clGetPipeInfo, 5) STATUS(clGetPlatformIDs, 3) STATUS(clGetPlatformInfo, 5)
+STATUS(clGetProgramBuildInfo, 6) STATUS(clGetProgramInfo, 5) STATUS(clGetSamplerInfo, 5)
+STATUS(clGetSupportedImageFormats, 6) STATUS(clReleaseCommandQueue, 1) STATUS(clReleaseContext, 1)
+STATUS(clReleaseDevice, 1) STATUS(clReleaseEvent, 1) STATUS(clReleaseKernel, 1)
+STATUS(clReleaseMemObject, 1) STATUS(clReleaseProgram, 1) STATUS(clReleaseSampler, 1)
+STATUS(clRetainCommandQueue, 1) STATUS(clRetainContext, 1) STATUS(clRetainDevice, 1)
+STATUS(clRetainEvent, 1) STATUS(clRetainKernel, 1) STATUS(clRetainMemObject, 1)
+STATUS(clRetainProgram, 1) STATUS(clRetainSampler, 1) STATUS(clSetCommandQueueProperty, 4)
+STATUS(clSetContextDestructorCallback, 3) STATUS(clSetDefaultDeviceCommandQueue, 3)
+STATUS(clSetEventCallback, 4) STATUS(clSetKernelArg, 4) STATUS(clSetKernelArgSVMPointer, 3)
+STATUS(clSetKernelExecInfo, 4) STATUS(clSetMemObjectDestructorCallback, 3)
+STATUS(clSetProgramReleaseCallback, 3) STATUS(clSetProgramSpecializationConstant, 4)
+STATUS(clSetUserEventStatus, 2) STATUS(clUnloadCompiler, 0) STATUS(clUnloadPlatformCompiler, 1)
+STATUS(clWaitForEvents, 2)
 
-/* Calls that return an object, and a status through their last argument, number n. */
-#define OBJECT(name, n) FORWARD(name, if (a##n) *(int32_t *)a##n = PLATFORM_NOT_FOUND; return 0)
+/* Calls that return an object, and a status through their last argument. */
+#define OBJECT(name, n) FORWARD(name, n, if (a##n) *(int32_t *)a##n = PLATFORM_NOT_FOUND; return 0)
 OBJECT(clCloneKernel, 2) OBJECT(clCreateBuffer, 5) OBJECT(clCreateBufferWithProperties, 6)
 OBJECT(clCreateCommandQueue, 4) OBJECT(clCreateCommandQueueWithProperties, 4)
 OBJECT(clCreateContext, 6) OBJECT(clCreateContextFromType, 5)
@@ -89,6 +107,6 @@ OBJECT(clCreateSamplerWithProperties, 3) OBJECT(clCreateSubBuffer, 5) OBJECT(clC
 OBJECT(clEnqueueMapBuffer, 10) OBJECT(clEnqueueMapImage, 12) OBJECT(clLinkProgram, 9)
 
 /* Calls that have no status. */
-#define PLAIN(name) FORWARD(name, return 0)
-PLAIN(clGetExtensionFunctionAddress) PLAIN(clGetExtensionFunctionAddressForPlatform)
-PLAIN(clSVMAlloc) PLAIN(clSVMFree)
+#define PLAIN(name, n) FORWARD(name, n, return 0)
+PLAIN(clGetExtensionFunctionAddress, 1) PLAIN(clGetExtensionFunctionAddressForPlatform, 2)
+PLAIN(clSVMAlloc, 4) PLAIN(clSVMFree, 2)
