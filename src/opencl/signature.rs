@@ -16,6 +16,8 @@ pub(super) struct Parameter {
     role: String,
     element: String,
     name: String,
+    /// Whether a missing `const` or `unsigned` was missing in the source too. SPIR-V need not keep them.
+    has_qualifiers: bool,
 }
 
 pub(super) fn describe(name: &str, kernel: &Kernel) -> String {
@@ -39,7 +41,11 @@ pub(super) fn describe(name: &str, kernel: &Kernel) -> String {
 }
 
 /// Each kernel's name and parameters, with `T` taken as `dtype`.
-pub(super) fn parse(descriptions: &str, dtype: DType) -> impl Iterator<Item = (String, Vec<Parameter>)> {
+pub(super) fn parse(
+    descriptions: &str,
+    dtype: DType,
+    has_qualifiers: bool,
+) -> impl Iterator<Item = (String, Vec<Parameter>)> {
     descriptions.lines().map(move |line| {
         let mut fields = line.split('\t');
         let name = fields.next().unwrap_or_default().to_owned();
@@ -47,7 +53,12 @@ pub(super) fn parse(descriptions: &str, dtype: DType) -> impl Iterator<Item = (S
             let mut parts = field.split(',');
             let [role, element, name] = [(); 3].map(|()| parts.next().unwrap_or_default());
             let element = if element == "T" { dtype.c_name() } else { element };
-            Parameter { role: role.to_owned(), element: element.to_owned(), name: name.to_owned() }
+            Parameter {
+                role: role.to_owned(),
+                element: element.to_owned(),
+                name: name.to_owned(),
+                has_qualifiers,
+            }
         });
         (name, parameters.collect())
     })
@@ -63,13 +74,15 @@ fn built_in(name: &str) -> Option<&str> {
 pub(super) fn check(kernel: &str, parameters: &[Parameter], arguments: &[UserArgument]) -> Result<()> {
     let (wanted, given) = (parameters.len(), arguments.len());
     ensure!(wanted == given, InvalidInput, "the kernel {kernel} takes {wanted} arguments, but got {given}");
-    for ((Parameter { role, element, name }, argument), position) in parameters.iter().zip(arguments).zip(1..)
-    {
+    for ((parameter, argument), position) in parameters.iter().zip(arguments).zip(1..) {
+        let Parameter { role, element, name, has_qualifiers } = parameter;
         let (dtype, passed, fits) = match *argument {
             UserArgument::Vector { dtype, written: true, .. } => {
                 (dtype, "a vector to write", role == "write")
             }
-            UserArgument::Vector { dtype, .. } => (dtype, "a vector to read", role == "read"),
+            UserArgument::Vector { dtype, .. } => {
+                (dtype, "a vector to read", role == "read" || role == "write" && !has_qualifiers)
+            }
             UserArgument::Scalar(scalar) => (scalar.dtype, "a scalar", role == "scalar"),
             UserArgument::Local { dtype, .. } => (dtype, "local memory", role == "local"),
         };
@@ -84,12 +97,36 @@ pub(super) fn check(kernel: &str, parameters: &[Parameter], arguments: &[UserArg
             InvalidInput,
             "argument {position} of {kernel} is {passed}, but `{name}` is {expected}"
         );
+        let scalar_in = |name| {
+            built_in(name).map(|scalar| if *has_qualifiers { scalar } else { scalar.trim_start_matches('u') })
+        };
         ensure!(
-            built_in(element).is_none_or(|scalar| Some(scalar) == built_in(dtype.c_name())),
+            scalar_in(element).is_none_or(|scalar| Some(scalar) == scalar_in(dtype.c_name())),
             InvalidInput,
             "argument {position} of {kernel} has the type {}, but `{name}` has the type {element}",
             dtype.name()
         );
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn qualifiers_are_checked_only_where_the_driver_must_report_them() {
+        let reading_fits = |parameter: &str, dtype, has_qualifiers| {
+            let description = format!("k\t{parameter}");
+            let (name, parameters) = parse(&description, dtype, has_qualifiers).next().unwrap();
+            check(&name, &parameters, &[UserArgument::Vector { buffer: None, dtype, written: false }]).is_ok()
+        };
+        for has_qualifiers in [true, false] {
+            assert!(reading_fits("read,uint,a", DType::U32, has_qualifiers));
+            assert_eq!(reading_fits("write,,", DType::U32, has_qualifiers), !has_qualifiers);
+            assert_eq!(reading_fits("read,int,a", DType::U32, has_qualifiers), !has_qualifiers);
+            assert!(!reading_fits("read,float,a", DType::U32, has_qualifiers));
+            assert!(!reading_fits("scalar,uint,a", DType::U32, has_qualifiers));
+        }
+    }
 }

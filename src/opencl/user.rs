@@ -79,7 +79,7 @@ impl OpenCl {
         let built = self.build(text, options, &label, |program| self.signatures(program))?;
 
         let mut kernels = HashMap::new();
-        for (name, parameters) in signature::parse(&built.notes, dtype) {
+        for (name, parameters) in signature::parse(&built.notes, dtype, matches!(code, UserCode::Source(_))) {
             let entry = Entry::new(&built.program, &name, self.queue.clone())?;
             let ask = |name| query!(clGetKernelWorkGroupInfo(entry.kernel().raw(), device.id.0, name));
             let kernel = UserKernel {
