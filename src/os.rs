@@ -1,4 +1,6 @@
-//! The two things that the crate asks of the operating system directly.
+//! What the crate asks of the operating system directly.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The machine's physical memory in bytes, if the system tells.
 pub(crate) fn physical_memory() -> Option<usize> {
@@ -25,4 +27,41 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, bytes: usize) {
             unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
         }
     }
+}
+
+/// A count that is higher in the child of a `fork` than it ever was in the parent.
+pub(crate) fn forks() -> usize {
+    static FORKS: AtomicUsize = AtomicUsize::new(0);
+    #[cfg(unix)]
+    {
+        extern "C" fn count() {
+            FORKS.fetch_add(1, Ordering::Relaxed);
+        }
+        // Not a `Once`, which a fork could leave locked. Threads that race here only count twice.
+        static IS_COUNTING: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+        if !IS_COUNTING.load(Ordering::Acquire) {
+            // SAFETY: the handler only changes an atomic, which a new child may do.
+            unsafe { libc::pthread_atfork(None, None, Some(count)) };
+            IS_COUNTING.store(true, Ordering::Release);
+        }
+    }
+    FORKS.load(Ordering::Relaxed)
+}
+
+/// Whether this is known to be the thread whose end is the end of the process.
+pub(crate) fn is_main_thread() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call has no arguments and cannot fail.
+    return u32::try_from(unsafe { libc::syscall(libc::SYS_gettid) }) == Ok(std::process::id());
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
+/// Makes `exit` call `handler`, before all the handlers that it has now.
+pub(crate) fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: this is C's signature, and `std` links the library.
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    atexit(handler);
 }

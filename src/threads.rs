@@ -1,7 +1,7 @@
 //! Locks and worker threads.
 
 use std::num::NonZero;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
@@ -16,17 +16,25 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-// Not rayon's global pool: its threads may all be waiting for a lock that our caller holds.
-static WORKERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let builder = ThreadPoolBuilder::new().thread_name(|i| format!("gpuvec-{i}"));
-    builder.num_threads(cores()).build().ok()
-});
+/// Not rayon's global pool: its threads may all be waiting for a lock that our caller holds.
+fn workers() -> Option<&'static ThreadPool> {
+    /// A fork leaves the threads behind, so the child starts a pool of its own.
+    #[derive(Default)]
+    struct Generation {
+        pool: OnceLock<Option<ThreadPool>>,
+        child: OnceLock<Box<Generation>>,
+    }
+    static FIRST: Generation = Generation { pool: OnceLock::new(), child: OnceLock::new() };
+    let ours = (0..crate::os::forks()).fold(&FIRST, |parent, _| parent.child.get_or_init(Box::default));
+    let builder = || ThreadPoolBuilder::new().thread_name(|i| format!("gpuvec-{i}")).num_threads(cores());
+    ours.pool.get_or_init(|| builder().build().ok()).as_ref()
+}
 
 /// Runs `work` on up to `threads` threads at once, and at least once. The calls share out the
 /// job among themselves.
 pub(crate) fn in_parallel(threads: usize, work: impl Fn() + Sync) {
     let threads = threads.min(cores());
-    let Some(workers) = (threads > 1).then(|| WORKERS.as_ref()).flatten() else {
+    let Some(workers) = (threads > 1).then(workers).flatten() else {
         return work();
     };
     let run = || {

@@ -87,9 +87,5 @@ pub(super) fn print_global_at_exit() {
             profiler.print();
         }
     }
-    // SAFETY: this is C's signature, and `std` links the library.
-    unsafe extern "C" {
-        safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
-    }
-    atexit(print);
+    crate::os::at_exit(print);
 }
