@@ -51,8 +51,7 @@ impl Device {
     ///
     /// None at present: without OpenCL the list is just the host.
     pub fn all() -> Result<Vec<Self>> {
-        let found = opencl::devices().as_deref().unwrap_or_default();
-        let mut devices: Vec<_> = found.iter().cloned().map(Self::opencl).collect();
+        let mut devices: Vec<_> = opencl::devices().usable.iter().cloned().map(Self::opencl).collect();
         devices.sort_by_key(|device| {
             device.info().map(|info| (!info.is_gpu, info.is_cpu, info.shares_host_memory))
         });
@@ -77,7 +76,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// If nothing matches. The message lists the devices.
+    /// If nothing matches. The message lists the devices, and says why any other cannot be used.
     pub fn find(query: &str) -> Result<Self> {
         Ok(Self::find_all(query)?.remove(0))
     }
@@ -124,7 +123,8 @@ impl Device {
 
     /// Why there is no OpenCL device and what to install, or `None` if there is one.
     pub fn why_no_opencl() -> Option<&'static str> {
-        opencl::devices().as_ref().err().map(String::as_str)
+        let found = opencl::devices();
+        found.remarks.as_deref().filter(|_| found.usable.is_empty())
     }
 
     /// The name that the driver gives the device, or `host`.
@@ -201,7 +201,7 @@ fn contains(name: &str, part: &str) -> bool {
 
 fn no_match(wanted: &str) -> Error {
     let names: Vec<_> = Device::all().iter().flatten().map(Device::to_string).collect();
-    let reason = Device::why_no_opencl().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let reason = opencl::devices().remarks.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     error!(NoDevice, "no device matches {wanted}; found: {}{reason}", names.join(", "))
 }
 

@@ -50,7 +50,7 @@ impl Context {
     ///
     /// If the context is lost.
     pub fn event(&self) -> Result<Event> {
-        Ok(Event::new(self, self.guarded(|backend| backend.marker())?, None))
+        Ok(Event::new(self, self.marker()?, None))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::backend::{Backend, Direction, Kernel, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::opencl::Limits;
+pub use crate::opencl::seams::driver_calls;
 use crate::pool::{Buffer, Memory};
 use crate::program::Program;
 use crate::threads::lock;

@@ -14,6 +14,7 @@ use super::{Compiled, Context, Kernels};
 use crate::backend::{Backend, Direction, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
+use crate::host::Host;
 use crate::opencl::{Limits, OpenCl, UserCode, UserProgram};
 use crate::pool::{Buffer, Pool};
 use crate::program::Program;
@@ -38,6 +39,7 @@ impl Context {
 
     /// `needed_for` names the feature in the error that the host gives.
     pub(crate) fn opencl(&self, needed_for: &str) -> Result<&OpenCl> {
+        self.check_not_forked()?;
         self.0.backend.as_any().downcast_ref().ok_or_else(|| {
             let reason =
                 crate::Device::why_no_opencl().map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -48,7 +50,12 @@ impl Context {
         })
     }
 
+    pub(crate) fn check_not_forked(&self) -> Result<()> {
+        self.0.device.info().map_or(Ok(()), |_| crate::opencl::check_not_forked())
+    }
+
     pub(crate) fn check_not_lost(&self) -> Result<()> {
+        self.check_not_forked()?;
         self.0.lost.get().map_or(Ok(()), |lost| Err(lost.clone()))
     }
 
@@ -188,6 +195,19 @@ impl Context {
         Ok(())
     }
 
+    /// A signal for the work queued so far. It never runs out of memory, as that would tell the
+    /// caller to repeat work that has been queued.
+    pub(crate) fn marker(&self) -> Result<Box<dyn Signal>> {
+        match self.guarded(|backend| backend.marker()) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.trim();
+                // Nothing is left to wait for then, just as on the host.
+                self.finish().and_then(|()| Host.marker())
+            }
+            marker => marker,
+        }
+    }
+
     /// Keeps the queue bounded. It may wait, so it is called without the context's lock.
     pub(crate) fn pace(&self) -> Result<()> {
         let launches = self.0.launches.load(Ordering::Relaxed);
@@ -195,7 +215,7 @@ impl Context {
             return Ok(());
         }
         self.0.launches_at_milestone.store(launches, Ordering::Relaxed);
-        let marker = self.guarded(|backend| backend.marker())?;
+        let marker = self.marker()?;
         let previous = lock(&self.0.milestone).replace(marker);
         previous.map_or(Ok(()), |milestone| self.note_loss(milestone.wait()))
     }

@@ -10,13 +10,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytemuck::Pod;
 use ocl::ffi::{self, cl_int};
 
+use super::driver::{self, SHUT_OUT, call};
 use crate::backend::Signal;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, error};
 
 /// Turns a status into an error. `failure` is its kind unless memory ran out.
 pub(super) fn check(status: cl_int, failure: ErrorKind, action: &str) -> Result<()> {
     let kind = match status {
         ffi::CL_SUCCESS => return Ok(()),
+        // NVIDIA's driver also says this after a kernel has failed. The `finish` before a retry tells.
+        ffi::CL_OUT_OF_RESOURCES => ErrorKind::OutOfMemory,
         ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY => ErrorKind::OutOfMemory,
         _ => failure,
     };
@@ -29,6 +32,10 @@ fn check_queued(status: cl_int, action: &str) -> Result<()> {
 }
 
 fn refusal(status: cl_int, kind: ErrorKind, action: &str) -> Error {
+    if status == SHUT_OUT {
+        let exiting = || error!(ContextLost, "cannot {action}: the process is exiting");
+        return driver::check_not_forked().err().unwrap_or_else(exiting);
+    }
     let known: Option<ocl::core::Status> = num_traits::FromPrimitive::from_i32(status);
     let name = known.map_or_else(|| format!("status {status}"), |known| format!("{known:?}"));
     Error::new(kind, format!("the OpenCL driver could not {action}: {name}"))
@@ -54,8 +61,12 @@ macro_rules! objects {
                 action: &str,
                 create: impl FnOnce(&mut cl_int) -> *mut c_void,
             ) -> Result<Self> {
-                let mut status = ffi::CL_SUCCESS;
-                let raw = create(&mut status);
+                let mut raw = null_mut();
+                let status = driver::enter(concat!("clCreate", stringify!($name)), || {
+                    let mut status = ffi::CL_SUCCESS;
+                    raw = create(&mut status);
+                    status
+                });
                 check(status, failure, action).map(|()| Self(raw))
             }
 
@@ -67,7 +78,7 @@ macro_rules! objects {
         impl Drop for $name {
             fn drop(&mut self) {
                 // SAFETY: this reference is ours. Nothing can be done about a failure.
-                unsafe { ffi::$release(self.0) };
+                unsafe { call!($release(self.0)) };
             }
         }
     )*};
@@ -87,13 +98,13 @@ macro_rules! query {
     ($function:ident($($argument:expr),*)) => {
         // SAFETY: the objects are alive, and `read_answer` passes a buffer of the size it states.
         $crate::opencl::api::read_answer(|size, value, needed| unsafe {
-            ocl::ffi::$function($($argument,)* size, value, needed)
+            $crate::opencl::driver::call!($function($($argument,)* size, value, needed))
         })
     };
 }
 pub(super) use query;
 
-pub(super) struct Answer(Option<Vec<u8>>);
+pub(super) struct Answer(pub Option<Vec<u8>>);
 
 pub(super) fn read_answer(call: impl Fn(usize, *mut c_void, *mut usize) -> cl_int) -> Answer {
     let mut size = 0;
@@ -167,12 +178,12 @@ impl Context {
 impl Queue {
     pub fn flush(&self) -> Result<()> {
         // SAFETY: the queue is alive.
-        check_queued(unsafe { ffi::clFlush(self.0) }, "submit queued work")
+        check_queued(unsafe { call!(clFlush(self.0)) }, "submit queued work")
     }
 
     pub fn finish(&self) -> Result<()> {
         // SAFETY: the queue is alive.
-        check_queued(unsafe { ffi::clFinish(self.0) }, "finish queued work")
+        check_queued(unsafe { call!(clFinish(self.0)) }, "finish queued work")
     }
 
     /// An event for everything queued so far, which is also submitted.
@@ -180,7 +191,7 @@ impl Queue {
         // SAFETY: the call writes one event.
         let marker = unsafe {
             Event::of(ErrorKind::ContextLost, "queue a marker", |event| {
-                ffi::clEnqueueMarkerWithWaitList(self.0, 0, null(), event)
+                call!(clEnqueueMarkerWithWaitList(self.0, 0, null(), event))
             })
         }?;
         self.flush().map(|()| marker)
@@ -205,14 +216,17 @@ type Callback = Box<dyn FnOnce() + Send>;
 
 impl Signal for Event {
     fn is_done(&self) -> Result<bool> {
-        let state = query!(clGetEventInfo(self.0, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS));
-        let state = state.get::<cl_int>().unwrap_or(ffi::CL_INVALID_EVENT);
+        let (name, mut state) = (ffi::CL_EVENT_COMMAND_EXECUTION_STATUS, ffi::CL_COMPLETE);
+        let (size, place) = (size_of_val(&state), (&raw mut state).cast());
+        // SAFETY: the event is alive, and the place has the stated size.
+        let status = unsafe { call!(clGetEventInfo(self.0, name, size, place, null_mut())) };
+        check_queued(status, "poll an event")?;
         check_queued(state.min(0), "run queued work").map(|()| state == ffi::CL_COMPLETE)
     }
 
     fn wait(&self) -> Result<()> {
         // SAFETY: the list is one live event.
-        check_queued(unsafe { ffi::clWaitForEvents(1, &self.0) }, "run queued work")
+        check_queued(unsafe { call!(clWaitForEvents(1, &self.0)) }, "run queued work")
     }
 
     fn on_done(&self, callback: Callback) -> Result<()> {
@@ -222,7 +236,7 @@ impl Signal for Event {
         }
         let data = ptr::from_mut(Box::leak(Box::new(callback)));
         // SAFETY: the data lives until `call` takes it.
-        let status = unsafe { ffi::clSetEventCallback(self.0, ffi::CL_COMPLETE, Some(call), data.cast()) };
+        let status = unsafe { call!(clSetEventCallback(self.0, ffi::CL_COMPLETE, Some(call), data.cast())) };
         check(status, ErrorKind::Driver, "watch an event")
     }
 }
@@ -233,7 +247,9 @@ mod tests {
 
     #[test]
     fn running_out_of_memory_loses_the_context_only_after_the_queue_took_the_work() {
-        for status in [ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE, ffi::CL_OUT_OF_HOST_MEMORY] {
+        for status in
+            [ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE, ffi::CL_OUT_OF_HOST_MEMORY, ffi::CL_OUT_OF_RESOURCES]
+        {
             let errors = [check(status, ErrorKind::ContextLost, "copy"), check_queued(status, "finish")];
             assert_eq!(
                 errors.map(|error| error.unwrap_err().kind()),

@@ -5,10 +5,11 @@ use std::ptr::null_mut;
 
 use ocl::ffi;
 
-use super::OpenCl;
 use super::api::{Program, check, query};
 use super::codegen::USERS_TEXT;
 use super::disk_cache::Entry;
+use super::driver::call;
+use super::{OpenCl, exit};
 use crate::backend::Origin;
 use crate::error::{ErrorKind, Result, error};
 
@@ -117,7 +118,8 @@ impl OpenCl {
         let device = self.device.id.0;
         // SAFETY: one device, a terminated string and no callback.
         let status =
-            unsafe { ffi::clBuildProgram(program.raw(), 1, &device, options.as_ptr(), None, null_mut()) };
+            unsafe { call!(clBuildProgram(program.raw(), 1, &device, options.as_ptr(), None, null_mut())) };
+        exit::note_compile();
         if status == ffi::CL_BUILD_PROGRAM_FAILURE {
             let log = query!(clGetProgramBuildInfo(program.raw(), device, ffi::CL_PROGRAM_BUILD_LOG)).text();
             let log = if let Text::Source(source) = text { with_users_lines(&log, source) } else { log };
@@ -137,7 +139,7 @@ fn binary(program: &Program, device: ffi::cl_device_id) -> Option<Vec<u8>> {
     let (size, places) = (size_of_val(&places[..]), places.as_mut_ptr().cast());
     // SAFETY: there is a place of the stated size for each device's binary.
     let status =
-        unsafe { ffi::clGetProgramInfo(program.raw(), ffi::CL_PROGRAM_BINARIES, size, places, null_mut()) };
+        unsafe { call!(clGetProgramInfo(program.raw(), ffi::CL_PROGRAM_BINARIES, size, places, null_mut())) };
     binaries.into_iter().nth(ours).filter(|binary| status == ffi::CL_SUCCESS && !binary.is_empty())
 }
 

@@ -2,14 +2,18 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use ocl::ffi;
 
-use super::api::query;
+use super::api::{Answer, query};
+use super::driver::{self, call};
 use super::limits::Limits;
 
 const NVIDIA: u32 = 0x10de;
+
+/// What the largest scan needs. Only a device of the embedded profile may have less than 32 KiB.
+const LEAST_LOCAL_BYTES: u64 = 22 << 10;
 
 /// A platform or device, which the driver keeps for the life of the process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,46 +38,69 @@ pub(crate) struct DeviceInfo {
     pub has_subnormals: bool,
     pub has_exact_division: bool,
     pub takes_spirv: bool,
+    /// False for a driver that is known to start each command unasked, and to report its failure
+    /// at the next wait. A flush and an event would add microseconds to a launch there.
+    pub needs_supervision: bool,
     pub memory: usize,
     pub largest_buffer: usize,
     pub limits: Limits,
 }
 
-/// The usable devices, or why there are none.
-pub(crate) fn devices() -> &'static Result<Vec<DeviceInfo>, String> {
+pub(crate) struct Found {
+    pub usable: Vec<DeviceInfo>,
+    /// Why each other device cannot be used, or why there is none and what to install.
+    pub remarks: Option<String>,
+}
+
+pub(crate) fn devices() -> &'static Found {
     // Once only: PoCL finds no device if two threads ask first at the same time.
-    static FOUND: LazyLock<Result<Vec<DeviceInfo>, String>> = LazyLock::new(enumerate);
-    &FOUND
+    static FOUND: OnceLock<Found> = OnceLock::new();
+    static CUT_SHORT: OnceLock<Found> = OnceLock::new();
+    match FOUND.get() {
+        // The thread that was asking stayed with the parent.
+        None if driver::is_forked() => CUT_SHORT.get_or_init(|| Found::nothing(driver::FORKED.to_owned())),
+        _ => FOUND.get_or_init(enumerate),
+    }
+}
+
+impl Found {
+    fn nothing(reason: String) -> Self {
+        Self { usable: Vec::new(), remarks: Some(reason) }
+    }
 }
 
 // Not through `ocl::Platform::list`, which sleeps for ten seconds and panics if there is none.
-fn enumerate() -> Result<Vec<DeviceInfo>, String> {
+fn enumerate() -> Found {
     const ADVICE: &str = "install your GPU's driver and an OpenCL loader (on Debian or Ubuntu: \
                           ocl-icd-libopencl1), or pocl-opencl-icd to run on the CPU";
     // SAFETY: `list` passes room for as many identifiers as it states.
-    let platforms = list(|room, ids, count| unsafe { ffi::clGetPlatformIDs(room, ids, count) });
+    let platforms = list(|room, ids, count| unsafe { call!(clGetPlatformIDs(room, ids, count)) });
     if platforms.is_empty() {
-        return Err(format!("no OpenCL platform was found: {ADVICE}"));
+        return Found::nothing(format!("no OpenCL platform was found: {ADVICE}"));
     }
-    let (mut usable, mut refused) = (Vec::new(), String::new());
+    let (mut usable, mut refused) = (Vec::new(), Vec::new());
     for &platform in &platforms {
         // SAFETY: as above.
         let ids = list(|room, ids, count| unsafe {
-            ffi::clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, room, ids, count)
+            call!(clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, room, ids, count))
         });
         for id in ids {
             match DeviceInfo::of(id) {
                 Ok(device) => usable.push(device),
-                Err(reason) => refused += &format!(" ({reason})"),
+                Err(reason) => refused.push(reason),
             }
         }
     }
     if usable.is_empty() {
+        let refused: String = refused.iter().map(|reason| format!(" ({reason})")).collect();
         let names: Vec<_> =
             platforms.into_iter().map(|id| platform_text(id, ffi::CL_PLATFORM_NAME)).collect();
-        return Err(format!("no usable OpenCL device was found on {}{refused}: {ADVICE}", names.join(", ")));
+        return Found::nothing(format!(
+            "no usable OpenCL device was found on {}{refused}: {ADVICE}",
+            names.join(", ")
+        ));
     }
-    Ok(usable)
+    Found { usable, remarks: (!refused.is_empty()).then(|| refused.join("; ")) }
 }
 
 fn list(call: impl Fn(u32, *mut *mut c_void, *mut u32) -> ffi::cl_int) -> Vec<*mut c_void> {
@@ -91,6 +118,32 @@ fn platform_text(platform: ffi::cl_platform_id, name: u32) -> String {
     query!(clGetPlatformInfo(platform, name)).text()
 }
 
+/// What keeps a device that gives these answers from being used.
+fn lack(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Option<String> {
+    let flag = |name| ask(name).get::<u32>().unwrap_or(0) != 0;
+    let version = ask(ffi::CL_DEVICE_VERSION).text();
+    let is_embedded = ask(ffi::CL_DEVICE_PROFILE).text() == "EMBEDDED_PROFILE";
+    let local_bytes = ask(ffi::CL_DEVICE_LOCAL_MEM_SIZE).get().unwrap_or(0u64);
+    let needs = [
+        (flag(ffi::CL_DEVICE_AVAILABLE), "is not available"),
+        (flag(ffi::CL_DEVICE_COMPILER_AVAILABLE), "has no compiler"),
+        (
+            !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1"),
+            "is older than OpenCL 1.2",
+        ),
+        (flag(ffi::CL_DEVICE_ENDIAN_LITTLE) && cfg!(target_endian = "little"), "is not little-endian"),
+        (
+            !is_embedded || ask(ffi::CL_DEVICE_EXTENSIONS).text().contains("cles_khr_int64"),
+            "has no 64-bit integers",
+        ),
+        (
+            local_bytes >= LEAST_LOCAL_BYTES,
+            &format!("has {local_bytes} bytes of local memory, but scans need {LEAST_LOCAL_BYTES}"),
+        ),
+    ];
+    needs.iter().find(|(met, _)| !met).map(|&(_, lack)| lack.to_owned())
+}
+
 impl DeviceInfo {
     /// Describes a device, or says why it cannot be used.
     pub fn of(id: ffi::cl_device_id) -> Result<Self, String> {
@@ -102,21 +155,7 @@ impl DeviceInfo {
 
         let name = ask(ffi::CL_DEVICE_NAME).text();
         let version = ask(ffi::CL_DEVICE_VERSION).text();
-        let is_embedded = ask(ffi::CL_DEVICE_PROFILE).text() == "EMBEDDED_PROFILE";
-        let needs = [
-            (flag(ffi::CL_DEVICE_AVAILABLE), "is not available"),
-            (flag(ffi::CL_DEVICE_COMPILER_AVAILABLE), "has no compiler"),
-            (
-                !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1"),
-                "is older than OpenCL 1.2",
-            ),
-            (flag(ffi::CL_DEVICE_ENDIAN_LITTLE) && cfg!(target_endian = "little"), "is not little-endian"),
-            (
-                !is_embedded || ask(ffi::CL_DEVICE_EXTENSIONS).text().contains("cles_khr_int64"),
-                "has no 64-bit integers",
-            ),
-        ];
-        if let Some((_, lack)) = needs.iter().find(|(met, _)| !met) {
+        if let Some(lack) = lack(ask) {
             return Err(format!("{name} {lack}"));
         }
 
@@ -128,12 +167,13 @@ impl DeviceInfo {
         let shares_host_memory = is_cpu || flag(ffi::CL_DEVICE_HOST_UNIFIED_MEMORY);
         let floats = bits(ffi::CL_DEVICE_SINGLE_FP_CONFIG);
         let group = size(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(size(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
+        let is_cuda = ask(ffi::CL_DEVICE_VENDOR_ID).get() == Some(NVIDIA) && platform_name == "NVIDIA CUDA";
         let limits = Limits {
             group: if is_cpu { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) },
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(Limits::GPU.argument_bytes),
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-            ptx: ask(ffi::CL_DEVICE_VENDOR_ID).get() == Some(NVIDIA) && platform_name == "NVIDIA CUDA",
+            ptx: is_cuda,
             staged_from: if shares_host_memory { usize::MAX } else { Limits::GPU.staged_from },
         };
         let driver = ask(ffi::CL_DRIVER_VERSION).text();
@@ -149,9 +189,34 @@ impl DeviceInfo {
             has_subnormals: floats & ffi::CL_FP_DENORM != 0,
             has_exact_division: floats & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             takes_spirv: ask(ffi::CL_DEVICE_IL_VERSION).text().contains("SPIR-V"),
+            // On Windows it gathers commands into batches.
+            needs_supervision: !(is_cuda && cfg!(target_os = "linux")),
             memory: bytes(ffi::CL_DEVICE_GLOBAL_MEM_SIZE),
             largest_buffer: bytes(ffi::CL_DEVICE_MAX_MEM_ALLOC_SIZE),
             limits,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_with_too_little_local_memory_is_refused() {
+        let embedded_with = |local_bytes: u64| {
+            lack(|name| {
+                Answer(Some(match name {
+                    ffi::CL_DEVICE_VERSION => b"OpenCL 1.2".to_vec(),
+                    ffi::CL_DEVICE_PROFILE => b"EMBEDDED_PROFILE".to_vec(),
+                    ffi::CL_DEVICE_EXTENSIONS => b"cles_khr_int64".to_vec(),
+                    ffi::CL_DEVICE_LOCAL_MEM_SIZE => local_bytes.to_ne_bytes().to_vec(),
+                    _ => ffi::CL_TRUE.to_ne_bytes().to_vec(),
+                }))
+            })
+        };
+        assert_eq!(embedded_with(1024).unwrap(), "has 1024 bytes of local memory, but scans need 22528");
+        assert!(embedded_with(16 << 10).is_some());
+        assert_eq!(embedded_with(22 << 10), None);
     }
 }

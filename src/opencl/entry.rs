@@ -8,6 +8,7 @@ use std::time::Duration;
 use ocl::ffi;
 
 use super::api::{DeviceMemory, Event, Kernel, Program, check, query};
+use super::driver::call;
 use super::queue::KernelQueue;
 use crate::backend::Signal;
 use crate::dtype::Scalar;
@@ -84,7 +85,7 @@ impl Call<'_> {
             self.arguments[index] = None;
             // SAFETY: the caller vouches for the value, and we hold the kernel's lock.
             let status =
-                unsafe { ffi::clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast()) };
+                unsafe { call!(clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast())) };
             if status != ffi::CL_SUCCESS {
                 return check(status, ErrorKind::InvalidInput, &format!("take argument {}", index + 1));
             }
@@ -123,13 +124,12 @@ impl Call<'_> {
     /// that nothing else can read.
     pub unsafe fn enqueue(self, grid: Grid<'_>, timed: bool) -> Result<Option<Duration>> {
         let Entry { kernel, queue, .. } = self.entry;
-        queue.drain_at_thread_exit();
         let (dimensions, global) = (grid.global.len() as u32, grid.global.as_ptr());
         let local = grid.local.map_or(null(), <[usize]>::as_ptr);
         assert!(grid.local.is_none_or(|local| local.len() == grid.global.len()));
         // SAFETY: both sizes have `dimensions` entries, and the caller vouches for the kernel.
         let enqueue = |event| unsafe {
-            let status = ffi::clEnqueueNDRangeKernel(
+            call!(clEnqueueNDRangeKernel(
                 queue.raw(),
                 kernel.raw(),
                 dimensions,
@@ -138,17 +138,16 @@ impl Call<'_> {
                 local,
                 0,
                 null(),
-                event,
-            );
-            queue.note_kernel();
-            status
+                event
+            ))
         };
         if !timed {
-            return check(enqueue(null_mut()), ErrorKind::Driver, "launch a kernel").map(|()| None);
+            // SAFETY: the call writes one event, if asked to.
+            return unsafe { queue.submit(ErrorKind::Driver, "launch a kernel", enqueue) }.map(|()| None);
         }
         // SAFETY: the call writes one event.
         let event = unsafe { Event::of(ErrorKind::Driver, "launch a kernel", enqueue) }?;
-        event.wait()?;
+        queue.outlast(|_| event.wait())?;
         let moment = |name| query!(clGetEventProfilingInfo(event.raw(), name)).get::<u64>().unwrap_or(0);
         let nanoseconds =
             moment(ffi::CL_PROFILING_COMMAND_END).saturating_sub(moment(ffi::CL_PROFILING_COMMAND_START));

@@ -3,7 +3,7 @@
 use ocl::ffi;
 
 use super::api::{Context, DeviceMemory, Mem, Queue, query};
-use super::{DeviceInfo, OpenCl, Options};
+use super::{DeviceInfo, OpenCl, Options, check_not_forked};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::pool::{Buffer, Memory};
 
@@ -27,6 +27,7 @@ fn driver_error(error: impl std::fmt::Display) -> crate::error::Error {
 
 impl DeviceInfo {
     pub fn of_queue(queue: &ocl::Queue) -> Result<Self> {
+        check_not_forked()?;
         let device = queue.as_core().device().map_err(driver_error)?;
         Self::of(device.as_raw()).map_err(|reason| error!(Unsupported, "cannot use the queue: {reason}"))
     }

@@ -5,11 +5,15 @@ mod build;
 mod codegen;
 mod discover;
 mod disk_cache;
+mod driver;
 mod entry;
+mod exit;
 mod foreign;
 mod generated;
 mod limits;
 mod queue;
+#[cfg(feature = "__seams")]
+pub(crate) mod seams;
 mod signature;
 mod transfer;
 mod user;
@@ -23,6 +27,7 @@ use std::sync::Arc;
 use self::api::DeviceMemory;
 pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
+pub(crate) use self::driver::check_not_forked;
 use self::generated::Generated;
 pub(crate) use self::generated::source;
 pub(crate) use self::limits::Limits;
@@ -59,8 +64,8 @@ impl OpenCl {
 
     fn with_queue(context: api::Context, queue: api::Queue, device: DeviceInfo, options: Options) -> Self {
         Self {
+            queue: KernelQueue::new(queue, device.needs_supervision),
             device,
-            queue: KernelQueue::new(queue),
             channels: Default::default(),
             context,
             disk_cache: options.cache_dir.map(DiskCache::new),
@@ -107,13 +112,13 @@ impl Backend for OpenCl {
         offset: usize,
     ) -> Result<Box<dyn Signal>> {
         // SAFETY: passed on to the caller.
-        Ok(Box::new(unsafe {
-            self.start_transfer(Transfer { direction, host, memory: buffer.memory(), offset })
-        }?))
+        let copy =
+            unsafe { self.start_transfer(Transfer { direction, host, memory: buffer.memory(), offset }) }?;
+        Ok(self.queue.signal(copy))
     }
 
     fn marker(&self) -> Result<Box<dyn Signal>> {
-        Ok(Box::new(self.queue.marker()?))
+        Ok(self.queue.signal(self.queue.marker()?))
     }
 
     fn finish(&self) -> Result<()> {

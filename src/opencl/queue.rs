@@ -1,33 +1,42 @@
-//! The kernel queue, which is drained before the process ends: PoCL crashes if it exits while a
-//! queued kernel is being compiled, and `atexit` runs too late.
+//! The kernel queue: what is on it, that it starts, and whether it failed.
 
-use std::cell::RefCell;
-use std::ops::Deref;
+use std::collections::VecDeque;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex};
 
-use super::api::Queue;
-use crate::error::Result;
+use ocl::ffi::{cl_command_queue, cl_event, cl_int};
+
+use super::api::{Event, Queue, check};
+use super::exit;
+use crate::backend::Signal;
+use crate::error::{ErrorKind, Result};
+use crate::threads::lock;
 
 pub(super) struct KernelQueue {
     queue: Queue,
-    /// Kernels queued, and how many of those are known to have ended.
+    /// Kernels and uploads queued, and how many of those are known to have ended.
     queued: AtomicU64,
     ended: AtomicU64,
     /// Whether a user can queue commands too, which are not counted.
     is_shared: AtomicBool,
+    /// Whether each command is flushed, and its event checked. OpenCL promises neither that a
+    /// command starts without the one, nor that its failure shows without the other.
+    is_supervised: bool,
+    /// The events that are not known to have ended well, oldest first.
+    unchecked: Mutex<VecDeque<Event>>,
 }
 
 impl KernelQueue {
-    pub fn new(queue: Queue) -> Arc<Self> {
-        let (queued, ended, is_shared) = Default::default();
-        let queue = Arc::new(Self { queue, queued, ended, is_shared });
-        queue.drain_at_thread_exit();
+    pub fn new(queue: Queue, is_supervised: bool) -> Arc<Self> {
+        let (queued, ended, is_shared, unchecked) = Default::default();
+        let queue = Arc::new(Self { queue, queued, ended, is_shared, is_supervised, unchecked });
+        exit::note_new_queue(&queue);
         queue
     }
 
-    pub fn note_kernel(&self) {
-        self.queued.fetch_add(1, Ordering::Release);
+    pub fn raw(&self) -> cl_command_queue {
+        self.queue.raw()
     }
 
     pub fn note_sharing(&self) {
@@ -39,48 +48,88 @@ impl KernelQueue {
             && self.ended.load(Ordering::Acquire) == self.queued.load(Ordering::Acquire)
     }
 
-    pub fn finish(&self) -> Result<()> {
+    /// Queues a command that may end after the call returns.
+    ///
+    /// # Safety
+    ///
+    /// On success `enqueue` must write a new event through its argument, unless that is null.
+    pub unsafe fn submit(
+        self: &Arc<Self>,
+        failure: ErrorKind,
+        action: &str,
+        enqueue: impl FnOnce(*mut cl_event) -> cl_int,
+    ) -> Result<()> {
+        exit::note_use(self);
+        let event = if self.is_supervised {
+            // SAFETY: passed on to the caller.
+            Some(unsafe { Event::of(failure, action, enqueue) }?)
+        } else {
+            check(enqueue(null_mut()), failure, action)?;
+            None
+        };
+        self.queued.fetch_add(1, Ordering::Release);
+        event.map_or(Ok(()), |event| {
+            lock(&self.unchecked).push_back(event);
+            self.queue.flush()
+        })
+    }
+
+    /// Runs `wait`, which outlasts everything queued so far, and fails if any of that did.
+    pub fn outlast(&self, wait: impl FnOnce(&Queue) -> Result<()>) -> Result<()> {
         let queued = self.queued.load(Ordering::Acquire);
-        self.queue.finish()?;
+        wait(&self.queue)?;
         self.ended.fetch_max(queued, Ordering::Release);
+        exit::precede_compilers_handlers();
+        self.check_ended()
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        self.outlast(Queue::finish)
+    }
+
+    pub fn marker(&self) -> Result<Event> {
+        self.queue.marker()
+    }
+
+    /// A signal for an event that follows this queue's work, which fails if that work did.
+    pub fn signal(self: &Arc<Self>, event: Event) -> Box<dyn Signal> {
+        Box::new(Following { event, queue: self.clone() })
+    }
+
+    /// An event that failed stays, so that every thread learns of it.
+    fn check_ended(&self) -> Result<()> {
+        let mut unchecked = lock(&self.unchecked);
+        while unchecked.front().map_or(Ok(false), Event::is_done)? {
+            unchecked.pop_front();
+        }
         Ok(())
-    }
-
-    /// Covers a context that is never dropped, a global one or any at `process::exit`, if the
-    /// thread that exits made it or has launched on it.
-    pub fn drain_at_thread_exit(self: &Arc<Self>) {
-        thread_local!(static USED: UsedQueues = const { UsedQueues(RefCell::new(Vec::new())) });
-        // This fails only while the thread ends.
-        let _ = USED.try_with(|used| {
-            let mut used = used.0.borrow_mut();
-            if !used.iter().any(|queue| queue.as_ptr() == Arc::as_ptr(self)) {
-                used.retain(|queue| queue.strong_count() > 0);
-                used.push(Arc::downgrade(self));
-            }
-        });
-    }
-}
-
-impl Deref for KernelQueue {
-    type Target = Queue;
-
-    fn deref(&self) -> &Queue {
-        &self.queue
     }
 }
 
 impl Drop for KernelQueue {
     fn drop(&mut self) {
-        let _ = self.finish();
+        let _ = self.queue.finish();
     }
 }
 
-struct UsedQueues(RefCell<Vec<Weak<KernelQueue>>>);
+struct Following {
+    event: Event,
+    queue: Arc<KernelQueue>,
+}
 
-impl Drop for UsedQueues {
-    fn drop(&mut self) {
-        for queue in self.0.get_mut().iter().filter_map(Weak::upgrade) {
-            let _ = queue.finish();
-        }
+impl Signal for Following {
+    fn is_done(&self) -> Result<bool> {
+        let is_done = self.event.is_done()?;
+        self.queue.check_ended().map(|()| is_done)
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.event.wait()?;
+        exit::precede_compilers_handlers();
+        self.queue.check_ended()
+    }
+
+    fn on_done(&self, callback: Box<dyn FnOnce() + Send>) -> Result<()> {
+        self.event.on_done(callback)
     }
 }

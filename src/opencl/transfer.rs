@@ -11,6 +11,7 @@ use ocl::ffi;
 
 use super::OpenCl;
 use super::api::{DeviceMemory, Event, Mem, Queue, check};
+use super::driver::{self, call};
 use crate::backend::{Direction, Pinned, Signal};
 use crate::error::{ErrorKind, Result};
 use crate::threads::{in_parallel, lock};
@@ -48,7 +49,7 @@ impl Drop for Mapped {
         let (queue, memory) = (self.queue.raw(), self.memory.raw());
         // SAFETY: this is the mapping that `map` made, and no copy uses it any more.
         unsafe {
-            ffi::clEnqueueUnmapMemObject(queue, memory, self.start.as_ptr().cast(), 0, null(), null_mut())
+            call!(clEnqueueUnmapMemObject(queue, memory, self.start.as_ptr().cast(), 0, null(), null_mut()))
         };
         let _ = self.queue.finish();
     }
@@ -72,19 +73,19 @@ impl Transfer<'_> {
     /// `host` stays valid, and is left alone, until the copy has ended.
     unsafe fn enqueue(
         self,
-        queue: &Queue,
+        queue: ffi::cl_command_queue,
         blocking: bool,
         after: Option<&Event>,
         event: *mut ffi::cl_event,
     ) -> i32 {
-        let (queue, memory, blocking) = (queue.raw(), self.memory.mem.raw(), u32::from(blocking));
+        let (memory, blocking) = (self.memory.mem.raw(), u32::from(blocking));
         let (host, bytes) = (self.host.as_ptr().cast(), self.host.len());
         let after = after.map(Event::raw);
         let (waits, list) = after.as_ref().map_or((0, null()), |event| (1, std::ptr::from_ref(event)));
         // SAFETY: the caller lends the host's side, and the driver checks the buffer's range.
         unsafe {
             match self.direction {
-                Direction::Upload => ffi::clEnqueueWriteBuffer(
+                Direction::Upload => call!(clEnqueueWriteBuffer(
                     queue,
                     memory,
                     blocking,
@@ -94,8 +95,8 @@ impl Transfer<'_> {
                     waits,
                     list,
                     event,
-                ),
-                Direction::Download => ffi::clEnqueueReadBuffer(
+                )),
+                Direction::Download => call!(clEnqueueReadBuffer(
                     queue,
                     memory,
                     blocking,
@@ -105,7 +106,7 @@ impl Transfer<'_> {
                     waits,
                     list,
                     event,
-                ),
+                )),
             }
         }
     }
@@ -116,7 +117,9 @@ impl Transfer<'_> {
     unsafe fn start(self, queue: &Queue, after: Option<&Event>) -> Result<Event> {
         // SAFETY: passed on to the caller.
         let event = unsafe {
-            Event::of(ErrorKind::ContextLost, "copy memory", |event| self.enqueue(queue, false, after, event))
+            Event::of(ErrorKind::ContextLost, "copy memory", |event| {
+                self.enqueue(queue.raw(), false, after, event)
+            })
         }?;
         queue.flush().inspect_err(|_| drop(event.wait()))?;
         Ok(event)
@@ -136,22 +139,26 @@ impl OpenCl {
     pub(super) fn map(&self, direction: Direction, bytes: usize) -> Result<Mapped> {
         let queue = self.channel(direction)?.1.clone();
         let memory = self.context.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, bytes)?;
-        let (access, mut status) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, ffi::CL_SUCCESS);
-        // SAFETY: a blocking map of the whole buffer.
-        let start = unsafe {
-            ffi::clEnqueueMapBuffer(
-                queue.raw(),
-                memory.raw(),
-                1,
-                access,
-                0,
-                bytes,
-                0,
-                null(),
-                null_mut(),
-                &mut status,
-            )
-        };
+        let (access, mut start) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, null_mut());
+        let status = driver::enter("clEnqueueMapBuffer", || {
+            let (queue, memory, mut status) = (queue.raw(), memory.raw(), ffi::CL_SUCCESS);
+            // SAFETY: a blocking map of the whole buffer.
+            start = unsafe {
+                ffi::clEnqueueMapBuffer(
+                    queue,
+                    memory,
+                    1,
+                    access,
+                    0,
+                    bytes,
+                    0,
+                    null(),
+                    null_mut(),
+                    &mut status,
+                )
+            };
+            status
+        });
         check(status, ErrorKind::OutOfMemory, "pin host memory")?;
         let start = NonNull::new(start.cast()).expect("a successful map has an address");
         Ok(Mapped { memory, start, queue })
@@ -180,9 +187,15 @@ impl OpenCl {
     pub(super) unsafe fn transfer(&self, transfer: Transfer<'_>) -> Result<()> {
         let bytes = transfer.host.len();
         if bytes < self.device.limits.staged_from {
-            // SAFETY: the call blocks.
-            let status = unsafe { transfer.enqueue(&self.queue, true, None, null_mut()) };
-            return check(status, ErrorKind::ContextLost, "copy memory");
+            // SAFETY: the call blocks until it is done with the host's side.
+            let copy = |event| unsafe { transfer.enqueue(self.queue.raw(), true, None, event) };
+            let (failure, action) = (ErrorKind::ContextLost, "copy memory");
+            return match transfer.direction {
+                // A blocking write may return as soon as the driver has a copy of the data.
+                // SAFETY: the call writes one event, if asked to.
+                Direction::Upload => unsafe { self.queue.submit(failure, action, copy) },
+                Direction::Download => self.queue.outlast(|_| check(copy(null_mut()), failure, action)),
+            };
         }
 
         self.queue.finish()?;
@@ -205,8 +218,8 @@ impl OpenCl {
                 let _ = failure.set(error);
             }
         });
-        let drained = queue.finish();
-        failure.into_inner().map_or(drained, Err)
+        queue.finish()?;
+        failure.into_inner().map_or(Ok(()), Err)
     }
 }
 

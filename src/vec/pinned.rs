@@ -20,7 +20,7 @@ use crate::graph::Array;
 ///
 /// A copy starts after the kernels queued before it, and overlaps those queued after it. So start
 /// the next upload before queueing the work on the last. On NVIDIA's driver an upload and a download
-/// overlap each other only if the context has [finished](Context::finish) its kernels.
+/// overlap each other only if the context has [finished](Context::finish) its other work.
 ///
 /// ```
 /// # use gpuvec::{Context, PinnedVec};
@@ -118,6 +118,8 @@ impl<T: Element> PinnedVec<T> {
     }
 
     fn idle(&self) -> Result<NonNull<[T]>> {
+        // A driver need not pass its memory on to a child.
+        self.ctx.check_not_forked()?;
         self.copy.as_ref().map_or(Ok(()), Event::wait)?;
         Ok(NonNull::slice_from_raw_parts(self.memory.start().cast(), self.len))
     }
