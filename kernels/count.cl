@@ -23,29 +23,29 @@ FUNCTION void add_to_count(global ulong *count, uint amount) {
 }
 #endif
 
-KERNEL count(PARAMETERS, VIEW(Count, out), long n, long span) {
+KERNEL count(PARAMETERS, VIEW(Count, out), long first_group) {
     local uint counters[LOCAL_BINS];
     for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) counters[bin] = 0;
     BARRIER();
 
-    const long start = GROUP_ID * span;
-    const int length = min(n - start, span);
+    const long start = GROUP_ID * SPAN;
+    const int length = min(LEN - start, (long)SPAN);
     const int rows = length / (GROUP * LANES);
-    UNROLL_ROWS for (int row = 0; row < rows; row++) {
+    UNROLL_BY(ROWS) for (int row = 0; row < rows; row++) {
         Value0 values[LANES];
-        compute_pack(ARGUMENTS, start + (row * GROUP + ITEM) * LANES, values);
+        compute_pack(ARGUMENTS, 0, start + (row * GROUP + ITEM) * LANES, values);
         UNROLL for (int k = 0; k < LANES; k++) { COUNT(values[k]); }
     }
     ROLLED for (int i = rows * GROUP * LANES + ITEM; i < length; i += GROUP) {
         Value0 value;
-        compute_one(ARGUMENTS, start + i, &value);
+        compute_one(ARGUMENTS, 0, start + i, &value);
         COUNT(value);
     }
     BARRIER();
 
     for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
 #if TALLY
-        const long spans = get_num_groups(0);
+        const long spans = (LEN + SPAN - 1) / SPAN;
         out[spans <= FEW_SPANS ? GROUP_ID * LOCAL_BINS + bin : bin * spans + GROUP_ID] = counters[bin];
 #else
         if (bin < out_len && counters[bin] > 0) add_to_count(out + bin, counters[bin]);

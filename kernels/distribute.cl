@@ -41,7 +41,7 @@ FUNCTION uint members_with(uint bucket) {
 #define LOAD(i, sorted_as)                                         \
     UNROLL for (int k = 0; k < ITEMS; k++) {                       \
         uchar bucket;                                              \
-        compute_one(ARGUMENTS, start + (i), &bucket, PLACES(k));   \
+        compute_one(ARGUMENTS, 0, start + (i), &bucket, PLACES(k));   \
         places[k] = sorted_as;                                     \
     }
 
@@ -63,21 +63,22 @@ FUNCTION uint members_with(uint bucket) {
     BARRIER();                                                              \
     UNROLL for (int k = 0; k < ITEMS; k++) {                                \
         const int place = k * GROUP + ITEM;                                 \
-        if (place < count) out[bases[buckets[place]] + place] = staged[place]; \
+        const ulong position = bases[buckets[place]] + place;               \
+        if (place < count && position < out##_len) out[position] = staged[place]; \
     }                                                                       \
     BARRIER();
 
 #if PAIRS
 #define IF_PAIRS(code) code
 #define PLACES(k) own1 + k, own2 + k
-#define OUTPUTS VIEW(Value1, out1), VIEW(Value2, out2)
+#define OUTPUTS VIEW(Value1, sorted1), VIEW(Value2, sorted2)
 #else
 #define IF_PAIRS(code)
 #define PLACES(k) own1 + k
-#define OUTPUTS VIEW(Value1, out1)
+#define OUTPUTS VIEW(Value1, sorted1)
 #endif
 
-KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long span) {
+KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group) {
     local ushort counts[TEAMS][BUCKETS];
     local long bases[BUCKETS];
     local uchar buckets[BATCH];
@@ -92,7 +93,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
 
     // Where this span's elements of each bucket go.
     long cursors[OWN_BUCKETS];
-    const long spans = get_num_groups(0);
+    const long spans = (LEN + SPAN - 1) / SPAN;
     if (spans <= FEW_SPANS) {
         global const uint *tally = (global const uint *)ends;
         uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
@@ -114,8 +115,8 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
         }
     }
 
-    const long end = min(n, (GROUP_ID + 1) * span);
-    ROLLED for (long start = GROUP_ID * span; start < end; start += BATCH) {
+    const long end = min(LEN, (GROUP_ID + 1) * SPAN);
+    ROLLED for (long start = GROUP_ID * SPAN; start < end; start += BATCH) {
         const int count = min(end - start, (long)BATCH);
         // First the bucket, then also the rank within it, and at last the place in the batch.
         uint places[ITEMS];
@@ -186,7 +187,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long n, long spa
             places[k] = places[k] / BUCKETS + counts[team][bucket];
             buckets[places[k]] = bucket;
         }
-        MOVE(own1, scratch.first, out1)
-        IF_PAIRS(MOVE(own2, scratch.second, out2))
+        MOVE(own1, scratch.first, sorted1)
+        IF_PAIRS(MOVE(own2, scratch.second, sorted2))
     }
 }

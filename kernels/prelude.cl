@@ -1,5 +1,5 @@
-// What every generated kernel starts with. The generator has defined GROUP (work-items in a
-// group), LANES (elements that a work-item computes at a time) and the sizes of the fixed order.
+// What every generated kernel starts with. The generator has defined GROUP, the work-items in a
+// group, and Index, a type that holds every index and position.
 
 // Rust never fuses a * b + c.
 #pragma OPENCL FP_CONTRACT OFF
@@ -26,17 +26,28 @@
 // Brings a later pack into the first-level cache, where the compiler targets the processor itself.
 // OpenCL's own `prefetch` does nothing on PoCL. A non-temporal hint slows vectors that fit a cache.
 #if defined(__x86_64__) || defined(__aarch64__)
-#define PREFETCH(pack)                                                               \
-    _Pragma("unroll") for (int line = 0; line < LANES * sizeof(*(pack)); line += 64) \
+#define PREFETCH(pack, lanes)                                                        \
+    _Pragma("unroll") for (int line = 0; line < lanes * sizeof(*(pack)); line += 64) \
         __builtin_prefetch((const void *)((size_t)(pack) + 4096 + line), 0, 3)
 #else
-#define PREFETCH(pack)
+#define PREFETCH(pack, lanes)
 #endif
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+#define UNROLL_FEW _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 // For a loop that accumulates floats, which Intel's vectoriser would reorder.
 #define IN_ORDER _Pragma("clang loop vectorize(disable)")
-// Some drivers compute get_global_id in 32 bits.
-#define GROUP_ID ((long)get_group_id(0))
+// Some drivers count work-items in 32 bits, so a large launch comes in pieces.
+#define GROUP_ID (first_group + (long)get_group_id(0))
+
+// Folds the upper half of `len` parts onto the lower, from the width `first` down to `last`.
+#define HALVE(FOLD, parts, len, first, last)                               \
+    UNROLL_FEW for (int width = first; width >= last; width /= 2) {        \
+        UNROLL for    (int q = 0; q < width; q++) {                        \
+            if (q + width < len) parts[q] = FOLD(parts[q], parts[q + width]); \
+        }                                                                  \
+    }
 
 // A view as four parameters, and its element i.
 #define VIEW(type, name) global type *name, long name##_at, long name##_step, ulong name##_len

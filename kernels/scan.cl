@@ -1,4 +1,4 @@
-// Scans one tile in each group, a chunk at a time. A chunk is a tree of runs of four: totals go
+// Scans one tile of a lane in each group, a chunk at a time. A chunk is a tree of runs of four: totals go
 // up the tree, and what precedes each run comes down it. LANES is the length of a run.
 //
 // With COMPACT, it scans a mask, and writes each chosen element at its count.
@@ -23,12 +23,13 @@ typedef uint Sum;
 #define FOLD(a, b) ((a) + (b))
 #define IF_COMPACT(statement) statement
 #define PLACES(values, at) values##0 + (at), values##1 + (at)
-KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long n) {
+KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long first_group) {
     local Sum tree[LEVEL(1) + 1];
+    const long lane = 0, tile = GROUP_ID;
     Sum carry = 0;
     // The counts come from another evaluation of the mask, so this one is held to them.
-    const ulong earlier = GROUP_ID > 0 ? AT(carries, GROUP_ID - 1) : 0;
-    const uint room = min(AT(carries, GROUP_ID), out_len) - min(earlier, out_len);
+    const ulong earlier = tile > 0 ? AT(carries, tile - 1) : 0;
+    const uint room = min(AT(carries, tile), out_len) - min(earlier, out_len);
     out_at += earlier;
 #else
 typedef Value0 Sum;
@@ -49,13 +50,16 @@ FUNCTION Sum scanned_at(local const Sum *tree, int last, Sum before) {
     return before;
 }
 
-KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum identity) {
+KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long first_group) {
     local Sum tree[LEVEL(1) + 1];
-    Sum carry = identity;
-    if (GROUP_ID > 0 && n > FEW_TILES * TILE) {
-        carry = AT(totals, GROUP_ID - 1);
-    } else if (GROUP_ID > 0) {
-        const int last = GROUP_ID - 1;
+    const long lane = GROUP_ID % OUTER, tile = GROUP_ID / OUTER;
+    totals_at += lane * ((LEN + TILE - 1) / TILE) * totals_step;
+    if (OUTER > 1) out_at += lane / inner * LEN * inner + lane % inner;
+    Sum carry = IDENTITY;
+    if (tile > 0 && LEN > FEW_TILES * TILE) {
+        carry = AT(totals, tile - 1);
+    } else if (tile > 0) {
+        const int last = tile - 1;
         UNROLL for (int run = 0; run < OWN_RUNS; run++) {
             tree[run * GROUP + ITEM] = AT(totals, min(run * GROUP + ITEM, last));
         }
@@ -64,15 +68,15 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
         BARRIER();
     }
 #endif
-    const long end = min(n, (GROUP_ID + 1) * TILE);
+    const long end = min(LEN, (tile + 1) * TILE);
 
-    ROLLED for (long start = GROUP_ID * TILE; start < end; start += CHUNK) {
+    ROLLED for (long start = tile * TILE; start < end; start += CHUNK) {
         const int count = min(end - start, (long)CHUNK);
         Value0 own0[OWN_RUNS * LANES];
         IF_COMPACT(Value1 own1[OWN_RUNS * LANES]);
         if (count == CHUNK) {
             UNROLL for (int run = 0; run < OWN_RUNS; run++) {
-                compute_pack(ARGUMENTS, start + (run * GROUP + ITEM) * LANES, PLACES(own, run * LANES));
+                compute_pack(ARGUMENTS, lane, start + (run * GROUP + ITEM) * LANES, PLACES(own, run * LANES));
             }
         } else {
             // Arrays of their own, as an index that is not constant keeps them out of registers.
@@ -81,7 +85,7 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
             IF_COMPACT(Value1 tail1[OWN_RUNS * LANES]);
             ROLLED for (int k = 0; k < OWN_RUNS * LANES; k++) {
                 const int i = (k / LANES * GROUP + ITEM) * LANES + k % LANES;
-                compute_one(ARGUMENTS, start + min(i, count - 1), PLACES(tail, k));
+                compute_one(ARGUMENTS, lane, start + min(i, count - 1), PLACES(tail, k));
             }
             UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
                 own0[k] = tail0[k];
@@ -122,17 +126,18 @@ KERNEL scan(PARAMETERS, VIEW(Sum, out), VIEW(const Sum, totals), long n, Sum ide
                 if (own0[run * LANES + k] && before < room) out[out_at + before++] = own1[run * LANES + k];
             }
 #else
-            union { Sum lane[LANES]; Value0Pack bits; } scanned;
+            union { Result lane[LANES]; ResultPack bits; } scanned;
             Sum prefix = own0[run * LANES];
             UNROLL for (int k = 0; k < LANES; k++) {
                 if (k > 0) prefix = FOLD(prefix, own0[run * LANES + k]);
-                scanned.lane[k] = FOLD(before, prefix);
+                scanned.lane[k] = FINISH(FOLD(before, prefix));
             }
-            global Sum *place = out + out_at + start + first;
-            if (first + LANES <= count) {
-                *(global Value0Pack *)place = scanned.bits;
+            const long step = OUTER > 1 ? inner : 1;
+            global Result *place = out + out_at + (start + first) * step;
+            if (first + LANES <= count && step == 1 && out_at % LANES == 0) {
+                *(global ResultPack *)place = scanned.bits;
             } else {
-                UNROLL for (int k = 0; k < LANES; k++) if (first + k < count) place[k] = scanned.lane[k];
+                UNROLL for (int k = 0; k < LANES; k++) if (first + k < count) place[k * step] = scanned.lane[k];
             }
 #endif
         }

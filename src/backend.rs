@@ -9,10 +9,10 @@ use std::time::Duration;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::{Layout, Program};
-
-/// The widest access that a GPU makes in one instruction.
-pub(crate) const PACK_BYTES: usize = 16;
+use crate::program::order::{BUCKETS, FEW_SPANS, SPAN, TILE};
+use crate::program::{Ending, Extents, Op};
+use crate::schedule::Routine;
+use crate::shape::Affine;
 
 /// Evenly spaced elements of a buffer. Offset and stride count elements.
 #[derive(Clone)]
@@ -38,45 +38,116 @@ impl View {
         self.offset.wrapping_add_signed(self.stride.wrapping_mul(i as isize))
     }
 
-    /// `len` of this view's elements, from `start`, `step` apart.
-    pub fn part(&self, start: usize, step: isize, len: usize) -> Self {
-        let stride = if len > 1 { self.stride * step } else { 1 };
-        Self { buffer: self.buffer.clone(), offset: self.position(start), stride, len }
+    /// `len` of this view's elements, from `start`.
+    pub fn part(&self, start: usize, len: usize) -> Self {
+        Self { offset: self.position(start), len, ..self.clone() }
+    }
+}
+
+/// Elements of a buffer, along any axes.
+#[derive(Clone)]
+pub(crate) struct Region {
+    pub buffer: Arc<Buffer>,
+    pub positions: Affine,
+}
+
+/// What an instruction without operands reads.
+pub(crate) enum Input<'a> {
+    Load(&'a Buffer, Affine),
+    Index(Affine),
+    Random { positions: Affine, seed: u64 },
+    Source(View),
+    Constant(Scalar),
+}
+
+/// Where an [`Ending`] writes. A kernel checks every place that it computes against its target's length.
+#[derive(Clone, Copy)]
+pub(crate) enum Targets<'a> {
+    /// The running fold of each lane, passed through `finish`. Elements of a lane lie `inner` apart
+    /// in `out`, as in a row-major array. `totals` has those of each lane's tiles, which are scanned
+    /// unless [they are few](crate::program::order::FEW_TILES), and unread if there is one.
+    Scan { op: Op, finish: Option<Op>, out: &'a View, totals: &'a View, inner: usize },
+    /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
+    /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
+    Compact { out: &'a View, counts: &'a View },
+    /// Values: a `u64` index and an element, which is written there if `out` has that index. Equal
+    /// indices must come with equal elements.
+    Scatter { out: &'a View },
+    /// Adds to each `u64` bin how often its index occurs as the value.
+    Count { bins: &'a View },
+    /// Counts each `u8` value in each [span](SPAN), into the `u32` at `value * spans + span`, or for
+    /// [few spans](FEW_SPANS) at `span * BUCKETS + value`.
+    Tally { counts: &'a View },
+    /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
+    /// buckets, stably. `tally` counted the same buckets, and is scanned as `u64` unless the spans are few.
+    Distribute { tally: &'a View, outputs: &'a [View] },
+}
+
+impl<'a> Targets<'a> {
+    pub fn ending(self) -> Ending {
+        match self {
+            Self::Scan { op, finish, .. } => Ending::Scan { op, finish },
+            Self::Compact { .. } => Ending::Compact,
+            Self::Scatter { .. } => Ending::Scatter,
+            Self::Count { .. } => Ending::Count,
+            Self::Tally { .. } => Ending::Tally,
+            Self::Distribute { .. } => Ending::Distribute,
+        }
     }
 
-    pub fn layout(&self) -> Layout {
-        match self.stride {
-            1 if self.offset == 0 => Layout::Whole,
-            // Such loads read whole aligned packs, which a buffer from elsewhere may not end with.
-            1 if self.buffer.capacity().is_multiple_of(PACK_BYTES) => Layout::Consecutive,
-            _ => Layout::Strided,
+    /// In the order of the skeleton's parameters.
+    pub fn views(self) -> impl Iterator<Item = &'a View> {
+        let (first, rest) = match self {
+            Self::Scan { out, totals: other, .. } | Self::Compact { out, counts: other } => {
+                (out, std::slice::from_ref(other))
+            }
+            Self::Scatter { out: only } | Self::Count { bins: only } | Self::Tally { counts: only } => {
+                (only, &[][..])
+            }
+            Self::Distribute { tally, outputs } => (tally, outputs),
+        };
+        std::iter::once(first).chain(rest)
+    }
+
+    /// Whether they have room for all that a kernel writes and reads unchecked, for `lanes` of `len`.
+    pub fn fit(self, lanes: usize, len: usize) -> bool {
+        let (tiles, counters) = (len.div_ceil(TILE), len.div_ceil(SPAN) * BUCKETS);
+        let is_dense = |view: &View, least| view.stride == 1 && view.len >= least;
+        match self {
+            Self::Scan { out, totals, inner, .. } => {
+                is_dense(out, lanes * len) && totals.len >= lanes * tiles && lanes.is_multiple_of(inner)
+            }
+            _ if lanes > 1 => false,
+            Self::Compact { out, counts } => out.stride == 1 && counts.len >= tiles,
+            Self::Scatter { .. } => true,
+            Self::Count { bins } => bins.is_whole(),
+            Self::Tally { counts } => counts.is_whole() && counts.len >= counters,
+            Self::Distribute { tally, outputs } => {
+                let is_scanned = len.div_ceil(SPAN) > FEW_SPANS;
+                (is_scanned || tally.is_whole())
+                    && tally.len >= counters
+                    && outputs.iter().all(|out| out.is_whole() && out.len >= len)
+            }
         }
     }
 }
 
-/// What an instruction without operands reads.
-pub(crate) enum Input {
-    View(View),
-    Scalar(Scalar),
-}
-
-/// The lengths, buffers and values for one run of a [`Program`].
+/// The extents, buffers and values for one run of a [`Routine`].
 ///
-/// Every view lies inside its buffer. Nothing else can read a store or a target until the launch
-/// has been queued. A store may be the buffer of one whole `Load`, and overlaps nothing else.
+/// Every position lies inside its buffer. Nothing else can read a store or a target until the launch
+/// has been queued. A store may have the buffer and the positions of one load, and overlaps nothing else.
 pub(crate) struct Launch<'a> {
-    /// Never 0.
-    pub len: usize,
-    pub inputs: &'a [Input],
-    pub stores: &'a [Arc<Buffer>],
-    pub targets: &'a [View],
-    pub setting: Option<Scalar>,
+    /// None is 0.
+    pub extents: &'a Extents,
+    pub inputs: &'a [Input<'a>],
+    pub stores: &'a [Region],
+    pub targets: Option<Targets<'a>>,
     /// Whether to wait for the kernel and report its time on the device.
     pub timed: bool,
 }
 
 /// A compiled program.
-pub(crate) trait Kernel: Send + Sync {
+pub(crate) trait Executable: Send + Sync {
     /// Queues one run. After an error other than `ContextLost`, nothing has been written.
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>>;
 }
@@ -113,7 +184,7 @@ pub(crate) trait Backend: Send + Sync {
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>>;
 
-    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)>;
+    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)>;
 
     /// Copies after all queued work, into a buffer that nothing else reads meanwhile.
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()>;

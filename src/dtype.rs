@@ -20,7 +20,7 @@ macro_rules! dtypes {
     ($($dtype:ident $name:literal $c_name:literal $size:literal $class:ident;)*) => {
         /// An element type at run time.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum DType { $($dtype),* }
+        pub(crate) enum DType { $($dtype),* }
 
         impl DType {
             const ROWS: &[(&str, &str, usize, Class)] =
@@ -114,7 +114,7 @@ pub(crate) use with_bits;
 
 /// One value of any element type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Scalar {
+pub(crate) struct Scalar {
     pub dtype: DType,
     bytes: [u8; 16],
 }

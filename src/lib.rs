@@ -20,6 +20,7 @@
 //! Start with [`GpuVec`], or with the [guide](manual::guide).
 
 mod algorithms;
+mod array;
 mod backend;
 mod context;
 mod device;
@@ -34,6 +35,8 @@ mod opencl;
 mod os;
 mod pool;
 mod program;
+mod schedule;
+mod shape;
 mod threads;
 mod user;
 mod vec;
@@ -41,6 +44,7 @@ mod vec;
 /// The version of `ocl` whose queues and buffers this crate shares.
 pub use ocl;
 
+pub use crate::array::{AxisPart, GpuArray, Parts, Step, VecPart, step};
 #[cfg(feature = "__seams")]
 #[doc(hidden)]
 pub use crate::context::seams;
@@ -52,6 +56,6 @@ pub use crate::event::Event;
 pub use crate::interop::proptest as testing;
 pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::vec::{
-    Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, Number, Operand, PinnedVec, Rng,
-    ScalarOperand, Upload, eval_together,
+    ArrayOperand, Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, Number, Operand, Overlap,
+    PinnedVec, Rng, ScalarOperand, Upload, eval_together,
 };

@@ -5,13 +5,13 @@ use num_traits::Float;
 
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure, error};
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
-impl Array {
+impl Expr {
     /// A `u64` in `0..=largest` for each of these random `u64`s. Where 64 bits would favour some
     /// numbers by over 2^-32, the random `u32`s of `further` extend them.
-    pub(crate) fn spread_up_to(self, largest: u64, further: Self) -> Self {
+    pub fn spread_up_to(self, largest: u64, further: Self) -> Self {
         let Some(count) = largest.checked_add(1) else { return self };
         let whole = self.clone().with(Op::MulHigh, count);
         if count <= 1 << 32 {
@@ -27,17 +27,17 @@ impl Array {
 /// an item of weight 0 holds none, which a scan of floats cannot promise.
 pub(crate) struct Lottery {
     /// The tickets of each item and all before it.
-    running_totals: Array,
+    running_totals: Expr,
     index: DType,
     pub last_ticket: u64,
 }
 
 impl Lottery {
     /// Its winners will have the type `index`.
-    pub fn new(weights: Array, index: DType) -> Result<Self> {
+    pub fn new(weights: Expr, index: DType) -> Result<Self> {
         let len = weights.len();
         ensure!(len > 0, InvalidInput, "cannot choose by an empty vector of weights");
-        Array::check_index_type(index, len - 1)?;
+        Expr::check_index_type(index, len - 1)?;
         weights.eval()?;
         let float = if weights.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
         let floats = || weights.clone().cast(float);
@@ -51,22 +51,22 @@ impl Lottery {
         // much room is left. Without that room, many light items beside a heavy one would get nothing.
         let (mantissa, exponent, _) = largest_weight(floats())?.integer_decode();
         let safe_power = 61 - len.ilog2() as i32 - (mantissa.ilog2() as i32 + i32::from(exponent));
-        let bound = tickets(safe_power).reduce(Op::Add)?.read_one()?.get::<u64>() + len as u64;
-        let running_totals = tickets(safe_power + bound.leading_zeros() as i32).scan(Op::Add)?;
+        let bound = tickets(safe_power).total(Op::Add)?.get::<u64>() + len as u64;
+        let running_totals = tickets(safe_power + bound.leading_zeros() as i32).scan(Op::Add, 0)?;
         Ok(Self { last_ticket: running_totals.get(len - 1)?.get::<u64>() - 1, running_totals, index })
     }
 
     /// The item that holds each ticket.
-    pub fn winners(self, tickets: Array) -> Array {
+    pub fn winners(self, tickets: Expr) -> Expr {
         self.running_totals.binary(Op::Search, tickets.with(Op::Add, 1u64)).cast(self.index)
     }
 }
 
 /// Checks the weights in the same pass.
-fn largest_weight(weights: Array) -> Result<f64> {
-    let infinity = Array::scalar(weights.ctx(), Scalar::float(weights.dtype(), f64::INFINITY));
+fn largest_weight(weights: Expr) -> Result<f64> {
+    let infinity = Expr::scalar(weights.ctx(), Scalar::float(weights.dtype(), f64::INFINITY));
     let checked = || weights.clone().with_float(Op::Less, 0.0).select(infinity.clone(), weights.clone());
-    let largest = checked().reduce(Op::Maximum)?.read_one()?.to_f64();
+    let largest = checked().total(Op::Maximum)?.to_f64();
     if !largest.is_finite() {
         let position = checked().unary(Op::IsFinite).unary(Op::Not).first_true()?;
         let found = weights.get(position)?;

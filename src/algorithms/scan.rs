@@ -1,56 +1,62 @@
 //! Scans: the tiles' totals, the scan of those, then each tile from its carry. No work-group waits
 //! for another.
 
-use crate::backend::View;
+use crate::backend::{Targets, View};
 use crate::dtype::Scalar;
 use crate::error::Result;
-use crate::graph::{Array, Task};
+use crate::graph::{Expr, Pass};
+use crate::program::Op;
 use crate::program::order::{FEW_TILES, RUN, TILE};
-use crate::program::{Ending, Op};
+use crate::shape::Shape;
 
-impl Array {
-    /// The running fold of the tiles' totals.
-    pub(super) fn scan_of_tiles(&self, op: Op) -> Result<Self> {
-        let totals = Self::from_view(self.ctx(), self.dtype(), self.clone().fold_tiles(op, false)?);
-        if totals.len() == 1 { Ok(totals) } else { totals.scan(op) }
+impl Expr {
+    /// The running fold of the tiles' totals, along the last axis.
+    pub(super) fn scan_of_tiles(&self, op: Op) -> Result<View> {
+        let last = self.rank() - 1;
+        self.check_len()?;
+        let totals = self.clone().fold_tiles(op, last);
+        totals.eval()?;
+        if totals.shape()[last] == 1 { totals.view() } else { totals.scan_after(op, None, last, 0) }
     }
 
-    /// Scans into a new buffer, after `skipped` elements that are left unwritten. They are whole
-    /// runs, as a kernel stores a run in one aligned access.
-    fn scan_after(self, op: Op, skipped: usize) -> Result<View> {
+    /// Scans into a new buffer in row-major order, after `skipped` elements that are left unwritten.
+    /// They are whole runs, as a kernel stores a run in one aligned access.
+    fn scan_after(self, op: Op, finish: Option<Op>, axis: usize, skipped: usize) -> Result<View> {
         self.check_len()?;
-        let (dtype, len) = (self.dtype(), self.len());
-        let whole = self.ctx().uninitialised(dtype, skipped + len)?;
-        let out = whole.part(skipped, 1, len);
-        let totals = match len.div_ceil(TILE) {
+        let dtype = finish.map_or(self.dtype(), |finish| finish.result(self.dtype()));
+        let (len, inner) = (self.shape()[axis], self.shape()[axis + 1..].iter().product());
+        let whole = self.ctx().uninitialised(dtype, skipped + self.len())?;
+        let (out, last) = (&whole.part(skipped, self.len()), self.rank() - 1);
+        let lanes = { self }.move_axis(axis, last);
+        let totals = &match len.div_ceil(TILE) {
             1 => out.clone(),
-            ..=FEW_TILES => self.clone().fold_tiles(op, false)?,
-            _ => self.scan_of_tiles(op)?.view()?,
+            ..=FEW_TILES => lanes.clone().fold_tiles(op, last).view()?,
+            _ => lanes.scan_of_tiles(op)?,
         };
-        Task::new(Ending::Scan(op), len, [self], &[out, totals])
-            .setting(op.identity(dtype))
-            .later_pass(len > TILE)
-            .run()?;
+        let pass = if len > TILE { Pass::Later } else { Pass::First };
+        Self::feed([lanes], Targets::Scan { op, finish, out, totals, inner }, pass)?;
         Ok(whole)
     }
 
-    pub(crate) fn scan(self, op: Op) -> Result<Self> {
-        let (ctx, dtype) = (self.ctx().clone(), self.dtype());
+    pub fn scan(self, op: Op, axis: usize) -> Result<Self> {
+        let (ctx, dtype, shape) = (self.ctx().clone(), self.dtype(), *self.shape());
         if self.len() == 0 {
             return ctx.check_not_lost().map(|()| self);
         }
-        Ok(Self::from_view(&ctx, dtype.computed_as(), self.widened().scan_after(op, 0)?).cast(dtype))
+        let (values, op, finish) = self.prepared_for(op);
+        let scanned = Self::from_view(&ctx, dtype.computed_as(), values.scan_after(op, finish, axis, 0)?);
+        Ok(scanned.reshape(&shape).cast(dtype))
     }
 
-    /// The inclusive scan seen one place to the right, after a zero, so that the two agree in bits.
-    pub(crate) fn exclusive_sum(self) -> Result<Self> {
+    /// A vector's inclusive scan seen one place to the right, after a zero, so that the two agree in bits.
+    pub fn exclusive_sum(self) -> Result<Self> {
         let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
         if len == 0 {
-            return self.scan(Op::Add);
+            return self.scan(Op::Add, 0);
         }
-        let shifted = self.widened().scan_after(Op::Add, RUN)?.part(RUN - 1, 1, len);
-        let zero = Self::scalar(&ctx, Scalar::zero(dtype.computed_as()));
-        Task::new(Ending::Assign, 1, [zero], &[shifted.part(0, 1, 1)]).run()?;
+        let shifted = self.widened().scan_after(Op::Add, None, 0, RUN)?.part(RUN - 1, len);
+        Self::scalar(&ctx, Scalar::zero(dtype.computed_as()))
+            .write_to(&shifted.region(), &Shape::vector(1))?;
         Ok(Self::from_view(&ctx, dtype.computed_as(), shifted).cast(dtype))
     }
 }

@@ -2,16 +2,16 @@
 
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure, error};
-use crate::graph::{Array, eval_together};
+use crate::graph::{Expr, eval_together};
 use crate::program::Op;
 
 /// Elements that one work-item adds from left to right. A longer segment is cut into such pieces,
 /// and their sums are a segment in turn.
 const PIECE: u64 = 32;
 
-impl Array {
+impl Expr {
     /// The sum of `self[offsets[k]..offsets[k + 1]]` for each `k`.
-    pub(crate) fn segment_sums(&self, offsets: &Self) -> Result<Self> {
+    pub fn segment_sums(&self, offsets: &Self) -> Result<Self> {
         ensure!(offsets.len() > 0, InvalidInput, "segments need at least one offset, and got none");
         let largest = offsets.check_range("offset", self.len(), self.len().saturating_add(1))?;
         let part = |start| offsets.part(start, 1, offsets.len() - 1).cast(DType::U64);

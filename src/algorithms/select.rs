@@ -1,35 +1,32 @@
 //! Selection by masks and indices.
 
 use super::Sort;
+use crate::backend::Targets;
 use crate::dtype::{Class, DType};
 use crate::error::{Result, error};
-use crate::graph::{Array, Task};
-use crate::program::order::TILE;
-use crate::program::{Ending, Op};
+use crate::graph::{Expr, Pass};
+use crate::program::Op;
+use crate::shape::Shape;
 
-/// Elements that are counted together before their counts are added to the result.
-const COUNTED_SPAN: usize = 4 * TILE;
-
-impl Array {
-    pub(crate) fn filter(self, mask: Self) -> Result<Self> {
+impl Expr {
+    pub fn filter(self, mask: Self) -> Result<Self> {
         let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
         if len == 0 {
             return ctx.check_not_lost().map(|()| self);
         }
         let counts = mask.clone().cast(DType::U64).scan_of_tiles(Op::Add)?;
-        let kept = counts.get(counts.len() - 1)?.get::<u64>() as usize;
+        let kept =
+            Self::from_view(&ctx, DType::U64, counts.clone()).get(counts.len - 1)?.get::<u64>() as usize;
         if kept == 0 {
             return Ok(Self::empty(&ctx, dtype));
         }
         let out = ctx.uninitialised(dtype, kept)?;
-        Task::new(Ending::Compact, len, [mask, self], &[out.clone(), counts.view()?])
-            .later_pass(true)
-            .run()?;
+        Self::feed([mask, self], Targets::Compact { out: &out, counts: &counts }, Pass::Later)?;
         Ok(Self::from_view(&ctx, dtype, out))
     }
 
     /// The positions at which this mask holds.
-    pub(crate) fn true_positions(&self, index: DType) -> Result<Self> {
+    pub fn true_positions(&self, index: DType) -> Result<Self> {
         if let Ok(positions) = self.positions_as(index) {
             return positions.filter(self.clone());
         }
@@ -64,11 +61,11 @@ impl Array {
         ))
     }
 
-    fn check_indices(&self, len: usize) -> Result<u64> {
+    pub(super) fn check_indices(&self, len: usize) -> Result<u64> {
         self.check_range("index", len, len)
     }
 
-    pub(crate) fn gather(&self, indices: &Self) -> Result<Self> {
+    pub fn gather(&self, indices: &Self) -> Result<Self> {
         indices.check_indices(self.len())?;
         self.eval()?;
         Ok(self.gather_or_zero(indices.clone().cast(DType::U64)))
@@ -76,11 +73,12 @@ impl Array {
 
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
     fn write_at(&mut self, mut indices: Self, mut values: Self) -> Result<()> {
-        let target = self.target_for([&mut indices, &mut values])?;
-        Task::new(Ending::Scatter, indices.len(), [indices, values], &[target]).run()
+        let out =
+            self.target_for([&mut indices, &mut values])?.line(self.shape()).expect("a vector is a line");
+        Self::feed([indices, values], Targets::Scatter { out: &out }, Pass::First)
     }
 
-    pub(crate) fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
+    pub fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
         let largest = indices.check_indices(self.len())?;
         if indices.len() == 0 {
             return self.ctx().check_not_lost();
@@ -98,54 +96,46 @@ impl Array {
     }
 
     /// Each element gets the segment sum of its values, in their given order, added to it.
-    pub(crate) fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
+    pub fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
         let (largest, len) = (indices.check_indices(self.len())?, indices.len());
         if len == 0 {
             return self.ctx().check_not_lost();
         }
-        let (indices, values) = Sort::by_indices(indices.clone(), largest).pairs(values.repeated(len))?;
-        let starts = indices.differs_from_neighbour(-1).true_positions(DType::U64)?;
+        let (indices, values) =
+            Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
+        let (starts, lens, places) = indices.runs()?;
+        self.add_at(places, values.sum_ranges(starts, lens.clone(), lens.largest()?)?)
+    }
+
+    /// The start, the length and the value of each run of equal integers, as `u64`s.
+    pub(super) fn runs(&self) -> Result<(Self, Self, Self)> {
+        let starts = self.differs_from_neighbour(-1).true_positions(DType::U64)?;
         let next = Self::sequence(self.ctx(), starts.len(), 1, 1);
-        let lens =
-            starts.gather_or(next, Self::scalar(self.ctx(), len.into())).binary(Op::Sub, starts.clone());
-        let places = indices.gather_or_zero(starts.clone()).cast(DType::U64);
-        let sums = values.sum_ranges(starts, lens.clone(), lens.largest()?)?;
+        let lens = starts
+            .gather_or(next, Self::scalar(self.ctx(), self.len().into()))
+            .binary(Op::Sub, starts.clone());
+        Ok((starts.clone(), lens, self.gather_or_zero(starts).cast(DType::U64)))
+    }
+
+    /// Adds sums, in the type that the elements are computed in, at `u64` places that all differ.
+    pub(super) fn add_at(&mut self, places: Self, sums: Self) -> Result<()> {
         self.eval()?;
         let totals = self.gather_or_zero(places.clone()).widened().binary(Op::Add, sums).cast(self.dtype());
         self.write_at(places, totals)
     }
 
     /// How often each of `0..bins` occurs among these `u64`s. Others are ignored.
-    pub(crate) fn count_bins(self, bins: usize) -> Result<Self> {
+    pub fn count_bins(self, bins: usize) -> Result<Self> {
         self.check_len()?;
         let counts = Self::full(self.ctx(), bins, 0u64.into());
         if bins > 0 && self.len() > 0 {
-            Task::new(Ending::Count, self.len(), [self], &[counts.view()?])
-                .setting(COUNTED_SPAN)
-                .later_pass(true)
-                .run()?;
+            Self::feed([self], Targets::Count { bins: &counts.view()? }, Pass::Later)?;
         }
         counts.ctx().check_not_lost().map(|()| counts)
     }
 
-    pub(crate) fn bincount(&self, bins: usize) -> Result<Self> {
+    pub fn bincount(&self, bins: usize) -> Result<Self> {
         self.check_indices(bins)?;
         self.clone().cast(DType::U64).count_bins(bins)
-    }
-
-    /// The parts end to end, in one new buffer.
-    pub(crate) fn concat(parts: &[&Self]) -> Result<Self> {
-        let (ctx, dtype) = (parts[0].ctx(), parts[0].dtype());
-        let len = parts.iter().fold(0, |len: usize, part| len.saturating_add(part.len()));
-        if len == 0 {
-            return ctx.check_not_lost().map(|()| Self::empty(ctx, dtype));
-        }
-        let (whole, mut start) = (ctx.uninitialised(dtype, len)?, 0);
-        for &part in parts.iter().filter(|part| part.len() > 0) {
-            Task::new(Ending::Assign, part.len(), [part.clone()], &[whole.part(start, 1, part.len())])
-                .run()?;
-            start += part.len();
-        }
-        Ok(Self::from_view(ctx, dtype, whole))
     }
 }

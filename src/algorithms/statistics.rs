@@ -2,7 +2,7 @@
 
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
 /// The points that divide a range into equal steps. `linspace` gives them, and `histogram` counts
@@ -32,8 +32,8 @@ impl Grid {
     }
 
     /// The point after each `u64` number of steps.
-    pub fn points(&self, steps: Array) -> Array {
-        let constant = |value| Array::scalar(steps.ctx(), Scalar::float(self.dtype.computed_as(), value));
+    pub fn points(&self, steps: Expr) -> Expr {
+        let constant = |value| Expr::scalar(steps.ctx(), Scalar::float(self.dtype.computed_as(), value));
         let (mut points, end) = (self.unbounded_points(steps.clone()), constant(self.end));
         if !self.scaled_step.is_finite() {
             // Zero times such a step is NaN.
@@ -45,7 +45,7 @@ impl Grid {
         steps.with(Op::Equal, self.steps).binary(Op::Or, is_past).select(end, points).cast(self.dtype)
     }
 
-    fn unbounded_points(&self, steps: Array) -> Array {
+    fn unbounded_points(&self, steps: Expr) -> Expr {
         let offsets = steps.cast(self.dtype.computed_as()).with_float(Op::Mul, self.scaled_step);
         let points = offsets.with_float(Op::Add, self.start * self.scale);
         if self.scale == 1.0 { points } else { points.with_float(Op::Mul, self.scale.recip()) }
@@ -53,17 +53,17 @@ impl Grid {
 
     /// How many of `values` lie from each point up to the next. The last bin includes the end. The
     /// grid ascends, and is finite.
-    pub fn histogram(&self, values: Array) -> Result<Array> {
+    pub fn histogram(&self, values: Expr) -> Result<Expr> {
         if self.steps == 0 {
             return values.cast(DType::U64).count_bins(0);
         }
         let x = values.widened();
-        let start = Array::scalar(x.ctx(), Scalar::float(x.dtype(), self.start));
+        let start = Expr::scalar(x.ctx(), Scalar::float(x.dtype(), self.start));
         let is_inside = start
             .binary(Op::LessEqual, x.clone())
             .binary(Op::And, x.clone().with_float(Op::LessEqual, self.end));
         let bins = if self.is_coarse() { self.bins_by_rounding(x) } else { self.bins_by_search(x)? };
-        let nowhere = Array::scalar(bins.ctx(), Scalar::from_bits(bins.dtype(), u64::MAX));
+        let nowhere = Expr::scalar(bins.ctx(), Scalar::from_bits(bins.dtype(), u64::MAX));
         is_inside.select(bins, nowhere).cast(DType::U64).count_bins(self.steps)
     }
 
@@ -76,7 +76,7 @@ impl Grid {
     }
 
     /// The bin either starts or ends at the nearest point, so one comparison settles it.
-    fn bins_by_rounding(&self, x: Array) -> Array {
+    fn bins_by_rounding(&self, x: Expr) -> Expr {
         let steps = x.clone().with_float(Op::Sub, self.start).with_float(Op::Mul, self.scaled_step.recip());
         let nearest = steps.unary(Op::RoundTiesEven).with_float(Op::Minimum, (self.steps - 1) as f64);
         let point = self.unbounded_points(nearest.clone()).cast(self.dtype).widened();
@@ -84,13 +84,13 @@ impl Grid {
     }
 
     /// Right for any grid, even one whose points coincide.
-    fn bins_by_search(&self, x: Array) -> Result<Array> {
+    fn bins_by_search(&self, x: Expr) -> Result<Expr> {
         let (ctx, last) = (x.ctx().clone(), self.steps - 1);
         // A search counts what is below, so mirror both sides. Unlike `-x`, this makes the zeros alike.
-        let mirrored = |x: Array| Array::scalar(&ctx, Scalar::zero(x.dtype())).binary(Op::Sub, x);
-        let starts = self.points(Array::sequence(&ctx, self.steps, last as u64, -1)).widened();
+        let mirrored = |x: Expr| Expr::scalar(&ctx, Scalar::zero(x.dtype())).binary(Op::Sub, x);
+        let starts = self.points(Expr::sequence(&ctx, self.steps, last as u64, -1)).widened();
         let starts_above = mirrored(starts).search(mirrored(x), DType::U64)?;
-        Ok(Array::scalar(&ctx, last.into()).binary(Op::Sub, starts_above))
+        Ok(Expr::scalar(&ctx, last.into()).binary(Op::Sub, starts_above))
     }
 }
 
@@ -113,7 +113,7 @@ fn smallest_normal(float: DType) -> f64 {
 
 /// The value that is `fraction` of the way from `low` up to `high`. It is computed in twice the
 /// precision, because each plain formula either leaves the range or can fall as the fraction rises.
-pub(crate) fn interpolate(low: f64, high: f64, fraction: f64) -> f64 {
+pub fn interpolate(low: f64, high: f64, fraction: f64) -> f64 {
     match (low.is_finite(), high.is_finite()) {
         _ if low == high => return low,
         (false, false) => return if fraction < 0.5 { low } else { high },

@@ -11,8 +11,9 @@ use crate::backend::Backend;
 use crate::device::Device;
 use crate::error::Result;
 use crate::host::Host;
-use crate::opencl::{DeviceInfo, Limits, OpenCl, Options};
+use crate::opencl::{DeviceInfo, OpenCl, Options};
 use crate::pool::Pool;
+use crate::schedule::Limits;
 
 /// The settings for a new [`Context`]. Each overrides its environment variable.
 ///
@@ -110,6 +111,7 @@ impl ContextBuilder {
             backend,
             pool: Pool::new(size(limit), size(device.largest_buffer())),
             kernels: Default::default(),
+            ledger: Default::default(),
             user_programs: Default::default(),
             launches: Default::default(),
             compiles: Default::default(),

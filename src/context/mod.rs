@@ -15,13 +15,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub use self::builder::ContextBuilder;
 use self::cache::Cache;
 pub use self::profile::{KernelProfile, Profile};
-use crate::backend::{Backend, Kernel, Signal};
+use crate::backend::{Backend, Executable, Signal};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::opencl::{Limits, UserCode, UserProgram};
+use crate::graph::Ledger;
+use crate::opencl::{UserCode, UserProgram};
 use crate::pool::Pool;
-use crate::program::Program;
+use crate::schedule::{Limits, Routine};
 use crate::threads::lock;
 
 /// A device in use: one queue, the kernels compiled for it and a pool of buffers.
@@ -37,12 +38,7 @@ use crate::threads::lock;
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
 
-pub(crate) type Kernels = Cache<Program, Compiled>;
-
-pub(crate) struct Compiled {
-    pub kernel: Box<dyn Kernel>,
-    pub bytes_per_element: u64,
-}
+pub(crate) type Kernels = Cache<Routine, Box<dyn Executable>>;
 
 struct Shared {
     device: Device,
@@ -51,6 +47,7 @@ struct Shared {
     pool: Arc<Pool>,
     /// Its lock also covers every change to the context's graph.
     kernels: Mutex<Kernels>,
+    ledger: Ledger,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     launches: AtomicU64,
     compiles: AtomicU64,
@@ -154,7 +151,8 @@ impl Context {
     ///
     /// If the work failed, which loses the context.
     pub fn finish(&self) -> Result<()> {
-        self.guarded(|backend| backend.finish())
+        self.start_deferred();
+        self.drain()
     }
 
     /// Gives the pool's free buffers back to the driver.

@@ -9,13 +9,13 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use super::{Context, ContextBuilder};
-use crate::backend::{Backend, Direction, Kernel, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
-use crate::opencl::Limits;
 pub use crate::opencl::seams::driver_calls;
 use crate::pool::{Buffer, Memory};
-use crate::program::Program;
+use crate::schedule::Limits;
+use crate::schedule::Routine;
 use crate::threads::lock;
 
 /// A device with the named limits in place of its own. The host stays as it is.
@@ -29,8 +29,15 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             info.limits
         }
         "gpu" => gpu,
-        "small" => Limits { group: 16, local_bytes: 24 << 10, argument_bytes: 512, ..gpu },
-        "cpu" => Limits { group: 1, ..gpu },
+        "small" => Limits {
+            group: 16,
+            busy_items: 64,
+            launch_items: 1 << 12,
+            local_bytes: 24 << 10,
+            argument_bytes: 512,
+            ..gpu
+        },
+        "cpu" => Limits { group: 1, busy_items: 1, ..gpu },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),
@@ -109,8 +116,8 @@ impl Backend for Faulty {
         self.0.allocate_pinned(bytes)
     }
 
-    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
-        self.0.compile(program)
+    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
+        self.0.compile(routine)
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {

@@ -10,14 +10,15 @@ use std::time::Duration;
 
 use super::cache::Slot;
 use super::spans::span;
-use super::{Compiled, Context, Kernels};
-use crate::backend::{Backend, Direction, Origin, Signal};
+use super::{Context, Kernels};
+use crate::backend::{Backend, Direction, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
+use crate::graph::Ledger;
 use crate::host::Host;
-use crate::opencl::{Limits, OpenCl, UserCode, UserProgram};
+use crate::opencl::{OpenCl, UserCode, UserProgram};
 use crate::pool::{Buffer, Pool};
-use crate::program::Program;
+use crate::schedule::{Limits, Routine};
 use crate::threads::lock;
 
 /// The host runs at most about twice this many launches ahead of the device.
@@ -30,6 +31,10 @@ impl Context {
 
     pub(crate) fn pool(&self) -> &Arc<Pool> {
         &self.0.pool
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
     }
 
     /// The lock under which the graph changes and kernels are queued.
@@ -77,23 +82,30 @@ impl Context {
         self.note_loss(call(&*self.0.backend))
     }
 
-    /// Drivers allocate when a buffer is first used, so any call can run out of memory.
+    /// Waits for what has been queued, and starts nothing.
+    pub(super) fn drain(&self) -> Result<()> {
+        self.guarded(|backend| backend.finish())
+    }
+
+    /// Drivers allocate when a buffer is first used, so any call can run out of memory. `bytes` is
+    /// how many it concerns.
     pub(crate) fn retrying<T>(
         &self,
-        bytes: u128,
+        bytes: impl Fn() -> u128,
         mut call: impl FnMut(&dyn Backend) -> Result<T>,
     ) -> Result<T> {
         let is_full =
             |result: &Result<T>| result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
         let mut result = self.guarded(&mut call);
         if is_full(&result) {
+            self.0.ledger.give_up_spares();
             self.trim();
-            self.finish()?;
+            self.drain()?;
             result = self.guarded(call);
         }
         match result {
             Err(cause) if is_full(&result) => {
-                let live = self.0.pool.usage().live;
+                let (bytes, live) = (bytes(), self.0.pool.usage().live);
                 Err(error!(
                     OutOfMemory,
                     "out of memory on {}: asked for {bytes} bytes with {live} in use; {cause}",
@@ -106,25 +118,29 @@ impl Context {
 
     pub(crate) fn allocate(&self, dtype: DType, len: usize) -> Result<Arc<Buffer>> {
         let bytes = len as u128 * dtype.size() as u128;
-        let buffer = self.retrying(bytes, |backend| {
-            self.0.pool.take(bytes, |capacity, must_drain| {
-                if must_drain {
-                    backend.finish()?;
-                }
-                backend.allocate(capacity)
-            })
-        });
+        let buffer = self.retrying(
+            || bytes,
+            |backend| {
+                self.0.pool.take(bytes, |capacity, must_drain| {
+                    if must_drain {
+                        backend.finish()?;
+                    }
+                    backend.allocate(capacity)
+                })
+            },
+        );
         buffer.map(Arc::new)
     }
 
     pub(crate) fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
         span!("upload", bytes = data.len());
-        self.retrying(data.len() as u128, |backend| backend.upload(data, to, offset))
+        self.retrying(|| data.len() as u128, |backend| backend.upload(data, to, offset))
     }
 
     pub(crate) fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
         span!("download", bytes = data.len());
-        self.retrying(data.len() as u128, |backend| backend.download(from, offset, data))
+        let bytes = data.len() as u128;
+        self.retrying(|| bytes, |backend| backend.download(from, offset, data))
     }
 
     /// # Safety
@@ -139,9 +155,10 @@ impl Context {
     ) -> Result<Box<dyn Signal>> {
         span!("start_copy", ?direction, bytes = host.len());
         // SAFETY: passed on to the caller.
-        self.retrying(host.len() as u128, |backend| unsafe {
-            backend.start_copy(direction, host, buffer, offset)
-        })
+        self.retrying(
+            || host.len() as u128,
+            |backend| unsafe { backend.start_copy(direction, host, buffer, offset) },
+        )
     }
 
     #[cfg_attr(not(feature = "tracing"), allow(unused_variables))]
@@ -159,9 +176,8 @@ impl Context {
         Ok(built)
     }
 
-    pub(crate) fn compile(&self, program: &Program) -> Result<Compiled> {
-        let kernel = self.build(program, |backend| backend.compile(program))?;
-        Ok(Compiled { kernel, bytes_per_element: program.bytes_per_element() as u64 })
+    pub(crate) fn compile(&self, routine: &Routine) -> Result<Box<dyn Executable>> {
+        self.build(&routine.program, |backend| backend.compile(routine))
     }
 
     /// A slot that holds the user's program, built for `dtype`.
@@ -181,16 +197,16 @@ impl Context {
     pub(crate) fn launch(
         &self,
         what: &dyn Display,
-        bytes: u64,
+        bytes: impl Fn() -> u64,
         launch: impl Fn(bool) -> Result<Option<Duration>>,
     ) -> Result<()> {
-        span!("launch", kernel = %what, bytes);
+        span!("launch", kernel = %what, bytes = bytes());
         #[cfg(feature = "__seams")]
         self.inject(ErrorKind::Driver)?;
-        let time = self.retrying(bytes.into(), |_| launch(self.0.profiler.is_some()))?;
+        let time = self.retrying(|| bytes().into(), |_| launch(self.0.profiler.is_some()))?;
         self.0.launches.fetch_add(1, Ordering::Relaxed);
         if let Some((profiler, time)) = self.0.profiler.as_ref().zip(time) {
-            profiler.record(what.to_string(), time, bytes);
+            profiler.record(what.to_string(), time, bytes());
         }
         Ok(())
     }
@@ -202,7 +218,7 @@ impl Context {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.trim();
                 // Nothing is left to wait for then, just as on the host.
-                self.finish().and_then(|()| Host.marker())
+                self.drain().and_then(|()| Host.marker())
             }
             marker => marker,
         }

@@ -1,56 +1,66 @@
-//! Adds nodes to the graph. Operands have been [checked](Array::check_fit) to fit together.
+//! Adds element-wise nodes and folds to the graph. Operands have been checked to fit together.
 
 use std::sync::Arc;
 
-use super::Array;
-use super::node::{Cost, Inputs, Node, Recipe, Sequence, Shape};
+use super::Expr;
+use super::node::{Cost, Inputs, Node, Recipe};
 use crate::context::Context;
 use crate::dtype::{Class, DType, Scalar};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
+use crate::program::order::TILE;
 use crate::program::{Op, UserFunction};
+use crate::shape::Shape;
 
-impl Array {
+impl Expr {
+    #[inline]
     fn leaf(ctx: &Context, dtype: DType, shape: Shape, recipe: Recipe) -> Self {
-        Self {
-            ctx: ctx.clone(),
-            node: Node::pending(dtype, shape, recipe, Inputs::default(), Cost::default()),
-        }
+        let below = Cost { footprint: shape.count(), ..Cost::default() };
+        Self { ctx: ctx.clone(), node: Node::pending(dtype, shape, recipe, Inputs::default(), below) }
     }
 
-    pub(crate) fn scalar(ctx: &Context, value: Scalar) -> Self {
-        Self::leaf(ctx, value.dtype, Shape::Scalar, Recipe::Constant(value))
+    pub fn filled(ctx: &Context, shape: Shape, value: Scalar) -> Self {
+        Self::leaf(ctx, value.dtype, shape, Recipe::Constant(value))
     }
 
-    pub(crate) fn full(ctx: &Context, len: usize, value: Scalar) -> Self {
-        Self::leaf(ctx, value.dtype, Shape::Vector(len), Recipe::Constant(value))
+    pub fn scalar(ctx: &Context, value: Scalar) -> Self {
+        Self::filled(ctx, Shape::SCALAR, value)
     }
 
-    pub(crate) fn empty(ctx: &Context, dtype: DType) -> Self {
+    pub fn full(ctx: &Context, len: usize, value: Scalar) -> Self {
+        Self::filled(ctx, Shape::vector(len), value)
+    }
+
+    pub fn empty(ctx: &Context, dtype: DType) -> Self {
         Self::full(ctx, 0, Scalar::zero(dtype))
     }
 
-    /// `start + i * step` as a wrapping `u64`.
-    pub(crate) fn sequence(ctx: &Context, len: usize, start: u64, step: i64) -> Self {
-        Self::leaf(ctx, DType::U64, Shape::Vector(len), Recipe::Index(Sequence { start, step: step as u64 }))
+    /// Zeros of this type, in this context.
+    pub fn zeros_like(&self, shape: Shape) -> Self {
+        Self::filled(&self.ctx, shape, Scalar::zero(self.dtype()))
     }
 
-    /// The position of each element, as a `u64`.
-    pub(crate) fn positions(&self) -> Self {
+    /// A scalar of this float type.
+    pub fn float_like(&self, value: f64) -> Self {
+        Self::scalar(&self.ctx, Scalar::float(self.dtype().computed_as(), value)).cast(self.dtype())
+    }
+
+    /// `start + i * step` as a wrapping `u64`.
+    pub fn sequence(ctx: &Context, len: usize, start: u64, step: i64) -> Self {
+        Self::leaf(ctx, DType::U64, Shape::vector(len), Recipe::Index { start: start as i64, step })
+    }
+
+    /// The position of each element of a vector, as a `u64`.
+    pub fn positions(&self) -> Self {
         Self::sequence(&self.ctx, self.len(), 0, 1)
     }
 
     /// See [`Code::Random`](crate::program::Code::Random).
-    pub(crate) fn random(ctx: &Context, dtype: DType, len: usize, seed: u64, start: u64) -> Self {
-        Self::leaf(
-            ctx,
-            dtype,
-            Shape::Vector(len),
-            Recipe::Random { positions: Sequence { start, step: 1 }, seed },
-        )
+    pub fn random(ctx: &Context, dtype: DType, len: usize, seed: u64, start: u64) -> Self {
+        Self::leaf(ctx, dtype, Shape::vector(len), Recipe::Random { start: start as i64, seed })
     }
 
     /// Marks a new node as cheaper to compute again than to keep.
-    pub(crate) fn into_generator(mut self) -> Self {
+    pub fn into_generator(mut self) -> Self {
         if let Some(node) = Arc::get_mut(&mut self.node) {
             node.is_generator = true;
         }
@@ -58,12 +68,13 @@ impl Array {
     }
 
     /// Checks that operands share a context and, scalars aside, a length. `action` completes "cannot".
-    pub(crate) fn check_fit<'a>(action: &str, operands: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+    #[inline]
+    pub fn check_fit<'a>(action: &str, operands: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let (mut ctx, mut len) = (None, None);
         for operand in operands {
             operand.check_context(action, ctx.get_or_insert(&operand.ctx))?;
-            if let Shape::Vector(other) = operand.node.shape {
-                let first = *len.get_or_insert(other);
+            if !operand.is_scalar() {
+                let (first, other) = (*len.get_or_insert(operand.len()), operand.len());
                 ensure!(
                     first == other,
                     InvalidInput,
@@ -74,8 +85,26 @@ impl Array {
         Ok(())
     }
 
+    /// Checks that operands share a context and broadcast together. Gives their joint shape.
+    pub fn check_broadcast(action: &str, operands: &[Self]) -> Result<Shape> {
+        operands.iter().try_fold(Shape::SCALAR, |shape, operand| {
+            operand.check_context(action, &operands[0].ctx)?;
+            let other = operand.shape();
+            shape.joined(other).unwrap_or_else(|| {
+                let (long, short) = if shape.rank() < other.rank() { (other, &shape) } else { (&shape, other) };
+                let mends = |&axis: &usize| short.spliced(axis..axis, &[1]).is_ok_and(|mended| mended.joined(long).is_some());
+                let advice = (0..=short.rank()).rfind(mends).filter(|_| short.rank() < long.rank());
+                let advice = advice.map(|axis| format!(". Try insert_axis({axis})")).unwrap_or_default();
+                Err(error!(
+                    InvalidInput,
+                    "cannot {action} arrays of shapes {shape:?} and {other:?}: axes are matched from the last{advice}"
+                ))
+            })
+        })
+    }
+
     #[inline]
-    pub(crate) fn check_context(&self, action: &str, ctx: &Context) -> Result<()> {
+    pub fn check_context(&self, action: &str, ctx: &Context) -> Result<()> {
         ensure!(
             *ctx == self.ctx,
             InvalidInput,
@@ -85,29 +114,74 @@ impl Array {
         Ok(())
     }
 
+    /// A node whose inputs are kept small enough for a kernel.
     #[inline(always)]
-    fn join<const N: usize>(recipe: Recipe, dtype: DType, operands: [Self; N]) -> Self {
-        let (mut shape, mut below) = (Shape::Scalar, Cost::default());
-        for (n, operand) in operands.iter().enumerate() {
+    pub(super) fn derive<const N: usize>(
+        recipe: Recipe,
+        dtype: DType,
+        shape: Shape,
+        inputs: [Self; N],
+    ) -> Self {
+        let mut below = Cost::default();
+        for (n, input) in inputs.iter().enumerate() {
             let is_source = n == 0 && recipe.looks_up();
-            below = below.and(operand.cost_after_cut(is_source));
-            if !is_source && !operand.is_scalar() {
-                debug_assert!([Shape::Scalar, operand.node.shape].contains(&shape));
-                shape = operand.node.shape;
-            }
+            let cost = input.cost_after_cut(is_source);
+            below = below.and(if is_source { Cost { footprint: 0, ..cost } } else { cost });
         }
-        let mut operands = operands.into_iter();
-        let Self { ctx, node: first } = operands.next().expect("an operation has an operand");
-        let mut next = || operands.next().map(|operand| operand.node);
+        let mut inputs = inputs.into_iter();
+        let Self { ctx, node: first } = inputs.next().expect("an operation has an operand");
+        let mut next = || inputs.next().map(|input| input.node);
         let inputs = [Some(first), next(), next(), next()];
-        if shape.len() == 0 {
-            return Self::empty(&ctx, dtype);
+        if shape.count() == 0 {
+            return Self::filled(&ctx, shape, Scalar::zero(dtype));
         }
         Self { ctx, node: Node::pending(dtype, shape, recipe, inputs, below) }
     }
 
+    /// An element-wise node, of operands that broadcast together.
+    #[inline(always)]
+    fn join<const N: usize>(recipe: Recipe, dtype: DType, mut operands: [Self; N]) -> Self {
+        let walked = &mut operands[usize::from(recipe.looks_up())..];
+        let mut shapes = walked.iter().map(Self::shape).filter(|shape| shape.rank() > 0);
+        let mut shape = shapes.next().copied().unwrap_or(Shape::SCALAR);
+        if shapes.any(|other| *other != shape) {
+            shape = Self::check_broadcast("combine", walked).expect("operands are checked");
+            walked
+                .iter_mut()
+                .filter(|operand| !operand.is_scalar())
+                .for_each(|operand| *operand = operand.broadcast_to(&shape));
+        }
+        Self::derive(recipe, dtype, shape, operands)
+    }
+
+    /// The fold of each tile along an axis.
+    pub fn fold_tiles(self, op: Op, axis: usize) -> Self {
+        let tiles = self.shape().spliced(axis..axis + 1, &[self.shape()[axis].div_ceil(TILE)]);
+        Self::derive(Recipe::Fold { op, axis }, self.dtype(), tiles.expect("it is no larger"), [self])
+    }
+
+    /// The fold of each lane along an axis, in the fixed order. Of nothing, a sum is 0.
+    pub fn fold(mut self, op: Op, axis: usize) -> Self {
+        let (dtype, shape) = (self.dtype(), self.shape().without(axis));
+        if self.len() == 0 {
+            return Self::filled(
+                &self.ctx,
+                shape,
+                if op == Op::Add { Scalar::zero(dtype) } else { op.identity(dtype) },
+            );
+        }
+        while self.shape()[axis] > TILE {
+            self = self.fold_tiles(op, axis);
+        }
+        if self.rank() == 1 {
+            // Then one program serves vectors of every length, and every level of their tiles.
+            return self.fold_tiles(op, axis).reshape(&shape);
+        }
+        Self::derive(Recipe::Fold { op, axis }, dtype, shape, [self])
+    }
+
     /// A row of the operation table. Halves are computed in `f32` and rounded, as `half` does.
-    pub(crate) fn apply<const N: usize>(op: Op, operands: [Self; N]) -> Self {
+    pub fn apply<const N: usize>(op: Op, operands: [Self; N]) -> Self {
         let first = operands[0].dtype();
         if first.class() == Class::Half && !matches!(op, Op::Select | Op::Gather) {
             return Self::apply(op, operands.map(Self::widened)).cast(op.result(first));
@@ -115,59 +189,59 @@ impl Array {
         Self::join(Recipe::Apply(op), op.result(first), operands)
     }
 
-    pub(crate) fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {
+    pub fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {
         let dtype = operands[0].dtype();
         Self::join(Recipe::User(function.clone()), dtype.computed_as(), operands.map(Self::widened))
             .cast(dtype)
     }
 
-    pub(crate) fn unary(self, op: Op) -> Self {
+    pub fn unary(self, op: Op) -> Self {
         Self::apply(op, [self])
     }
 
-    pub(crate) fn binary(self, op: Op, other: Self) -> Self {
+    pub fn binary(self, op: Op, other: Self) -> Self {
         Self::apply(op, [self, other])
     }
 
     /// An operation with a constant on the right.
-    pub(crate) fn with(self, op: Op, constant: impl Into<Scalar>) -> Self {
+    pub fn with(self, op: Op, constant: impl Into<Scalar>) -> Self {
         let constant = Self::scalar(&self.ctx, constant.into());
         self.binary(op, constant)
     }
 
     /// An operation with a constant of this float type on the right.
-    pub(crate) fn with_float(self, op: Op, constant: f64) -> Self {
+    pub fn with_float(self, op: Op, constant: f64) -> Self {
         let constant = Scalar::float(self.dtype().computed_as(), constant);
         self.with(op, constant)
     }
 
     /// `if_true` where this mask holds, else `if_false`.
-    pub(crate) fn select(self, if_true: Self, if_false: Self) -> Self {
+    pub fn select(self, if_true: Self, if_false: Self) -> Self {
         Self::apply(Op::Select, [if_true, if_false, self])
     }
 
     /// The same elements in a node of their own, which will get a buffer of its own.
-    pub(crate) fn copied(self) -> Self {
+    pub fn copied(self) -> Self {
         self.unary(Op::Cast)
     }
 
-    /// A scalar as a vector of `len` elements. A vector stays as it is.
-    pub(crate) fn repeated(self, len: usize) -> Self {
-        if self.is_scalar() {
-            Self::full(&self.ctx, len, Scalar::from_bits(DType::Bool, 1)).select(self.clone(), self)
+    /// A scalar in this shape, as large as any input. Anything else stays as it is.
+    pub fn repeated(self, shape: Shape) -> Self {
+        if self.is_scalar() && shape.rank() > 0 {
+            Self::filled(&self.ctx, shape, Scalar::from_bits(DType::Bool, 1)).select(self.clone(), self)
         } else {
             self
         }
     }
 
     /// In the type that arithmetic on this one is done in.
-    pub(crate) fn widened(self) -> Self {
+    pub fn widened(self) -> Self {
         let dtype = self.dtype().computed_as();
         self.cast(dtype)
     }
 
     /// Back ends cast only among `bool` and the primitive numbers, and between a half and `f32`.
-    pub(crate) fn cast(self, to: DType) -> Self {
+    pub fn cast(self, to: DType) -> Self {
         let from = self.dtype();
         match (from.class(), to.class()) {
             _ if from == to => self,

@@ -1,75 +1,92 @@
-//! The lazy graph under every vector, and its fusion into programs. Nothing here has a static
-//! element type.
+//! The lazy graph under every vector, scalar and array, and its fusion into programs. Nothing here
+//! has a static element type.
 
+mod assign;
 mod build;
 mod cut;
+mod job;
+mod ledger;
+mod lower;
 mod node;
 mod plan;
+mod position;
 mod snapshot;
+mod space;
 mod storage;
-mod task;
 #[cfg(test)]
 mod tests;
 mod view;
 
 use std::sync::Arc;
 
+pub(crate) use self::job::{Pass, eval_together};
+pub(crate) use self::ledger::Ledger;
 pub(crate) use self::node::Facts;
-use self::node::{Node, Shape};
-pub(crate) use self::task::{Task, eval_together};
-use crate::backend::View;
+use self::node::Node;
+use crate::backend::{Region, View};
 use crate::context::Context;
 use crate::dtype::DType;
+use crate::shape::{Affine, Shape};
 
-/// A handle to a vector, or to a scalar that stands for a vector of any length.
+/// A handle to a value with any number of axes. One with none stands for a value of any shape.
 #[derive(Clone)]
-#[allow(missing_debug_implementations)] // Public only because sealed traits name it.
-pub struct Array {
+pub(crate) struct Expr {
     ctx: Context,
     node: Arc<Node>,
 }
 
-impl Array {
-    /// A vector of elements that have been written.
-    pub(crate) fn from_view(ctx: &Context, dtype: DType, view: View) -> Self {
-        Self { ctx: ctx.clone(), node: Node::ready(dtype, Shape::Vector(view.len), view) }
+impl Expr {
+    /// Elements that have been written.
+    pub fn from_region(ctx: &Context, dtype: DType, shape: Shape, region: Region) -> Self {
+        Self { ctx: ctx.clone(), node: Node::ready(dtype, shape, region) }
     }
 
-    /// A scalar from the one element of `view`.
-    pub(crate) fn scalar_from_view(ctx: &Context, dtype: DType, view: View) -> Self {
-        Self { ctx: ctx.clone(), node: Node::ready(dtype, Shape::Scalar, view) }
+    /// A vector of elements that have been written.
+    pub fn from_view(ctx: &Context, dtype: DType, view: View) -> Self {
+        let positions = Affine::line(view.offset as i64, view.stride as i64);
+        Self::from_region(ctx, dtype, Shape::vector(view.len), Region { buffer: view.buffer, positions })
     }
 
     #[inline]
-    pub(crate) fn ctx(&self) -> &Context {
+    pub fn ctx(&self) -> &Context {
         &self.ctx
     }
 
     #[inline]
-    pub(crate) fn dtype(&self) -> DType {
+    pub fn dtype(&self) -> DType {
         self.node.dtype
     }
 
-    /// 1 for a scalar.
     #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.node.shape.len()
+    pub fn shape(&self) -> &Shape {
+        &self.node.shape
     }
 
     #[inline]
-    pub(crate) fn is_scalar(&self) -> bool {
-        self.node.shape == Shape::Scalar
+    pub fn rank(&self) -> usize {
+        self.node.shape.rank()
     }
 
-    pub(crate) fn is_pending(&self) -> bool {
-        self.len() > 0 && self.node.view().is_none()
+    /// The number of elements, along all axes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.node.shape.count()
     }
 
-    pub(crate) fn facts(&self) -> &Facts {
+    #[inline]
+    pub fn is_scalar(&self) -> bool {
+        self.rank() == 0
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.len() > 0 && self.node.cost().depth > 0
+    }
+
+    pub fn facts(&self) -> &Facts {
         &self.node.facts
     }
 }
 
 // A caller's mistake panics before anything has changed.
-impl std::panic::UnwindSafe for Array {}
-impl std::panic::RefUnwindSafe for Array {}
+impl std::panic::UnwindSafe for Expr {}
+impl std::panic::RefUnwindSafe for Expr {}

@@ -5,39 +5,51 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::node::{Node, Shape};
-use super::snapshot::{Blocked, Budget, Entry, Snapshot};
-use crate::backend::{Input, View};
-use crate::pool::{Buffer, Pool};
-use crate::program::{Code, Ending, Id, Layout, Program};
+use super::job::{Goal, Job};
+use super::lower::Lowering;
+use super::node::{Node, Recipe};
+use super::snapshot::{Snapshot, TooLarge};
+use super::space::Space;
+use crate::backend::Input;
+use crate::pool::Buffer;
+use crate::program::{Access, Axes, Id, Store};
+use crate::shape::Affine;
 
 /// How many nodes a kernel may store without being asked.
 const MAX_EXTRA_STORES: usize = 4;
 
-/// What a kernel is wanted for.
-#[derive(Clone, Copy)]
-pub(super) struct Request<'a> {
-    pub ending: Ending,
-    /// The nodes to store, or else the ending's values. For values, these references count as gone
-    /// once the kernel is launched.
-    pub roots: &'a [Arc<Node>],
-    pub targets: &'a [View],
-    pub budget: Budget,
-    /// Whether to store other nodes that the user still holds, where that is likely to pay.
-    pub stores_extras: bool,
-    /// Only to save computing a node again, a store may take half of this pool's room.
-    pub pool: &'a Pool,
+/// A spare keeps its inputs alive. So that a loop builds no chain of them, a later one is kept for good.
+const LAST_GENERATION: u8 = 2;
+
+/// Why the nodes cannot be one kernel yet.
+pub(super) enum Blocked {
+    TooLarge,
+    /// These must be stored first.
+    Needs(Vec<Arc<Node>>),
 }
 
-pub(super) struct Plan {
-    pub program: Program,
-    pub inputs: Vec<Input>,
-    pub entries: Vec<Entry>,
-    /// For each store, the input buffer that it overwrites. It may be empty if none does.
-    pub overwritten: Vec<Option<Arc<Buffer>>>,
+impl From<TooLarge> for Blocked {
+    fn from(_: TooLarge) -> Self {
+        Self::TooLarge
+    }
 }
 
-/// The nodes that stay pending after the launch and keep an entry alive.
+pub(super) struct Plan<'a> {
+    pub space: Space<'a>,
+    /// For each of the program's stores, but an assignment's, which is the last.
+    pub results: Vec<Outcome<'a>>,
+}
+
+/// What becomes of a member that is stored.
+pub(super) struct Outcome<'a> {
+    pub member: usize,
+    /// The input buffer that it takes over.
+    pub overwrites: Option<&'a Arc<Buffer>>,
+    /// Its generation as a spare, or 0 to keep it for good.
+    pub generation: u8,
+}
+
+/// The nodes that stay pending after the launch and keep a member alive.
 #[derive(Clone, Copy, PartialEq)]
 enum Keepers {
     Nobody,
@@ -55,110 +67,188 @@ impl Keepers {
     }
 }
 
-impl Plan {
-    /// `None` if there is nothing left to do.
-    pub fn new(request: Request<'_>) -> Result<Option<Self>, Blocked> {
-        let mut snapshot = Snapshot::new(request.budget);
-        let (mut stores, mut values) = (Vec::new(), Vec::new());
-        for root in request.roots {
-            if request.ending != Ending::Store {
-                values.push(snapshot.add(root)?);
-            } else if root.cost().depth > 0 {
-                stores.push(snapshot.add_stored(root)?);
+impl<'a> Plan<'a> {
+    /// `roots` are the members for the job's roots, but for those that it need not store again.
+    pub fn new(job: &Job<'_>, snapshot: &'a Snapshot, roots: &[usize]) -> Result<Self, Blocked> {
+        if !snapshot.sources_needed.is_empty() {
+            return Err(Blocked::Needs(snapshot.sources_needed.clone()));
+        }
+        let members = &snapshot.members;
+        // A reshape changes no position in a new buffer, and its input's axes need no dividing.
+        let unshaped = |root: usize| {
+            let input = |&id: &usize| {
+                matches!(members[id].recipe(), Some(Recipe::Reshape)).then(|| members[id].input(0))
+            };
+            std::iter::successors(Some(root), input).last().unwrap_or(root)
+        };
+        let shape_of = |id: usize| &members[id].node.shape;
+        let is_unshaped = job.goal.stores_roots()
+            && roots.iter().all(|&root| shape_of(unshaped(root)) == shape_of(unshaped(roots[0])));
+        let shape = match job.goal {
+            Goal::Assign(_, shape) => shape,
+            _ if is_unshaped => shape_of(unshaped(roots[0])),
+            _ => shape_of(roots[0]),
+        };
+
+        let mut lowering = Lowering::new(snapshot, shape, job.goal.ending());
+        let (mut results, mut assigned) = (Vec::new(), None);
+        for &root in roots {
+            let id = lowering.visit(if is_unshaped { unshaped(root) } else { root }, Lowering::RESULT)?;
+            match job.goal {
+                Goal::Assign(target, _) => assigned = Some((id, target.positions)),
+                Goal::End(_) => lowering.space.program.values.push(id),
+                _ if results.iter().any(|result: &Outcome<'_>| result.member == root) => {}
+                _ => results.push(lowering.space.store(root, (id, Affine::row_major(shape)))),
             }
         }
-        if snapshot.instrs.is_empty() {
-            return Ok(None);
+        if !lowering.needs.is_empty() {
+            return Err(Blocked::Needs(lowering.needs));
         }
-        if request.stores_extras && snapshot.has_shared_work {
-            add_extra_stores(&snapshot, request, &mut stores)?;
+        let asked = if matches!(job.goal, Goal::Store) { results.len() } else { 0 };
+        if job.stores_extras && snapshot.has_shared_work {
+            add_extra_stores(job, snapshot, &mut lowering, &mut results)?;
         }
-        stores.sort_unstable();
-        stores.dedup();
-        let assigned = request.targets.first().filter(|_| request.ending == Ending::Assign);
-        let (mut layout, mut dying) = (assigned.map_or(Layout::Whole, View::layout), Vec::new());
-        for (id, instr) in snapshot.instrs.iter().enumerate() {
-            if let Code::Load = instr.code
-                && let Some(view) = snapshot.view(id)
-            {
-                layout = layout.max(view.layout());
-                if snapshot.owns_buffer(id) && !values.contains(&(id as Id)) {
-                    dying.push((id, view));
-                }
+
+        let mut plan = Self { space: lowering.space, results };
+        assigned.map(|assigned| plan.space.store(0, assigned));
+        if shape.rank() > 1 {
+            plan.space.collapse();
+        }
+        if plan.space.classify() + job.goal.argument_bytes() > job.ctx.limits().argument_bytes {
+            return Err(Blocked::TooLarge);
+        }
+        plan.reuse_buffers(snapshot, asked);
+        Ok(plan)
+    }
+
+    /// Lets stores take over buffers that die with the launch. One that nobody `asked` for, and that
+    /// frees nothing, becomes a spare.
+    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, asked: usize) {
+        let members = &snapshot.members;
+        let mut dying: Vec<_> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
+        if !dying.is_empty() {
+            let keepers = keepers(snapshot, &self.results);
+            let is_dying = |id: usize| {
+                members[id].buffer().is_some_and(|buffer| {
+                    snapshot.readers_of(buffer).all(|id| keepers[id] == Keepers::Nobody)
+                })
+            };
+            dying.retain(|&id| is_dying(id));
+        }
+        for n in asked..self.results.len() {
+            let member = &members[self.results[n].member];
+            let under = under(snapshot, self.results[n].member);
+            let generation = 1 + under
+                .iter()
+                .filter_map(|&id| Some(members[id].stored.as_ref()?.generation))
+                .max()
+                .unwrap_or(0);
+            let frees = dying.iter().any(|id| under.contains(id));
+            if !frees && member.folds == 0 && member.node.shape.rank() > 0 && generation <= LAST_GENERATION {
+                self.results[n].generation = generation;
             }
         }
-        let overwritten =
-            if dying.is_empty() { Vec::new() } else { choose_overwritten(&snapshot, &stores, dying) };
-        let Snapshot { instrs, entries, inputs, .. } = snapshot;
-        let program = Program { instrs, stores, values, ending: request.ending, layout };
-        Ok(Some(Self { program, inputs, entries, overwritten }))
+        for n in 0..self.results.len() {
+            let fits = |&id: &usize| {
+                members[id].buffer().is_some_and(|buffer| {
+                    self.can_overwrite(n, &members[self.results[n].member].node, buffer)
+                })
+            };
+            self.results[n].overwrites =
+                dying.iter().position(fits).and_then(|found| members[dying.swap_remove(found)].buffer());
+        }
+    }
+
+    /// Whether the kernel reads a buffer only just before it would write the same place for store `n`.
+    fn can_overwrite(&self, n: usize, stored: &Node, buffer: &Buffer) -> bool {
+        let Space { program, inputs, stores, .. } = &self.space;
+        let leaves = (0..).zip(&program.instrs).filter(|(_, instr)| instr.operands().is_empty()).zip(inputs);
+        let mut reads = leaves.filter_map(|((id, instr), input)| match input {
+            Input::Load(read, positions) => {
+                std::ptr::eq(*read, buffer).then_some((id, instr, Some(positions)))
+            }
+            Input::Source(view) => std::ptr::eq(&*view.buffer, buffer).then_some((id, instr, None)),
+            _ => None,
+        });
+        let (Some((id, instr, Some(positions))), None) = (reads.next(), reads.next()) else { return false };
+        *positions == stores[n]
+            && program.stores[n].access.moving == Axes::first(program.axes.len())
+            // C lets a compiler reorder a load and a store of different types.
+            && instr.dtype == stored.dtype
+            // Not the large parent of a short slice, which should go back to the pool.
+            && buffer.is_snug_for(stored.bytes())
+            // The host hands on a load's elements where they lie.
+            && !program.values.contains(&id)
+            && program.stores.iter().all(|store| store.value != id)
     }
 }
 
-fn keepers(snapshot: &Snapshot, stores: &[Id]) -> Vec<Keepers> {
-    let mut keepers = vec![Keepers::Nobody; snapshot.instrs.len()];
-    for (id, instr) in snapshot.instrs.iter().enumerate().rev() {
-        if instr.operands().is_empty() || stores.contains(&(id as Id)) {
+impl Space<'_> {
+    fn store<'b>(&mut self, member: usize, (value, positions): (Id, Affine)) -> Outcome<'b> {
+        self.program.stores.push(Store { value, access: Access::default() });
+        self.stores.push(positions);
+        Outcome { member, overwrites: None, generation: 0 }
+    }
+}
+
+/// A member, and all that it is computed from.
+fn under(snapshot: &Snapshot, top: usize) -> Vec<usize> {
+    let mut under = vec![top];
+    for id in (0..=top).rev() {
+        if under.contains(&id) {
+            under.extend(snapshot.members[id].inputs());
+        }
+    }
+    under
+}
+
+fn keepers(snapshot: &Snapshot, results: &[Outcome<'_>]) -> Vec<Keepers> {
+    let mut keepers = vec![Keepers::Nobody; snapshot.members.len()];
+    for (id, member) in snapshot.members.iter().enumerate().rev() {
+        if !member.is_work() || results.iter().any(|result| result.member == id) {
             continue;
         }
         let keeper = if snapshot.is_held(id) { Keepers::One(id) } else { keepers[id] };
-        for &operand in instr.operands() {
-            keepers[usize::from(operand)] = keepers[usize::from(operand)].and(keeper);
-        }
+        member.inputs().for_each(|input| keepers[input] = keepers[input].and(keeper));
     }
     keepers
 }
 
-/// Stores a held node that is, or alone keeps alive, something that was computed before, so that a
-/// loop's graph does not grow. Or one that alone keeps a buffer alive, which it can then take over.
-fn add_extra_stores(snapshot: &Snapshot, request: Request<'_>, stores: &mut Vec<Id>) -> Result<(), Blocked> {
-    let node = |id: usize| &snapshot.entries[id].node;
-    let is_vector = |id: usize| node(id).shape != Shape::Scalar;
-    let is_work =
-        |id: usize| is_vector(id) && !snapshot.instrs[id].operands().is_empty() && !node(id).is_generator;
-    let can_add =
-        |id: usize, stores: &[Id]| is_work(id) && snapshot.is_held(id) && !stores.contains(&(id as Id));
-    let most = stores.len() + MAX_EXTRA_STORES;
-    for (id, keepers) in keepers(snapshot, stores).into_iter().enumerate().rev() {
+/// Stores a held node that is, or alone keeps alive, something that an earlier job computed, so that
+/// a loop's graph does not grow. Or one that alone keeps a buffer alive, which it can then take over.
+fn add_extra_stores(
+    job: &Job<'_>,
+    snapshot: &Snapshot,
+    lowering: &mut Lowering<'_>,
+    results: &mut Vec<Outcome<'_>>,
+) -> Result<(), Blocked> {
+    let node = |id: usize| &snapshot.members[id].node;
+    let has_axes = |id: usize| node(id).shape.rank() > 0;
+    let is_work = |id: usize| {
+        has_axes(id) && snapshot.members[id].is_work() && !node(id).is_generator && !node(id).is_oversized()
+    };
+    let most = results.len() + MAX_EXTRA_STORES;
+    for (id, keepers) in keepers(snapshot, results).into_iter().enumerate().rev() {
         let holder = match keepers {
             _ if snapshot.is_held(id) => id,
             Keepers::One(keeper) => keeper,
             Keepers::Nobody | Keepers::Several => continue,
         };
-        if stores.len() == most || !can_add(holder, stores) {
+        if results.len() == most || !is_work(holder) || results.iter().any(|result| result.member == holder) {
             continue;
         }
-        let has_room =
-            node(holder).shape.len().saturating_mul(node(holder).dtype.size()) <= request.pool.room() / 2;
-        let is_repeated = is_work(id) && node(id).was_computed.load(Ordering::Relaxed) && has_room;
-        if request.ending.can_store() && (is_repeated || is_vector(id) && snapshot.owns_buffer(id)) {
-            stores.push(holder as Id);
-        } else if is_repeated {
-            return Err(Blocked::Needs(node(holder).clone()));
+        let is_repeated = is_work(id)
+            && ![0, job.number].contains(&node(id).computed_in.load(Ordering::Relaxed))
+            && node(holder).bytes() <= job.ctx.pool().room() / 2;
+        if !(is_repeated || has_axes(id) && snapshot.owns_buffer(id)) {
+            continue;
+        }
+        match lowering.store_for(holder).filter(|_| job.goal.ending().is_none_or(|ending| ending.can_store()))
+        {
+            Some(store) => results.push(lowering.space.store(holder, store)),
+            None if is_repeated => return Err(Blocked::Needs(vec![node(holder).clone()])),
+            None => {}
         }
     }
     Ok(())
-}
-
-/// Gives each store, if there is one, the buffer of a load that only the snapshot holds, and that
-/// nothing can reach after the launch.
-fn choose_overwritten(
-    snapshot: &Snapshot,
-    stores: &[Id],
-    mut dying: Vec<(usize, &View)>,
-) -> Vec<Option<Arc<Buffer>>> {
-    let keepers = keepers(snapshot, stores);
-    dying.retain(|&(id, view)| {
-        keepers[id] == Keepers::Nobody && view.is_whole() && snapshot.views_of(view).count() == 1
-    });
-    let dtype = |id: usize| snapshot.instrs[id].dtype;
-    let mut take_over = |store: usize| {
-        // Not the large parent of a short slice, which should go back to the pool.
-        let fits = |&(id, view): &(usize, &View)| {
-            // C lets a compiler reorder a load and a store of different types.
-            dtype(id) == dtype(store) && view.buffer.is_snug_for(view.len * dtype(id).size())
-        };
-        Some(dying.swap_remove(dying.iter().position(fits)?).1.buffer.clone())
-    };
-    stores.iter().map(|&store| take_over(store.into())).collect()
 }

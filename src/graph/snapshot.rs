@@ -1,192 +1,225 @@
-//! The pending graph under some nodes, flattened into instructions.
+//! The pending graph under some nodes, as a list, and who else can reach its parts.
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use super::node::{Inputs, Node, Recipe, Shape, State};
-use crate::backend::{Input, View};
-use crate::program::{Code, Id, Instr, MAX_OPERANDS, Step};
+use super::node::{Node, Recipe, Spare, State, load_bytes};
+use crate::pool::Buffer;
+use crate::program::MAX_OPERANDS;
+use crate::shape::Affine;
 
 /// The most that one kernel may hold.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Budget {
-    pub instrs: usize,
+    pub nodes: usize,
     pub argument_bytes: usize,
 }
 
 impl Budget {
-    pub const MAX_INSTRS: usize = 128;
+    pub const MAX_NODES: usize = 128;
 
-    /// For lengths, targets, a setting, padding, and the stores that a plan adds.
+    /// For extents, targets, padding, and the stores that a plan adds.
     const RESERVED_BYTES: usize = 176;
 
     pub fn new(argument_bytes: usize) -> Self {
-        Self { instrs: Self::MAX_INSTRS, argument_bytes: argument_bytes.saturating_sub(Self::RESERVED_BYTES) }
+        Self { nodes: Self::MAX_NODES, argument_bytes: argument_bytes.saturating_sub(Self::RESERVED_BYTES) }
     }
 
-    pub fn covers(self, instrs: usize, argument_bytes: usize) -> bool {
-        instrs <= self.instrs && argument_bytes <= self.argument_bytes
+    pub fn quarters(self, quarters: usize) -> Self {
+        Self { nodes: self.nodes * quarters / 4, argument_bytes: self.argument_bytes * quarters / 4 }
+    }
+
+    pub fn covers(self, nodes: usize, argument_bytes: usize) -> bool {
+        nodes <= self.nodes && argument_bytes <= self.argument_bytes
     }
 }
 
-/// Why the nodes cannot be one kernel yet.
-pub(super) enum Blocked {
-    TooLarge,
-    /// This node must be ready first.
-    Needs(Arc<Node>),
-}
+/// The nodes do not fit one kernel.
+#[derive(Debug)]
+pub(super) struct TooLarge;
 
 pub(super) struct Snapshot {
-    pub instrs: Vec<Instr>,
-    /// One for each instruction.
-    pub entries: Vec<Entry>,
-    pub inputs: Vec<Input>,
+    /// Inputs come before their users.
+    pub members: Vec<Member>,
     pub argument_bytes: usize,
+    /// Sources of lookups that are still pending. What lies under them is left out.
+    pub sources_needed: Vec<Arc<Node>>,
     /// Whether a pending node has several references, without which none is [held](Self::is_held).
     pub has_shared_work: bool,
-    /// Nodes entered, whether or not they have their instruction yet.
+    /// Nodes entered, whether or not they are members yet.
     entered: usize,
     budget: Budget,
 }
 
-pub(super) struct Entry {
+pub(super) struct Member {
     pub node: Arc<Node>,
-    /// References to the node from the roots and from other entries.
+    /// References to the node from the roots and from other members.
     uses: usize,
-    /// Which of the inputs is its view, if it is ready.
-    view: Option<usize>,
+    inputs: [u8; MAX_OPERANDS],
+    arity: u8,
+    /// Its elements, if it is not to be computed. A ready node's are of generation 0.
+    pub stored: Option<Spare>,
+    /// The most folds on a path down from it, and the longest axis that any of them folds.
+    pub folds: usize,
+    pub longest_fold: usize,
+    /// Roughly how many instructions an element costs, scalars and folds aside.
+    pub weight: usize,
+}
+
+impl Member {
+    pub fn inputs(&self) -> impl Iterator<Item = usize> + use<> {
+        self.inputs.into_iter().take(self.arity.into()).map(usize::from)
+    }
+
+    pub fn input(&self, n: usize) -> usize {
+        self.inputs[n].into()
+    }
+
+    /// Whether it is computed from other members.
+    pub fn is_work(&self) -> bool {
+        self.arity > 0
+    }
+
+    pub fn buffer(&self) -> Option<&Arc<Buffer>> {
+        self.stored.as_ref().map(|stored| &stored.buffer)
+    }
+
+    /// Where its elements lie in its buffer.
+    pub fn positions(&self) -> Affine {
+        self.node.region().map_or_else(|| Affine::row_major(&self.node.shape), |region| region.positions)
+    }
+
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.node.recipe.as_ref().filter(|_| self.stored.is_none())
+    }
 }
 
 impl Snapshot {
     pub fn new(budget: Budget) -> Self {
         // Room for most expressions, as growing is a large part of a small launch's cost.
-        const USUAL: usize = 16;
-        let (instrs, entries) = (Vec::with_capacity(USUAL), Vec::with_capacity(USUAL));
+        const USUAL: usize = 14;
+        let (argument_bytes, sources_needed, has_shared_work, entered) = Default::default();
         Self {
-            instrs,
-            entries,
-            inputs: Vec::with_capacity(USUAL),
-            argument_bytes: 0,
-            has_shared_work: false,
-            entered: 0,
+            members: Vec::with_capacity(USUAL),
+            argument_bytes,
+            sources_needed,
+            has_shared_work,
+            entered,
             budget,
         }
     }
 
     /// Adds a node and all that it needs. The caller's reference counts as one of its uses.
-    pub fn add(&mut self, node: &Arc<Node>) -> Result<Id, Blocked> {
-        self.visit(node, false)
+    #[inline(always)]
+    pub fn add(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
+        let is_shared = Arc::strong_count(node) > 1;
+        if is_shared && let Some(id) = self.members.iter().rposition(|member| Arc::ptr_eq(&member.node, node))
+        {
+            self.members[id].uses += 1;
+            return Ok(id);
+        }
+        self.add_new(node, is_shared)
     }
 
     /// Adds a node that also takes an argument for its buffer.
-    pub fn add_stored(&mut self, node: &Arc<Node>) -> Result<Id, Blocked> {
-        self.spend(size_of::<u64>())?;
+    pub fn add_stored(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
+        self.spend(8 * node.shape.rank().max(1))?;
         self.add(node)
     }
 
-    #[inline(always)]
-    fn visit(&mut self, node: &Arc<Node>, as_source: bool) -> Result<Id, Blocked> {
-        let is_shared = Arc::strong_count(node) > 1;
-        if is_shared && let Some(id) = self.find(node, as_source) {
-            self.entries[id].uses += 1;
-            return Ok(id as Id);
-        }
+    fn add_new(&mut self, node: &Arc<Node>, is_shared: bool) -> Result<usize, TooLarge> {
         self.entered += 1;
+        let (inputs, arity, stored, folds, longest_fold, weight) = Default::default();
+        let mut member =
+            Member { node: node.clone(), uses: 1, inputs, arity, stored, folds, longest_fold, weight };
         match node.state() {
-            State::Ready(view) => self.add_ready(node, view, as_source),
-            State::Pending(..) if as_source => Err(Blocked::Needs(node.clone())),
-            State::Pending(recipe, inputs) => {
+            State::Ready(region) => {
+                member.stored = Some(Spare { buffer: region.buffer.clone(), generation: 0 })
+            }
+            State::Pending(_, pending) if pending.spare.is_some() => member.stored = pending.spare.clone(),
+            State::Pending(recipe, pending) => {
                 self.has_shared_work |= is_shared;
-                self.add_pending(node, recipe, &inputs)
+                // Before the inputs, which bounds the recursion.
+                self.spend(recipe.argument_bytes())?;
+                for (n, input) in pending.inputs.iter().flatten().enumerate() {
+                    if n == 0 && recipe.looks_up() && input.cost().depth > 0 {
+                        self.sources_needed.push(input.clone());
+                    } else {
+                        let input = self.add(input)?;
+                        member.follow(input, &self.members[input]);
+                    }
+                }
+                member.weigh(recipe, &self.members);
             }
         }
-    }
-
-    #[inline(always)]
-    fn find(&self, node: &Arc<Node>, as_source: bool) -> Option<usize> {
-        let is_it = |id: usize| self.instrs[id].code.is_source() == as_source;
-        let mut known = self.entries.iter().enumerate();
-        known.rfind(|&(id, entry)| Arc::ptr_eq(&entry.node, node) && is_it(id)).map(|(id, _)| id)
-    }
-
-    fn add_ready(&mut self, node: &Arc<Node>, view: &View, as_source: bool) -> Result<Id, Blocked> {
-        let code = match node.shape {
-            _ if as_source => Code::Source(Step::of(view.stride as u64)),
-            Shape::Scalar => Code::Broadcast,
-            Shape::Vector(_) => Code::Load,
-        };
-        self.spend(code.argument_bytes())?;
-        self.inputs.push(Input::View(view.clone()));
-        Ok(self.push(node, Instr::new(code, node.dtype, [0; MAX_OPERANDS], 0), Some(self.inputs.len() - 1)))
-    }
-
-    fn add_pending(&mut self, node: &Arc<Node>, recipe: &Recipe, inputs: &Inputs) -> Result<Id, Blocked> {
-        let code = recipe.code();
-        // Before the inputs, which bounds the recursion.
-        self.spend(code.argument_bytes())?;
-        let (mut operands, mut arity) = ([0; MAX_OPERANDS], 0);
-        while let Some(Some(input)) = inputs.get(arity) {
-            operands[arity] = self.visit(input, arity == 0 && recipe.looks_up())?;
-            arity += 1;
+        if member.stored.is_some() {
+            self.spend(load_bytes(&node.shape))?;
         }
-        let word = |word: u64| Input::Scalar(word.into());
-        match *recipe {
-            Recipe::Constant(value) => self.inputs.push(Input::Scalar(value)),
-            Recipe::Index(indices) => self.inputs.extend([indices.start, indices.step].map(word)),
-            Recipe::Random { positions, seed } => {
-                self.inputs.extend([positions.start, positions.step, seed].map(word))
-            }
-            Recipe::Apply(_) | Recipe::User(_) => {}
-        }
-        Ok(self.push(node, Instr::new(code, node.dtype, operands, arity as u8), None))
+        self.members.push(member);
+        Ok(self.members.len() - 1)
     }
 
     #[inline(always)]
-    fn push(&mut self, node: &Arc<Node>, instr: Instr, view: Option<usize>) -> Id {
-        self.instrs.push(instr);
-        self.entries.push(Entry { node: node.clone(), uses: 1, view });
-        (self.instrs.len() - 1) as Id
-    }
-
-    #[inline(always)]
-    fn spend(&mut self, argument_bytes: usize) -> Result<(), Blocked> {
+    fn spend(&mut self, argument_bytes: usize) -> Result<(), TooLarge> {
         self.argument_bytes += argument_bytes;
-        self.budget.covers(self.entered, self.argument_bytes).then_some(()).ok_or(Blocked::TooLarge)
-    }
-
-    #[inline]
-    pub fn view(&self, id: usize) -> Option<&View> {
-        match &self.inputs[self.entries[id].view?] {
-            Input::View(view) => Some(view),
-            Input::Scalar(_) => None,
-        }
+        self.budget.covers(self.entered, self.argument_bytes).then_some(()).ok_or(TooLarge)
     }
 
     /// Whether anything outside the snapshot refers to the node: a user, or another graph.
     #[inline]
     pub fn is_held(&self, id: usize) -> bool {
-        let entry = &self.entries[id];
-        let is_held = Arc::strong_count(&entry.node) > entry.uses + 1;
+        let member = &self.members[id];
+        let is_held = Arc::strong_count(&member.node) > member.uses + 1;
         // Whatever a thread did before it let go, such as cloning the buffer, is seen from here on.
         fence(Ordering::Acquire);
         is_held
     }
 
-    /// Whether the entry is a view of a buffer that nothing outside the snapshot can reach, except
-    /// through the snapshot's pending nodes.
+    /// Whether the member has a buffer that nothing outside the snapshot can reach, except through
+    /// the snapshot's pending nodes. No other function may conclude that a kernel can overwrite one.
+    ///
+    /// The invariant: whatever can read a buffer holds an `Arc` of it, and whatever can read a node
+    /// holds an `Arc` of that. A member accounts for two of its buffer's: its node's, and its own. So
+    /// if the members that nobody holds account for all, there is no other way to the buffer. A
+    /// reference that appears meanwhile is cloned from one that was counted, and so already said no.
     #[inline]
     pub fn owns_buffer(&self, id: usize) -> bool {
-        let Some(view) = self.view(id).filter(|_| !self.is_held(id)) else { return false };
-        // Each view is in its node and in the inputs.
-        let unheld = self.views_of(view).filter(|&other| !self.is_held(other));
-        let owns = 2 * unheld.count() == Arc::strong_count(&view.buffer);
+        let Some(buffer) = self.members[id].buffer().filter(|_| !self.is_held(id)) else { return false };
+        let unheld = self.readers_of(buffer).filter(|&other| !self.is_held(other));
+        let owns = 2 * unheld.count() == Arc::strong_count(buffer);
         fence(Ordering::Acquire);
         owns
     }
 
-    /// The entries that view the same buffer.
-    pub fn views_of(&self, view: &View) -> impl Iterator<Item = usize> {
-        (0..self.entries.len())
-            .filter(|&id| self.view(id).is_some_and(|other| Arc::ptr_eq(&other.buffer, &view.buffer)))
+    /// The members that have this buffer.
+    pub fn readers_of(&self, buffer: &Arc<Buffer>) -> impl Iterator<Item = usize> {
+        (0..self.members.len())
+            .filter(|&id| self.members[id].buffer().is_some_and(|other| Arc::ptr_eq(other, buffer)))
+    }
+}
+
+impl Member {
+    #[inline(always)]
+    fn follow(&mut self, id: usize, input: &Self) {
+        self.inputs[usize::from(self.arity)] = id as u8;
+        self.arity += 1;
+        self.folds = self.folds.max(input.folds);
+        self.longest_fold = self.longest_fold.max(input.longest_fold);
+        self.weight = self.weight.saturating_add(if input.node.shape.rank() > 0 { input.weight } else { 0 });
+    }
+
+    #[inline(always)]
+    fn weigh(&mut self, recipe: &Recipe, members: &[Self]) {
+        const HEAVY: usize = 32;
+        self.weight = self.weight.saturating_add(match *recipe {
+            Recipe::Apply(op) => op.weight(),
+            Recipe::Random { .. } | Recipe::User(_) => HEAVY,
+            Recipe::Fold { axis, .. } => {
+                self.folds += 1;
+                self.longest_fold = self.longest_fold.max(members[self.input(0)].node.shape[axis]);
+                0
+            }
+            _ => 0,
+        });
     }
 }

@@ -1,24 +1,53 @@
-//! A vector's buffer: getting at it, and copying to and from the host.
+//! A value's buffer: getting at it, and copying to and from the host.
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use super::Expr;
 use super::node::{Recipe, State};
-use super::{Array, Facts};
-use crate::backend::View;
+use crate::backend::{Region, View};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
+use crate::shape::{Affine, Shape, Span};
 
 impl Context {
     /// Room for `len` elements, which the caller must write before anything reads them.
     pub(crate) fn uninitialised(&self, dtype: DType, len: usize) -> Result<View> {
+        self.start_deferred();
         Ok(View::whole(self.allocate(dtype, len)?, len))
     }
 }
 
-impl Array {
-    pub(crate) fn from_bytes(ctx: &Context, dtype: DType, bytes: &[u8]) -> Result<Self> {
+impl Region {
+    /// The elements of a shape as one line in row-major order, if they are evenly spaced.
+    pub fn line(&self, shape: &Shape) -> Option<View> {
+        let len = shape.count();
+        let line = if shape.rank() == 1 {
+            self.positions
+        } else {
+            self.positions.reshaped(shape, &Shape::vector(len))?
+        };
+        Some(View {
+            buffer: self.buffer.clone(),
+            offset: line.start as usize,
+            stride: line.steps[0] as isize,
+            len,
+        })
+    }
+}
+
+impl View {
+    pub fn region(&self) -> Region {
+        Region {
+            buffer: self.buffer.clone(),
+            positions: Affine::line(self.offset as i64, self.stride as i64),
+        }
+    }
+}
+
+impl Expr {
+    pub fn from_bytes(ctx: &Context, dtype: DType, bytes: &[u8]) -> Result<Self> {
         if bytes.is_empty() {
             return ctx.check_not_lost().map(|()| Self::empty(ctx, dtype));
         }
@@ -27,48 +56,82 @@ impl Array {
         Ok(Self::from_view(ctx, dtype, view))
     }
 
-    /// Evaluates the vector, which is not empty.
-    pub(crate) fn view(&self) -> Result<View> {
-        self.eval()?;
-        Ok(self.node.view().expect("an evaluated vector with elements has a view").clone())
+    /// Evaluates the value, which is not empty.
+    pub(super) fn region(&self) -> Result<Region> {
+        loop {
+            self.eval()?;
+            // Another thread may have given it a spare just then.
+            if let Some(region) = self.node.region() {
+                return Ok(region.clone());
+            }
+        }
+    }
+
+    /// Its elements in a region that is `suitable`: its own, or else a copy at the start of a buffer.
+    pub(super) fn region_that(&self, suitable: impl FnOnce(&Region) -> bool) -> Result<Region> {
+        let region = self.region()?;
+        if suitable(&region) { Ok(region) } else { self.clone().copied().region() }
+    }
+
+    /// Evaluates the value, which is not empty, and gives its elements in row-major order.
+    pub fn view(&self) -> Result<View> {
+        self.view_that(|_| true)
     }
 
     /// Its elements in a view that is `suitable`: its own, or else a copy at the start of a buffer.
-    pub(crate) fn view_that(&self, suitable: impl FnOnce(&View) -> bool) -> Result<View> {
-        let view = self.view()?;
-        if suitable(&view) { Ok(view) } else { self.clone().copied().view() }
-    }
-
-    /// Its view, if it is ready and nothing else can see the buffer. The caller may write to it.
-    pub(super) fn exclusive_view(&mut self) -> Option<View> {
-        let node = Arc::get_mut(&mut self.node)?;
-        let view = node.view().filter(|view| Arc::strong_count(&view.buffer) == 1)?.clone();
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-        node.facts = Facts::default();
-        Some(view)
-    }
-
-    /// A `suitable` view for the caller to write to. A vector that has none moves to a copy.
-    pub(crate) fn writable_view(&mut self, suitable: impl FnOnce(&View) -> bool) -> Result<View> {
-        self.eval()?;
-        if let Some(view) = self.exclusive_view().filter(suitable) {
-            return Ok(view);
+    pub fn view_that(&self, suitable: impl FnOnce(&View) -> bool) -> Result<View> {
+        match self.region()?.line(self.shape()).filter(suitable) {
+            Some(view) => Ok(view),
+            None => Ok(View::whole(self.clone().copied().region()?.buffer, self.len())),
         }
-        let view = self.clone().copied().view()?;
-        *self = Self::from_view(&self.ctx, self.dtype(), view.clone());
-        Ok(view)
     }
 
-    /// Replaces all the elements, in place if nothing else can see them.
-    pub(crate) fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
-        match self.exclusive_view().filter(|view| view.stride == 1) {
+    /// Its region, if it is ready, nothing else can see the buffer, and no two elements share a place.
+    /// The caller may write to it.
+    pub(super) fn exclusive_region(&mut self) -> Option<Region> {
+        let is_alone = |region: &&Region| {
+            Arc::strong_count(&region.buffer) == 1 && self.node.cost().footprint == self.len()
+        };
+        let region =
+            self.node.region().filter(|_| Arc::strong_count(&self.node) == 1).filter(is_alone)?.clone();
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        // A new node knows no facts about the old elements.
+        *self = Self::from_region(&self.ctx, self.dtype(), *self.shape(), region.clone());
+        Some(region)
+    }
+
+    /// A `suitable` region for the caller to write to. A value that has none moves to a copy.
+    pub(super) fn writable_region(&mut self, suitable: impl FnOnce(&Region) -> bool) -> Result<Region> {
+        self.eval()?;
+        if let Some(region) = self.exclusive_region().filter(suitable) {
+            return Ok(region);
+        }
+        let region = self.clone().copied().region()?;
+        *self = Self::from_region(&self.ctx, self.dtype(), *self.shape(), region.clone());
+        Ok(region)
+    }
+
+    /// The start of a buffer that holds this vector, for the caller to write to.
+    pub fn writable_view(&mut self) -> Result<View> {
+        let region = self.writable_region(|region| region.positions == Affine::line(0, 1))?;
+        Ok(View::whole(region.buffer, self.len()))
+    }
+
+    /// Replaces all the elements of a vector, in place if nothing else can see them.
+    pub fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
+        self.ctx.start_deferred();
+        match self
+            .exclusive_region()
+            .and_then(|region| region.line(self.shape()))
+            .filter(|view| view.stride == 1)
+        {
             Some(view) => self.ctx.upload(bytes, &view.buffer, view.offset * self.dtype().size()),
             None => Self::from_bytes(&self.ctx, self.dtype(), bytes).map(|written| *self = written),
         }
     }
 
-    /// Fills `bytes`, which has room for exactly the elements.
-    pub(crate) fn read(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
+    /// Fills `bytes`, which has room for exactly the elements, in row-major order.
+    pub fn read(&self, bytes: &mut [MaybeUninit<u8>]) -> Result<()> {
         assert_eq!(bytes.len(), self.len() * self.dtype().size());
         if bytes.is_empty() {
             return self.ctx.check_not_lost();
@@ -77,8 +140,8 @@ impl Array {
         self.ctx.download(&view.buffer, view.offset * self.dtype().size(), bytes)
     }
 
-    /// The value of a scalar, or of a vector's only element.
-    pub(crate) fn read_one(&self) -> Result<Scalar> {
+    /// The only element.
+    pub fn read_one(&self) -> Result<Scalar> {
         if let State::Pending(&Recipe::Constant(known), _) = self.node.state() {
             return self.ctx.check_not_lost().map(|()| known);
         }
@@ -88,8 +151,13 @@ impl Array {
         Ok(Scalar::from_bytes(self.dtype(), bytes.map(|byte| unsafe { byte.assume_init() })))
     }
 
-    /// Element `i`, which is in range.
-    pub(crate) fn get(&self, i: usize) -> Result<Scalar> {
-        self.part(i, 1, 1).read_one()
+    /// The element at an index that is in range.
+    pub fn element(&self, index: &[usize]) -> Result<Scalar> {
+        self.region_of(&index.iter().map(|&i| Span::of(i..i + 1)).collect::<Vec<_>>()).read_one()
+    }
+
+    /// Element `i` of a vector.
+    pub fn get(&self, i: usize) -> Result<Scalar> {
+        self.element(&[i])
     }
 }

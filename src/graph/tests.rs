@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::node::{Cost, Shape};
 use super::snapshot::{Budget, Snapshot};
-use super::{Array, Task, eval_together};
+use super::{Expr, Task, eval_together};
 use crate::dtype::{DType, Scalar};
 use crate::program::{Ending, Layout, Op};
 use crate::{Context, Device, ErrorKind};
@@ -16,36 +16,36 @@ fn context() -> Context {
     Context::on(&Device::host()).unwrap()
 }
 
-fn stored(ctx: &Context, values: &[u64]) -> Array {
-    Array::from_bytes(ctx, DType::U64, bytemuck::cast_slice(values)).unwrap()
+fn stored(ctx: &Context, values: &[u64]) -> Expr {
+    Expr::from_bytes(ctx, DType::U64, bytemuck::cast_slice(values)).unwrap()
 }
 
-fn elements(array: &Array) -> Vec<u64> {
-    (0..array.len()).map(|i| array.get(i).unwrap().get()).collect()
+fn elements(expr: &Expr) -> Vec<u64> {
+    (0..expr.len()).map(|i| expr.get(i).unwrap().get()).collect()
 }
 
-fn plus(a: &Array, b: &Array) -> Array {
+fn plus(a: &Expr, b: &Expr) -> Expr {
     a.clone().binary(Op::Add, b.clone())
 }
 
-fn negated(array: Array, times: usize) -> Array {
-    (0..times).fold(array, |array, _| array.unary(Op::Neg))
+fn negated(expr: Expr, times: usize) -> Expr {
+    (0..times).fold(expr, |expr, _| expr.unary(Op::Neg))
 }
 
-fn planned(array: &Array) -> String {
-    array.next_program().unwrap().to_string()
+fn planned(expr: &Expr) -> String {
+    expr.next_program().unwrap().to_string()
 }
 
-fn sum(array: Array) -> u64 {
-    array.reduce(Op::Add).unwrap().read_one().unwrap().get()
+fn sum(expr: Expr) -> u64 {
+    expr.reduce(Op::Add).unwrap().read_one().unwrap().get()
 }
 
-fn address(array: &Array) -> usize {
-    Arc::as_ptr(&array.view().unwrap().buffer) as usize
+fn address(expr: &Expr) -> usize {
+    Arc::as_ptr(&expr.view().unwrap().buffer) as usize
 }
 
 /// A context, and a vector that fills it. Nothing more can be evaluated until that is dropped.
-fn full_context() -> (Context, Array) {
+fn full_context() -> (Context, Expr) {
     let ctx = Context::builder().device(&Device::host()).memory_limit(8192).build().unwrap();
     let ballast = stored(&ctx, &[0; 1024]);
     (ctx, ballast)
@@ -160,7 +160,7 @@ fn dead_buffers_cut_a_graph_and_live_or_small_ones_do_not() {
     let stencil = negated(views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1);
     assert_eq!(planned(&stencil), "neg(add(add(v0, v1), v3)): u64");
 
-    let ends = |parent: Array| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9));
+    let ends = |parent: Expr| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9));
     let (two_views, before) = (ends(stored(&ctx, &[1; 2 * LONG])), ctx.stats().launches);
     drop(negated(two_views, 1));
     assert_eq!(ctx.stats().launches, before + 1);
@@ -208,7 +208,7 @@ fn a_held_node_is_stored_when_it_is_computed_again() {
     assert_eq!((total(), held.is_pending()), (3, false));
     assert!(generator.is_pending() && scalar.is_pending());
 
-    let constant = Array::full(a.ctx(), 2, 4u64.into());
+    let constant = Expr::full(a.ctx(), 2, 4u64.into());
     assert_eq!([(); 3].map(|()| sum(plus(&a, &constant))), [11; 3]);
     assert!(constant.is_pending());
 }
@@ -264,7 +264,7 @@ fn an_extra_store_needs_room() {
 #[test]
 fn an_extra_store_that_finds_no_memory_is_left_out() {
     let ctx = Context::builder().device(&Device::host()).memory_limit(2048).build().unwrap();
-    let wide = Array::from_bytes(&ctx, DType::U8, &[1; 1024]).unwrap().cast(DType::U64);
+    let wide = Expr::from_bytes(&ctx, DType::U8, &[1; 1024]).unwrap().cast(DType::U64);
     assert_eq!(sum(wide.clone()), 1024);
     wide.clone().with(Op::Equal, 1u64).eval().unwrap();
     assert_eq!(wide.eval().unwrap_err().kind(), ErrorKind::OutOfMemory);
@@ -273,12 +273,12 @@ fn an_extra_store_that_finds_no_memory_is_left_out() {
 #[test]
 fn a_store_overwrites_only_what_nothing_else_can_read() {
     let ctx = context();
-    let is_in_place = |len: usize, compute: &dyn Fn(Array) -> (Array, Option<Array>)| {
+    let is_in_place = |len: usize, compute: &dyn Fn(Expr) -> (Expr, Option<Expr>)| {
         let input = stored(&ctx, &vec![1; len]);
         let (place, (result, _other)) = (address(&input), compute(input));
         address(&result) == place
     };
-    let part = |whole: Array, start, len| whole.part(start, 1, len);
+    let part = |whole: Expr, start, len| whole.part(start, 1, len);
     assert!([4, 1000].iter().all(|&len| is_in_place(len, &|x| (negated(x, 1), None))));
     assert!(is_in_place(4, &|x| (negated(part(x, 0, 3), 1), None)));
     assert!(!is_in_place(4, &|x| (negated(x.clone(), 1), Some(x))));
@@ -294,13 +294,13 @@ fn a_store_overwrites_only_what_nothing_else_can_read() {
 #[test]
 fn a_part_of_a_generator_takes_no_memory() {
     let ctx = context();
-    let numbers = Array::sequence(&ctx, 10, 100, 3);
+    let numbers = Expr::sequence(&ctx, 10, 100, 3);
     let part = plus(&numbers, &numbers).with(Op::Add, 1u64).into_generator().part(8, -2, 3);
     assert_eq!(planned(&part), "add(add(i, i), s2): u64");
     assert!(part.node.is_generator && ctx.stats().allocations == 0);
     assert_eq!(elements(&part), [249, 237, 225]);
 
-    let draws = Array::random(&ctx, DType::U64, 6, 1, 0);
+    let draws = Expr::random(&ctx, DType::U64, 6, 1, 0);
     let part = elements(&draws.part(3, 1, 3));
     draws.eval().unwrap();
     assert_eq!(part, elements(&draws)[3..]);
@@ -320,21 +320,21 @@ fn an_assignment_moves_its_value_rather_than_its_target() {
     let mut a = stored(&context(), &[1, 2, 3, 4]);
     let place = address(&a);
     a.assign(1..3, a.part(0, 1, 2));
-    a.assign(0..1, Array::scalar(a.ctx(), 9u64.into()));
-    a.assign(2..2, Array::empty(a.ctx(), DType::U64));
+    a.assign(0..1, Expr::scalar(a.ctx(), 9u64.into()));
+    a.assign(2..2, Expr::empty(a.ctx(), DType::U64));
     assert_eq!((elements(&a), address(&a)), (vec![9, 1, 2, 4], place));
 
     let before = a.clone();
     a.assign(3..4, stored(a.ctx(), &[0]));
     assert_eq!([elements(&a), elements(&before)], [[9, 1, 2, 0], [9, 1, 2, 4]]);
-    a.assign(0..4, Array::scalar(a.ctx(), 5u64.into()));
+    a.assign(0..4, Expr::scalar(a.ctx(), 5u64.into()));
     assert!(a.is_pending() && elements(&a) == [5; 4]);
 }
 
 #[test]
 fn a_write_reuses_only_a_buffer_that_is_its_own_and_consecutive() {
     let ctx = context();
-    let written = |mut part: Array| {
+    let written = |mut part: Expr| {
         let place = address(&part);
         part.overwrite(bytemuck::cast_slice(&[7u64, 8])).unwrap();
         assert_eq!(elements(&part), [7, 8]);
@@ -349,15 +349,15 @@ fn a_write_reuses_only_a_buffer_that_is_its_own_and_consecutive() {
 #[test]
 fn a_read_follows_offset_and_stride() {
     let a = stored(&context(), &[1, 2, 3, 4, 5]);
-    let read = |part: Array| <crate::GpuVec<u64> as crate::vec::Handle>::wrap(part).to_vec().unwrap();
+    let read = |part: Expr| <crate::GpuVec<u64> as crate::vec::Handle>::wrap(part).to_vec().unwrap();
     assert_eq!([read(a.part(3, 1, 2)), read(a.part(4, -3, 2))], [[4, 5], [5, 2]]);
 }
 
 #[test]
 fn what_cannot_be_evaluated_now_stays_an_expression() {
     let (ctx, ballast) = full_context();
-    let mut a = Array::sequence(&ctx, 4, 1, 1);
-    a.assign(1..3, Array::scalar(&ctx, 0u64.into()));
+    let mut a = Expr::sequence(&ctx, 4, 1, 1);
+    a.assign(1..3, Expr::scalar(&ctx, 0u64.into()));
     let part = a.part(3, -3, 2);
     assert!(a.is_pending() && a.eval().is_err());
     drop(ballast);
@@ -367,7 +367,7 @@ fn what_cannot_be_evaluated_now_stays_an_expression() {
 #[test]
 fn a_chain_that_grew_while_memory_was_full_is_read_and_dropped_without_recursion() {
     let (ctx, ballast) = full_context();
-    let chains = [(); 2].map(|()| negated(Array::sequence(&ctx, 2, 5, 1), 20_000));
+    let chains = [(); 2].map(|()| negated(Expr::sequence(&ctx, 2, 5, 1), 20_000));
     drop(ballast);
     assert_eq!(elements(&chains[0]), [5, 6]);
     assert!(ctx.stats().launches < 10_000 && ctx.stats().compiles < 20, "{:?}", ctx.stats());
@@ -376,7 +376,7 @@ fn a_chain_that_grew_while_memory_was_full_is_read_and_dropped_without_recursion
 #[test]
 fn lengths_have_a_limit_even_without_a_buffer() {
     let ctx = context();
-    let ones = |len| Array::full(&ctx, len, 1u64.into());
+    let ones = |len| Expr::full(&ctx, len, 1u64.into());
     assert!(ones(1 << 40).check_len().is_ok());
     let message = ones((1 << 40) + 1).eval().unwrap_err().to_string();
     assert!(message.contains("1099511627777 elements (8796093022216 bytes"), "{message}");
@@ -384,7 +384,7 @@ fn lengths_have_a_limit_even_without_a_buffer() {
 
 #[test]
 fn an_empty_vector_is_never_pending() {
-    assert!(!negated(Array::empty(&context(), DType::U64), 1).is_pending());
+    assert!(!negated(Expr::empty(&context(), DType::U64), 1).is_pending());
 }
 
 #[test]
@@ -407,10 +407,10 @@ fn a_launch_reports_its_traffic() {
 #[test]
 fn operands_must_fit_but_a_scalar_fits_any_length() {
     let ctx = context();
-    let (two, scalar) = (stored(&ctx, &[1, 2]), Array::scalar(&ctx, 1u64.into()));
-    assert!(Array::check_fit("add", [&two, &scalar, &two]).is_ok());
-    assert!(Array::check_fit("add", [&two, &stored(&ctx, &[1])]).is_err());
-    assert!(Array::check_fit("add", [&two, &stored(&context(), &[1, 2])]).is_err());
+    let (two, scalar) = (stored(&ctx, &[1, 2]), Expr::scalar(&ctx, 1u64.into()));
+    assert!(Expr::check_fit("add", [&two, &scalar, &two]).is_ok());
+    assert!(Expr::check_fit("add", [&two, &stored(&ctx, &[1])]).is_err());
+    assert!(Expr::check_fit("add", [&two, &stored(&context(), &[1, 2])]).is_err());
     assert_eq!(
         [plus(&scalar, &two), plus(&scalar, &scalar)].map(|sum| sum.node.shape),
         [Shape::Vector(2), Shape::Scalar]
@@ -420,10 +420,9 @@ fn operands_must_fit_but_a_scalar_fits_any_length() {
 #[test]
 fn halves_and_complex_numbers_are_lowered_to_plain_operations() {
     let ctx = context();
-    let of = |dtype| Array::full(&ctx, 1, Scalar::zero(dtype));
-    let types = |array: Array| {
-        array
-            .next_program()
+    let of = |dtype| Expr::full(&ctx, 1, Scalar::zero(dtype));
+    let types = |expr: Expr| {
+        expr.next_program()
             .unwrap()
             .instrs
             .iter()

@@ -1,130 +1,216 @@
-//! Parts of vectors: reading them in place, and assigning to them.
+//! Other arrangements of a value's elements. None of them copies.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::node::{Cost, Inputs, Node, Recipe, Sequence, Shape, State};
+use super::Expr;
+use super::node::{Recipe, State};
 use super::snapshot::Budget;
-use super::{Array, Task};
-use crate::backend::View;
+use crate::backend::Region;
 use crate::dtype::Scalar;
-use crate::error::Result;
-use crate::program::{Ending, Op};
+use crate::program::Op;
+use crate::shape::{Affine, Map, Shape, Span, Term};
 
-impl Array {
-    /// `len` elements from `start`, `step` apart, all of which exist.
-    pub(crate) fn part(&self, start: usize, step: isize, len: usize) -> Self {
-        if len == 0 {
-            return Self::empty(&self.ctx, self.dtype());
+impl Expr {
+    /// The elements at the indices that `map` gives, all of which exist.
+    fn viewed(&self, shape: Shape, map: Map, is_bijection: bool) -> Self {
+        if shape.count() == 0 || self.len() == 0 {
+            return self.zeros_like(shape);
         }
-        if (start, step, len) == (0, 1, self.len()) {
+        if shape == *self.shape() && map == Map::identity(shape.rank()) {
             return self.clone();
         }
-        let mut reindexer =
-            Reindexer { part: Sequence { start: start as u64, step: step as u64 }, len, done: Vec::new() };
-        let cost = self.node.cost();
-        if cost.elements == 0
-            && cost.depth <= Budget::MAX_INSTRS
-            && let Some(node) = reindexer.visit(&self.node)
-        {
-            return Self { ctx: self.ctx.clone(), node };
+        self.node.keep_spare();
+        let (input, map, is_bijection) = match self.node.state() {
+            State::Ready(region) => return self.moved(shape, region, region.positions.through(&map)),
+            State::Pending(Recipe::View { map: inner, is_bijection: was_bijection }, pending) => (
+                pending.inputs[0].clone().expect("a view has an input"),
+                inner.through(&map),
+                is_bijection && *was_bijection,
+            ),
+            State::Pending(..) => (self.node.clone(), map, is_bijection),
+        };
+        self.rearranged(
+            Recipe::View { map, is_bijection },
+            shape,
+            Self { ctx: self.ctx.clone(), node: input },
+        )
+    }
+
+    fn moved(&self, shape: Shape, region: &Region, mut positions: Affine) -> Self {
+        if let [1] = *shape {
+            positions.steps[0] = 1;
         }
-        // Fusing through a view would make a stencil loop's graph grow exponentially.
-        self.settle();
-        match self.node.view() {
-            Some(view) => Self::from_view(&self.ctx, self.dtype(), view.part(start, step, len)),
-            None => self.gather_or_zero(Self::sequence(&self.ctx, len, start as u64, step as i64)),
+        Self::from_region(&self.ctx, self.dtype(), shape, Region { buffer: region.buffer.clone(), positions })
+    }
+
+    fn rearranged(&self, recipe: Recipe, shape: Shape, input: Self) -> Self {
+        let is_generator = input.node.is_generator || input.node.cost().depth == 1;
+        let mut view = Self::derive(recipe, self.dtype(), shape, [input]);
+        if let Some(node) = Arc::get_mut(&mut view.node) {
+            node.is_generator = is_generator;
+        }
+        view
+    }
+
+    /// Evaluates, before a view that leaves out or repeats elements: fusing through those would make
+    /// a stencil loop's graph grow exponentially. Generators and broadcasts stay as they are.
+    fn settle_for_part(&self) {
+        let cost = self.node.cost();
+        if (cost.elements > 0 || cost.depth > Budget::MAX_NODES) && !self.node.is_oversized() {
+            self.settle();
         }
     }
 
-    /// The element at each `u64` index, or `otherwise` where there is none.
-    pub(crate) fn gather_or(&self, indices: Self, otherwise: Self) -> Self {
+    /// One span along each axis.
+    pub fn region_of(&self, spans: &[Span]) -> Self {
+        let (shape, map) = Span::region(spans);
+        if (1..self.len()).contains(&shape.count()) {
+            self.settle_for_part();
+        }
+        self.viewed(shape, map, shape == *self.shape())
+    }
+
+    /// The spans of all elements, with another along one axis.
+    pub fn spans_with(&self, axis: usize, span: Span) -> Vec<Span> {
+        let mut spans: Vec<_> = self.shape().iter().map(|&extent| Span::of(0..extent)).collect();
+        spans[axis] = span;
+        spans
+    }
+
+    /// `len` elements of a vector from `start`, `step` apart, all of which exist.
+    pub fn part(&self, start: usize, step: isize, len: usize) -> Self {
+        self.region_of(&[Span { start, step, len }])
+    }
+
+    pub fn flip(&self, axis: usize) -> Self {
+        let len = self.shape()[axis];
+        self.region_of(&self.spans_with(axis, Span { start: len.saturating_sub(1), step: -1, len }))
+    }
+
+    /// Each run of `len` neighbours in a vector, which has that many.
+    pub fn windows(&self, shape: Shape) -> Self {
+        self.settle_for_part();
+        self.viewed(shape, Map::new([Term::follows(0, 0), Term::follows(0, 1)]), false)
+    }
+
+    /// The elements whose last two indices are equal, along one axis in place of those two.
+    pub fn diagonal(&self) -> Self {
+        let last = self.rank() - 1;
+        let shape = Shape::of(
+            self.shape()[..last - 1].iter().copied().chain([self.shape()[last - 1].min(self.shape()[last])]),
+        );
+        self.viewed(shape, Map::new((0..=last).map(|axis| Term::follows(axis, axis.min(last - 1)))), false)
+    }
+
+    /// Axis `n` of the result is axis `axes[n]` of this.
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        let map = Map::new(axes.iter().enumerate().map(|(n, &axis)| Term::follows(axis, n)));
+        self.viewed(Shape::of(axes.iter().map(|&axis| self.shape()[axis])), map, true)
+    }
+
+    /// With one axis moved to another place, and the others in their order.
+    pub fn move_axis(&self, from: usize, to: usize) -> Self {
+        let mut axes: Vec<_> = (0..self.rank()).filter(|&axis| axis != from).collect();
+        axes.insert(to, from);
+        self.permute(&axes)
+    }
+
+    /// To a shape that this one broadcasts to.
+    pub fn broadcast_to(&self, shape: &Shape) -> Self {
+        if self.shape() == shape {
+            return self.clone();
+        }
+        let added = shape.rank() - self.rank();
+        let moving = (0..self.rank()).filter(|&axis| self.shape()[axis] > 1);
+        self.viewed(
+            *shape,
+            Map::new(moving.map(|axis| Term::follows(axis, added + axis))),
+            shape.count() == self.len(),
+        )
+    }
+
+    /// A vector as one axis among `rank`, the others of extent 1.
+    pub fn along(&self, axis: usize, rank: usize) -> Self {
+        self.reshape(&Shape::of((0..rank).map(|other| if other == axis { self.len() } else { 1 })))
+    }
+
+    /// With an axis of extent 1, which there is room for.
+    pub fn insert_axis(&self, axis: usize) -> Self {
+        self.reshape(&self.shape().spliced(axis..axis, &[1]).expect("there is room for an axis"))
+    }
+
+    /// The same elements in row-major order, in a shape with as many.
+    pub fn reshape(&self, shape: &Shape) -> Self {
+        if self.shape() == shape {
+            return self.clone();
+        }
+        if shape.count() == 0 {
+            return self.zeros_like(*shape);
+        }
+        let input = match self.node.state() {
+            State::Ready(region) => match region.positions.reshaped(self.shape(), shape) {
+                Some(positions) => return self.moved(*shape, region, positions),
+                None => self.node.clone(),
+            },
+            State::Pending(Recipe::Reshape, pending) => {
+                let node = pending.inputs[0].clone().expect("a reshape has an input");
+                drop(pending);
+                return Self { ctx: self.ctx.clone(), node }.reshape(shape);
+            }
+            State::Pending(..) => self.node.clone(),
+        };
+        self.rearranged(Recipe::Reshape, *shape, Self { ctx: self.ctx.clone(), node: input })
+    }
+
+    pub fn flatten(&self) -> Self {
+        self.reshape(&Shape::vector(self.len()))
+    }
+
+    /// Along an axis that is not empty, the element at each of a vector of `u64`s. The last element
+    /// stands in for any that is out of range.
+    pub fn pick(&self, axis: usize, indices: Self, shape: Shape) -> Self {
+        if shape.count() == 0 {
+            return self.zeros_like(shape);
+        }
+        self.settle_for_part();
+        let indices = indices.with(Op::Minimum, self.shape()[axis] - 1);
+        Self::derive(Recipe::Pick { axis }, self.dtype(), shape, [self.clone(), indices])
+    }
+
+    /// The elements moved `offset` places along an axis. The places left empty take `fill`.
+    pub fn shift(&self, axis: usize, offset: isize, fill: Self) -> Self {
+        let len = self.shape()[axis];
+        let origins = Self::sequence(&self.ctx, len, (offset as u64).wrapping_neg(), 1);
+        if self.rank() == 1 && !self.node.is_oversized() {
+            return self.gather_or(origins, fill);
+        }
+        let exists = origins.clone().with(Op::Less, len).along(axis, self.rank());
+        exists.select(self.pick(axis, origins, *self.shape()), fill)
+    }
+
+    /// The elements moved `offset` places along an axis, coming back in at the other end.
+    pub fn roll(&self, axis: usize, offset: isize) -> Self {
+        let len = self.shape()[axis];
+        let offset = (offset as i128).rem_euclid(len.max(1) as i128) as u64;
+        let from = |start| Self::sequence(&self.ctx, len, start, 1);
+        // Where the first has wrapped below zero, the second is the smaller.
+        let origins = from(offset.wrapping_neg()).binary(Op::Minimum, from(len as u64 - offset));
+        if self.rank() == 1 && !self.node.is_oversized() {
+            self.gather_or_zero(origins)
+        } else {
+            self.pick(axis, origins, *self.shape())
+        }
+    }
+
+    /// A vector's element at each `u64` index, or `otherwise` where there is none.
+    pub fn gather_or(&self, indices: Self, otherwise: Self) -> Self {
         if self.len() == 0 {
-            return otherwise.repeated(indices.len());
+            return otherwise.repeated(*indices.shape());
         }
         Self::apply(Op::Gather, [self.clone(), indices, otherwise])
     }
 
-    pub(crate) fn gather_or_zero(&self, indices: Self) -> Self {
+    pub fn gather_or_zero(&self, indices: Self) -> Self {
         self.gather_or(indices, Self::scalar(&self.ctx, Scalar::zero(self.dtype())))
-    }
-
-    /// Replaces a range, which exists, with a scalar or a vector of its length.
-    pub(crate) fn assign(&mut self, range: Range<usize>, value: Self) {
-        if range.len() == self.len() {
-            *self = value.repeated(self.len());
-        } else if !range.is_empty()
-            && let Err(value) = self.assign_now(range.clone(), value)
-        {
-            // As an expression, the assignment waits for a read, which tries again.
-            let indices = Self::sequence(&self.ctx, self.len(), (range.start as u64).wrapping_neg(), 1);
-            *self = Self::apply(Op::Gather, [value.repeated(range.len()), indices, self.clone()]);
-        }
-    }
-
-    /// Gives back the value if it cannot be written now.
-    fn assign_now(&mut self, range: Range<usize>, mut value: Self) -> Result<(), Self> {
-        self.settle();
-        let Some(Ok(target)) = (!self.is_pending()).then(|| self.target_for([&mut value])) else {
-            return Err(value);
-        };
-        let target = [target.part(range.start, 1, range.len())];
-        Task::new(Ending::Assign, range.len(), [value], &target)
-            .run_or_return()
-            .map_err(|(_, mut values)| values.remove(0))
-    }
-
-    /// A view through which `operands` can be written into this vector. If they are what shares
-    /// its buffer, they move to buffers of their own, which costs less than copying the vector.
-    pub(crate) fn target_for<const N: usize>(&mut self, operands: [&mut Self; N]) -> Result<View> {
-        self.eval()?;
-        if self.exclusive_view().is_none() {
-            let own = self.view()?;
-            for operand in operands.into_iter().filter(|operand| !operand.is_scalar()) {
-                let apart = operand.view_that(|view| !Arc::ptr_eq(&view.buffer, &own.buffer))?;
-                *operand = Self::from_view(&self.ctx, operand.dtype(), apart);
-            }
-        }
-        self.writable_view(|_| true)
-    }
-}
-
-/// Rebuilds a graph of generators so that it gives a part of its elements.
-struct Reindexer {
-    part: Sequence,
-    len: usize,
-    done: Vec<(Arc<Node>, Arc<Node>)>,
-}
-
-impl Reindexer {
-    /// `None` if the graph reads a vector's buffer.
-    fn visit(&mut self, node: &Arc<Node>) -> Option<Arc<Node>> {
-        if node.shape == Shape::Scalar {
-            return Some(node.clone());
-        }
-        if let Some((_, rebuilt)) = self.done.iter().find(|(original, _)| Arc::ptr_eq(original, node)) {
-            return Some(rebuilt.clone());
-        }
-        let State::Pending(recipe, originals) = node.state() else { return None };
-        let part = self.part;
-        let narrowed = |whole: Sequence| Sequence {
-            start: whole.start.wrapping_add(part.start.wrapping_mul(whole.step)),
-            step: whole.step.wrapping_mul(part.step),
-        };
-        let recipe = match recipe.clone() {
-            recipe if recipe.looks_up() => return None,
-            Recipe::Index(indices) => Recipe::Index(narrowed(indices)),
-            Recipe::Random { positions, seed } => Recipe::Random { positions: narrowed(positions), seed },
-            recipe => recipe,
-        };
-        let mut inputs = Inputs::default();
-        for (rebuilt, input) in inputs.iter_mut().zip(originals.iter().flatten()) {
-            *rebuilt = Some(self.visit(input)?);
-        }
-        let below = inputs.iter().flatten().fold(Cost::default(), |sum, input| sum.and(input.cost()));
-        let mut rebuilt = Node::pending(node.dtype, Shape::Vector(self.len), recipe, inputs, below);
-        Arc::get_mut(&mut rebuilt)?.is_generator = node.is_generator;
-        self.done.push((node.clone(), rebuilt.clone()));
-        Some(rebuilt)
     }
 }

@@ -1,19 +1,21 @@
-//! Each ending of a program, shared out among threads in stretches of elements.
+//! A launch, shared out among threads in stretches of cells, and each ending.
 
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::block::Block;
-use super::fold::{self, Columns};
-use super::machine::{BLOCK, Compiled, Machine, source};
-use crate::backend::{Launch, View};
+use super::compiled::{BLOCK, Compiled};
+use super::fold;
+use super::loops::Operands;
+use super::machine::{Machine, source};
+use crate::backend::{Launch, Targets, View};
 use crate::dtype::with_bits;
-use crate::program::Ending;
-use crate::program::order::{BUCKETS, CHUNK, FEW_SPANS, FEW_TILES, TILE};
-use crate::threads::{in_parallel, lock};
+use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
+use crate::program::{Axes, Op};
+use crate::threads::{cores, in_parallel, lock};
 
 /// Instructions times elements that repay waking a thread.
 const WORK_PER_THREAD: usize = 1 << 18;
@@ -22,18 +24,19 @@ const WORK_PER_THREAD: usize = 1 << 18;
 const PRIVATE_BINS: usize = 1 << 12;
 
 pub(super) fn run(compiled: &Compiled, launch: &Launch<'_>) {
-    let job = Job { compiled, launch };
-    let program = &compiled.program;
-    match program.ending {
-        Ending::Store => job.share_out(4 * TILE, |stretch| stretch.for_each_block(|_, _| {})),
-        Ending::Assign => with_bits!(program.value_dtype(0), job.assign::<B>()),
-        Ending::Reduce(_) => with_bits!(program.value_dtype(0), job.reduce::<B>()),
-        Ending::Scan(_) => with_bits!(program.value_dtype(0), job.scan::<B>()),
-        Ending::Compact => with_bits!(program.value_dtype(1), job.compact::<B>()),
-        Ending::Scatter => with_bits!(program.value_dtype(1), job.scatter::<B>()),
-        Ending::Count => job.count(),
-        Ending::Tally => job.tally(),
-        Ending::Distribute => job.distribute(),
+    let (work, program) = (Work { compiled, launch }, &compiled.program);
+    match launch.targets {
+        None => work.store(),
+        Some(Targets::Scan { op, out, totals, inner, .. }) => {
+            with_bits!(program.value_dtype(0), work.scan::<B>(op, out, totals, inner))
+        }
+        Some(Targets::Compact { out, counts }) => {
+            with_bits!(program.value_dtype(1), work.compact::<B>(out, counts))
+        }
+        Some(Targets::Scatter { out }) => with_bits!(program.value_dtype(1), work.scatter::<B>(out)),
+        Some(Targets::Count { bins }) => work.count(bins),
+        Some(Targets::Tally { counts }) => work.tally(counts),
+        Some(Targets::Distribute { tally, outputs }) => work.distribute(tally, outputs),
     }
 }
 
@@ -53,107 +56,163 @@ fn write<B: Pod>(target: &View, start: usize, elements: &[B]) {
     elements.iter().enumerate().for_each(|(i, &element)| place(i, 1)[0] = element);
 }
 
-/// One thread's current share of the elements.
+/// One thread's current share of a lane, which runs along the last parallel axis.
 struct Stretch<'a, 'b> {
     machine: &'a mut Machine<'b>,
-    /// Which stretch of the launch this is.
+    axis: usize,
+    lane: usize,
+    /// Which stretch of the lane this is.
     number: usize,
     elements: Range<usize>,
 }
 
 impl Stretch<'_, '_> {
     fn for_each_block(self, mut consume: impl FnMut(&Machine<'_>, usize)) {
-        let block = self.machine.block();
-        for start in self.elements.clone().step_by(block) {
+        for start in self.elements.clone().step_by(BLOCK) {
+            self.machine.index[self.axis] = start;
             // SAFETY: stretches do not overlap.
-            unsafe { self.machine.run(start..self.elements.end.min(start + block)) };
+            unsafe { self.machine.run(BLOCK.min(self.elements.end - start)) };
             consume(self.machine, start);
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Job<'a> {
+struct Work<'a> {
     compiled: &'a Compiled,
     launch: &'a Launch<'a>,
 }
 
-impl Job<'_> {
-    fn share_out(self, stretch_len: usize, work: impl Fn(Stretch<'_, '_>) + Sync) {
-        let len = self.launch.len;
-        let stretches = len.div_ceil(stretch_len);
-        let threads = len.saturating_mul(self.compiled.program.instrs.len()) / WORK_PER_THREAD;
-        let next = AtomicUsize::new(0);
-        in_parallel(threads.min(stretches), || {
-            let machine = &mut Machine::new(self.compiled, self.launch);
-            let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            for number in claimed.take_while(|&number| number < stretches) {
-                let elements = number * stretch_len..len.min((number + 1) * stretch_len);
-                work(Stretch { machine, number, elements });
+impl Work<'_> {
+    /// Instructions times elements, at most.
+    fn amount(self) -> usize {
+        let (program, extents) = (&self.compiled.program, self.launch.extents);
+        let around =
+            |axis| program.count(program.parallel() | program.within(axis) | Axes::one(axis), extents);
+        (0..program.axes.len()).map(around).max().unwrap_or(1).saturating_mul(program.instrs.len() + 1)
+    }
+
+    /// Hands out each of `count` pieces once. A thread's `state` lasts from piece to piece.
+    fn share<S: Default>(self, count: usize, work: impl Fn(&mut Machine<'_>, &mut S, usize) + Sync) {
+        let (amount, next) = (self.amount(), AtomicUsize::new(0));
+        let threads = (amount / WORK_PER_THREAD).min(count);
+        let batch = if threads > 1 { WORK_PER_THREAD.div_ceil(amount / count + 1) } else { count };
+        in_parallel(threads, || {
+            let (machine, state) = (&mut Machine::new(self.compiled, self.launch), &mut S::default());
+            let claimed = std::iter::repeat_with(|| next.fetch_add(batch, Ordering::Relaxed));
+            for first in claimed.take_while(|&first| first < count) {
+                (first..count.min(first + batch)).for_each(|piece| work(machine, state, piece));
             }
         });
     }
 
-    fn setting<B: Pod>(self) -> B {
-        self.launch.setting.expect("this ending has a setting").get()
-    }
-
-    fn span(self) -> usize {
-        self.setting::<u64>() as usize
-    }
-
-    fn assign<B: Pod>(self) {
-        self.share_out(4 * TILE, |stretch| {
-            stretch
-                .for_each_block(|machine, start| write(&self.launch.targets[0], start, machine.value::<B>(0)))
-        });
-    }
-
-    fn reduce<B: Pod>(self) {
-        let fold = self.compiled.fold.expect("a reduction has a fold");
-        self.share_out(TILE, |stretch| {
-            let tile = stretch.number;
-            let mut columns = Columns::new(fold, self.setting::<B>());
-            stretch.for_each_block(|machine, _| columns.add_row(machine.value(0)));
-            write(&self.launch.targets[0], tile, &[columns.total()]);
-        });
-    }
-
-    /// The totals of all tiles but the last, as the launch gives them.
-    fn totals<B: Pod>(self) -> Vec<B> {
-        (0..self.launch.len.div_ceil(TILE) - 1).map(|tile| source(&self.launch.targets[1]).at(tile)).collect()
-    }
-
-    fn scan<B: Pod + Sync>(self) {
-        let fold = self.compiled.fold.expect("a scan has a fold");
-        let scratch = || vec![B::zeroed(); fold::SCAN_SCRATCH];
-        let mut carries = self.totals();
-        if (1..FEW_TILES).contains(&carries.len()) {
-            carries.resize(FEW_TILES, B::zeroed());
-            fold::scan(fold, &mut carries, self.setting(), true, &mut scratch());
+    /// A program without an ending. A cell is one index of each parallel axis, or a block of a blocked one.
+    fn store(self) {
+        let (parallel, extents) = (self.compiled.program.parallel(), self.launch.extents);
+        let (blocked, mut block) = ((parallel & self.compiled.blocked).next(), self.compiled.block);
+        if let Some(axis) = blocked.filter(|_| parallel.count() == 1 && self.amount() > WORK_PER_THREAD) {
+            // Few long folds would otherwise leave cores idle.
+            block = block.min(extents[axis].div_ceil(cores()).next_multiple_of(64));
         }
-        carries.insert(0, self.setting());
-        self.share_out(TILE, |stretch| {
-            let mut carry = carries[stretch.number];
-            let end = stretch.elements.end;
-            let mut chunk = Vec::with_capacity(CHUNK);
-            let mut scratch = scratch();
+        let step = |axis| if Some(axis) == blocked { block } else { 1 };
+        let cells: Vec<_> = parallel.rev().map(|axis| (axis, extents[axis].div_ceil(step(axis)))).collect();
+        self.share(cells.iter().map(|&(_, cells)| cells).product(), |machine, (), mut cell| {
+            for &(axis, cells) in &cells {
+                machine.index[axis] = cell % cells * step(axis);
+                cell /= cells;
+            }
+            // SAFETY: cells do not overlap.
+            unsafe { machine.run(blocked.map_or(1, |axis| block.min(extents[axis] - machine.index[axis]))) };
+        });
+    }
+
+    /// The last parallel axis, which an ending works along.
+    fn axis(self) -> usize {
+        self.compiled.program.parallel().count() - 1
+    }
+
+    fn len(self) -> usize {
+        self.launch.extents[self.axis()]
+    }
+
+    fn share_lanes<S: Default>(self, stretch_len: usize, work: impl Fn(Stretch<'_, '_>, &mut S) + Sync) {
+        let (axis, len, extents) = (self.axis(), self.len(), self.launch.extents);
+        let stretches = len.div_ceil(stretch_len);
+        self.share(extents[..axis].iter().product::<usize>() * stretches, |machine, state, piece| {
+            let (lane, number) = (piece / stretches, piece % stretches);
+            (0..axis).rfold(lane, |rest, outer| {
+                machine.index[outer] = rest % extents[outer];
+                rest / extents[outer]
+            });
+            work(
+                Stretch {
+                    machine,
+                    axis,
+                    lane,
+                    number,
+                    elements: number * stretch_len..len.min((number + 1) * stretch_len),
+                },
+                state,
+            );
+        });
+    }
+
+    fn share_out(self, stretch_len: usize, work: impl Fn(Stretch<'_, '_>) + Sync) {
+        self.share_lanes(stretch_len, |stretch, ()| work(stretch));
+    }
+
+    fn scan<B: Pod + Sync>(self, op: Op, out: &View, totals: &View, inner: usize) {
+        let (program, len, tiles) = (&self.compiled.program, self.len(), self.len().div_ceil(TILE));
+        let (fold, finish) = self.compiled.scan.expect("a scan has an operation");
+        let identity: B = op.identity(program.value_dtype(0)).get();
+        // What is past the end changes nothing before it, so a short scan needs only a small tree.
+        let scan = |values: &mut Vec<B>, carry, scratch: &mut Vec<B>| {
+            values.resize(RUN.pow((values.len() - 1).max(1).ilog(RUN) + 1), identity);
+            scratch.resize(scratch.len().max(fold::SCRATCH * values.len()), identity);
+            fold::scan(fold, values, carry, true, scratch)
+        };
+        let carries_of = |lane: usize| {
+            let mut carries: Vec<B> =
+                (0..tiles - 1).map(|tile| source(totals).at(lane * tiles + tile)).collect();
+            if tiles <= FEW_TILES {
+                scan(&mut carries, identity, &mut Vec::new());
+            }
+            carries
+        };
+        let carries: Vec<_> = (0..if tiles > 1 { totals.len / tiles } else { 0 }).map(carries_of).collect();
+
+        self.share_lanes(TILE, |stretch, (chunk, scratch, finished): &mut (Vec<B>, Vec<B>, Vec<B>)| {
+            let Stretch { lane, number, elements: Range { end, .. }, .. } = stretch;
+            let mut carry = number.checked_sub(1).map_or(identity, |earlier| carries[lane][earlier]);
+            let out =
+                &View { stride: inner as isize, ..out.part(lane / inner * len * inner + lane % inner, len) };
             stretch.for_each_block(|machine, start| {
                 chunk.extend_from_slice(machine.value::<B>(0));
                 let count = chunk.len();
-                if count == CHUNK || start + BLOCK >= end {
-                    chunk.resize(CHUNK, B::zeroed());
-                    let total = fold::scan(fold, &mut chunk, carry, true, &mut scratch);
-                    carry = fold::once(fold, carry, total);
-                    write(&self.launch.targets[0], start / CHUNK * CHUNK, &chunk[..count]);
-                    chunk.clear();
+                if count < CHUNK && start + BLOCK < end {
+                    return;
                 }
+                carry = fold::once(fold, carry, scan(chunk, carry, scratch));
+                match finish {
+                    None => write(out, start / CHUNK * CHUNK, &chunk[..count]),
+                    // What finishes a scaled product halves its width.
+                    Some(finish) => {
+                        finished.resize(count, identity);
+                        let bytes = &mut cast_slice_mut(finished)[..count * size_of::<B>() / 2];
+                        finish(&Operands { blocks: [cast_slice(chunk), &[], &[]], source: None }, bytes);
+                        match size_of::<B>() {
+                            8 => write::<u32>(out, start / CHUNK * CHUNK, cast_slice(bytes)),
+                            _ => write::<u64>(out, start / CHUNK * CHUNK, cast_slice(bytes)),
+                        }
+                    }
+                }
+                chunk.clear();
             });
         });
     }
 
-    fn compact<B: Pod>(self) {
-        let end_of = |tile| source::<u64>(&self.launch.targets[1]).at(tile) as usize;
+    fn compact<B: Pod>(self, out: &View, counts: &View) {
+        let end_of = |tile| source::<u64>(counts).at(tile) as usize;
         self.share_out(TILE, |stretch| {
             // The counts come from another evaluation of the mask, so this one is held to them.
             let (mut cursor, end) = (stretch.number.checked_sub(1).map_or(0, end_of), end_of(stretch.number));
@@ -166,17 +225,16 @@ impl Job<'_> {
                     count += usize::from(keep != 0);
                 }
                 count = count.min(end - cursor);
-                write(&self.launch.targets[0], cursor, &kept[..count]);
+                write(out, cursor, &kept[..count]);
                 cursor += count;
             });
-            write(&self.launch.targets[0], cursor, &vec![B::zeroed(); end - cursor]);
+            write(out, cursor, &vec![B::zeroed(); end - cursor]);
         });
     }
 
-    fn scatter<B: Pod>(self) {
-        let target = &self.launch.targets[0];
+    fn scatter<B: Pod>(self, target: &View) {
         // One stretch, as two threads may not write even the same value to one place.
-        self.share_out(self.launch.len, |stretch| {
+        self.share_out(self.len(), |stretch| {
             stretch.for_each_block(|machine, _| {
                 for (&index, &element) in machine.value::<u64>(0).iter().zip(machine.value::<B>(1)) {
                     if index < target.len as u64 {
@@ -187,11 +245,10 @@ impl Job<'_> {
         });
     }
 
-    fn count(self) {
-        let target = &self.launch.targets[0];
+    fn count(self, target: &View) {
         // SAFETY: nothing else reads the target, and the threads share it through this lock.
         let totals = Mutex::new(unsafe { target.buffer.memory::<Block>().slice_mut::<u64>(0..target.len) });
-        self.share_out(self.span(), |stretch| {
+        self.share_out(COUNTED_SPAN, |stretch| {
             let mut private = vec![0; target.len.min(PRIVATE_BINS)];
             let mut others = Vec::new();
             stretch.for_each_block(|machine, _| {
@@ -208,9 +265,9 @@ impl Job<'_> {
         });
     }
 
-    fn tally(self) {
-        let spans = self.launch.len.div_ceil(self.span());
-        self.share_out(self.span(), |stretch| {
+    fn tally(self, target: &View) {
+        let spans = self.len().div_ceil(SPAN);
+        self.share_out(SPAN, |stretch| {
             let span = stretch.number;
             let mut counts = [0u32; BUCKETS];
             stretch.for_each_block(|machine, _| {
@@ -218,14 +275,14 @@ impl Job<'_> {
             });
             for (bucket, count) in counts.into_iter().enumerate() {
                 let slot = if spans <= FEW_SPANS { span * BUCKETS + bucket } else { bucket * spans + span };
-                write(&self.launch.targets[0], slot, &[count]);
+                write(target, slot, &[count]);
             }
         });
     }
 
     /// Where a span's elements of each bucket start.
-    fn cursors(self, span: usize) -> [usize; BUCKETS] {
-        let (spans, tally) = (self.launch.len.div_ceil(self.span()), &self.launch.targets[0]);
+    fn cursors(self, tally: &View, span: usize) -> [usize; BUCKETS] {
+        let spans = self.len().div_ceil(SPAN);
         if spans > FEW_SPANS {
             let end_of = |slot| source::<u64>(tally).at(slot) as usize;
             return std::array::from_fn(|bucket| (bucket * spans + span).checked_sub(1).map_or(0, end_of));
@@ -245,9 +302,9 @@ impl Job<'_> {
         })
     }
 
-    fn distribute(self) {
-        self.share_out(self.span(), |stretch| {
-            let mut cursors = self.cursors(stretch.number);
+    fn distribute(self, tally: &View, outputs: &[View]) {
+        self.share_out(SPAN, |stretch| {
+            let mut cursors = self.cursors(tally, stretch.number);
             let mut places = Vec::with_capacity(BLOCK);
             stretch.for_each_block(|machine, _| {
                 places.clear();
@@ -255,7 +312,7 @@ impl Job<'_> {
                     cursors[usize::from(bucket)] += 1;
                     cursors[usize::from(bucket)] - 1
                 }));
-                for (n, target) in self.launch.targets.iter().enumerate().skip(1) {
+                for (target, n) in outputs.iter().zip(1..) {
                     let block: &Block = target.buffer.memory();
                     with_bits!(self.compiled.program.value_dtype(n), {
                         for (&place, &element) in places.iter().zip(machine.value::<B>(n)) {

@@ -1,44 +1,17 @@
-//! Reductions and scans in the fixed order, built from the operation's own loop.
+//! Scans in the fixed order, built from the operation's own loop.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::loops::{Loop, Operands};
-use crate::program::order::{CHUNK, ROW, RUN};
+use crate::program::order::RUN;
 
 fn combine<B: Pod>(fold: Loop, left: &[B], right: &[B], out: &mut [B]) {
     let blocks = [cast_slice(left), cast_slice(right), &[]];
     fold(&Operands { blocks, source: None }, cast_slice_mut(out));
 }
 
-/// The columns of one tile.
-pub(super) struct Columns<B> {
-    fold: Loop,
-    totals: Vec<B>,
-    next: Vec<B>,
-}
-
-impl<B: Pod> Columns<B> {
-    pub fn new(fold: Loop, identity: B) -> Self {
-        Self { fold, totals: vec![identity; ROW], next: vec![identity; ROW] }
-    }
-
-    pub fn add_row(&mut self, row: &[B]) {
-        combine(self.fold, &self.totals, row, &mut self.next[..row.len()]);
-        self.next[row.len()..].copy_from_slice(&self.totals[row.len()..]);
-        std::mem::swap(&mut self.totals, &mut self.next);
-    }
-
-    pub fn total(mut self) -> B {
-        for width in (0..ROW.ilog2()).rev().map(|level| 1 << level) {
-            combine(self.fold, &self.totals, &self.totals[width..], &mut self.next[..width]);
-            std::mem::swap(&mut self.totals, &mut self.next);
-        }
-        self.totals[0]
-    }
-}
-
-/// Scratch space that [`scan`] needs for a chunk.
-pub(super) const SCAN_SCRATCH: usize = 3 * CHUNK;
+/// Elements of scratch space that [`scan`] needs for each value.
+pub(super) const SCRATCH: usize = 3;
 
 /// Replaces `values`, whose length is a power of [`RUN`], with their running fold after `carry`,
 /// and gives their own total. An exclusive scan leaves out each element itself.

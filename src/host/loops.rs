@@ -4,7 +4,9 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 #[cfg(feature = "half")]
 use half::slice::HalfFloatSliceExt;
 
-use super::scalar::{Rank, Source, is_negative, libm, powi, quiet};
+#[cfg(feature = "complex")]
+use super::scalar::is_one;
+use super::scalar::{Rank, Scale, Source, is_negative, libm, powi, quiet};
 use crate::backend::View;
 use crate::dtype::{DType, with_bits};
 use crate::program::Op;

@@ -1,291 +1,407 @@
-//! Runs a program's instructions over one block of elements at a time.
+//! Runs a program's statements over one block of elements at a time.
 
-use std::ops::Range;
 use std::ptr::{self, slice_from_raw_parts_mut};
-use std::sync::Arc;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::block::{Block, CACHE_LINE};
-use super::loops::{self, Loop, Operands};
+use super::compiled::{BLOCK, Compiled, SUMS};
+use super::loops::Operands;
 use super::random;
 use super::scalar::Source;
 use crate::backend::{Input, Launch, View};
-use crate::dtype::{DType, with_bits};
-use crate::error::{Result, error};
-use crate::program::order::ROW;
-use crate::program::{Code, Ending, Id, Instr, Program};
-
-/// The most elements in a block. A few blocks fit in the first-level cache.
-pub(super) const BLOCK: usize = ROW;
-
-/// A map's block of its widest stream: little enough that prefetching one does not stall.
-const MAP_BYTES: usize = 2048;
-
-/// A program with its loops looked up and its registers assigned.
-pub(super) struct Compiled {
-    pub program: Program,
-    /// The operation of a reduction or scan.
-    pub fold: Option<Loop>,
-    /// Elements to compute at a time.
-    pub block: usize,
-    /// The size of the widest element.
-    widest: usize,
-    steps: Vec<Step>,
-    registers: usize,
-}
-
-struct Step {
-    apply: Option<Loop>,
-    first_input: usize,
-    register: usize,
-}
-
-impl Compiled {
-    pub fn new(program: &Program) -> Result<Self> {
-        let find = |op, first, result| {
-            loops::find(op, first, result)
-                .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
-        };
-        let widest = program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1);
-        let is_map = matches!(program.ending, Ending::Store | Ending::Assign);
-        let widest_stream = program.streamed().map(DType::size).max().unwrap_or(1);
-        let block = if is_map { BLOCK.min(MAP_BYTES / widest_stream) } else { BLOCK };
-        let mut compiled =
-            Self { program: program.clone(), fold: None, block, widest, steps: Vec::new(), registers: 0 };
-        if let Ending::Reduce(op) | Ending::Scan(op) = program.ending {
-            compiled.fold = Some(find(op, program.value_dtype(0), program.value_dtype(0))?);
-        }
-        let (mut free, mut first_input) = (Vec::new(), 0);
-        for (id, instr) in program.instrs.iter().enumerate() {
-            let apply = match &instr.code {
-                Code::Apply(op) => Some(find(*op, program.dtype(instr.operands()[0]), instr.dtype)?),
-                Code::User(function) => {
-                    return Err(error!(
-                        Unsupported,
-                        "the function {:?} is OpenCL C, which the host cannot run", function.name
-                    ));
-                }
-                _ => None,
-            };
-            let reused = if is_constant(instr) { None } else { free.pop() };
-            let register = reused.unwrap_or(compiled.registers);
-            compiled.registers += usize::from(reused.is_none());
-            compiled.steps.push(Step { apply, first_input, register });
-            first_input += instr.code.inputs();
-            for &operand in instr.operands() {
-                let register = compiled.steps[usize::from(operand)].register;
-                if !is_needed_after(program, operand, id) && !free.contains(&register) {
-                    free.push(register);
-                }
-            }
-        }
-        Ok(compiled)
-    }
-}
-
-/// Whether the instruction's register is filled once and serves every block.
-fn is_constant(instr: &Instr) -> bool {
-    matches!(instr.code, Code::Constant | Code::Broadcast)
-}
-
-fn is_needed_after(program: &Program, id: Id, step: usize) -> bool {
-    is_constant(&program.instrs[usize::from(id)])
-        || program.stores.contains(&id)
-        || program.values.contains(&id)
-        || program.instrs[step + 1..].iter().any(|instr| instr.operands().contains(&id))
-}
+use crate::dtype::with_bits;
+use crate::pool::Buffer;
+use crate::program::order::{ROW, TILE};
+use crate::program::{Extents, Id, Role, Statement};
+use crate::shape::Affine;
 
 /// A view's elements, for a launch that only reads it.
 pub(super) fn source<B: Pod>(view: &View) -> Source<'_, B> {
     let block: &Block = view.buffer.memory();
-    // SAFETY: a launch writes to an input only if that is a whole `Load`, which does not come here.
+    // SAFETY: a launch writes to an input only if that is a load, which does not come here.
     Source { buffer: unsafe { block.slice(0..block.len::<B>()) }, view }
 }
 
-/// Where an instruction's elements lie.
-#[derive(Clone, Copy)]
-enum Place {
-    /// The current block's elements, each of this size.
-    Register(*mut u8, usize),
-    /// All of the launch's elements, each of this size.
-    Stream(*mut u8, usize),
-    Source(*mut [u8]),
+/// Evenly spaced elements, all of which lie inside their block.
+struct Strided<B> {
+    first: *mut B,
+    step: isize,
 }
 
-impl Place {
-    fn stream(block: &Block, offset: usize, len: usize, size: usize) -> Self {
-        Self::Stream(block.locate::<u8>(offset * size..(offset + len) * size).cast(), size)
+impl<B: Pod> Strided<B> {
+    fn new(block: &Block, start: i64, step: i64, len: usize) -> Self {
+        let last = start + step * (len as i64 - 1);
+        let lowest = block.locate::<B>(start.min(last) as usize..start.max(last) as usize + 1).cast::<B>();
+        Self { first: lowest.wrapping_add((start - start.min(last)) as usize), step: step as isize }
     }
 
-    fn of(self, elements: &Range<usize>) -> *mut [u8] {
-        match self {
-            Self::Register(start, size) => slice_from_raw_parts_mut(start, elements.len() * size),
-            Self::Stream(start, size) => {
-                slice_from_raw_parts_mut(start.wrapping_add(elements.start * size), elements.len() * size)
-            }
-            Self::Source(whole) => whole,
-        }
+    fn at(&self, i: usize) -> *mut B {
+        self.first.wrapping_offset(self.step * i as isize)
     }
 }
 
-/// One thread's registers.
+/// One thread's registers, and its place among the axes.
 pub(super) struct Machine<'a> {
     compiled: &'a Compiled,
     launch: &'a Launch<'a>,
-    _registers: Block,
-    /// One for each instruction.
-    places: Vec<Place>,
-    /// The instructions that have something to do for each block.
-    work: Vec<usize>,
-    /// Stores that overwrite an input, and so are copied from a register once all have been read.
-    copies: Vec<(Place, Place)>,
-    /// The places in memory, to be prefetched.
-    streams: Vec<Place>,
-    elements: Range<usize>,
+    registers: Block,
+    /// The most elements in a block of this launch, and the bytes of a register.
+    capacity: usize,
+    spacing: usize,
+    /// Along a blocked axis, that of the block's first element.
+    pub index: Extents,
+    /// The elements in the current block.
+    len: usize,
+    /// Where each instruction's current elements start: in its register, or in a buffer.
+    places: Vec<*mut u8>,
+    /// For each store, its memory, and whether an input has it too.
+    stores: Vec<(&'a Block, bool)>,
+    /// The instructions whose places are in a long buffer, to be prefetched.
+    streams: Vec<Id>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(compiled: &'a Compiled, launch: &'a Launch<'a>) -> Self {
-        let program = &compiled.program;
-        let spacing = (launch.len.min(compiled.block) * compiled.widest).next_multiple_of(CACHE_LINE);
-        let registers = Block::new(compiled.registers * spacing).expect("registers are small");
-        let (mut places, mut work, mut copies) =
-            (Vec::with_capacity(program.instrs.len()), Vec::new(), Vec::new());
-
-        for (id, (instr, step)) in program.instrs.iter().zip(&compiled.steps).enumerate() {
-            let (size, input) = (instr.dtype.size(), launch.inputs.get(step.first_input));
-            let register = registers.locate::<u8>(step.register * spacing..(step.register + 1) * spacing);
-            let mut place = Place::Register(register.cast(), size);
-            match (&instr.code, input) {
-                (Code::Constant | Code::Broadcast, Some(input)) => with_bits!(instr.dtype, {
-                    // SAFETY: the register is this instruction's alone, and nothing has read it yet.
-                    cast_slice_mut::<u8, B>(unsafe { &mut *register }).fill(match input {
-                        Input::Scalar(scalar) => scalar.get(),
-                        Input::View(view) => source(view).at(0),
-                    })
-                }),
-                (Code::Source(_), Some(Input::View(view))) => {
-                    place = Place::Source(ptr::from_ref(source(view).buffer).cast_mut())
-                }
-                (Code::Load, Some(Input::View(view))) if view.stride == 1 => {
-                    place = Place::stream(view.buffer.memory(), view.offset, launch.len, size);
-                }
-                _ => work.push(id),
-            }
-            if let Some((_, store)) =
-                program.stores.iter().zip(launch.stores).find(|(stored, _)| usize::from(**stored) == id)
-            {
-                let stream = Place::stream(store.memory(), 0, launch.len, size);
-                let is_store =
-                    |input: &Input| matches!(input, Input::View(view) if Arc::ptr_eq(&view.buffer, store));
-                if is_constant(instr) || launch.inputs.iter().any(is_store) {
-                    copies.push((place, stream));
-                } else {
-                    place = stream;
-                }
-            }
-            places.push(place);
+        let capacity =
+            compiled.blocked.map(|axis| launch.extents[axis]).max().unwrap_or(1).min(compiled.block);
+        let spacing = (capacity * compiled.widest).next_multiple_of(CACHE_LINE);
+        let is_read = |store: &Buffer| {
+            launch.inputs.iter().any(|input| matches!(input, Input::Load(read, _) if ptr::eq(*read, store)))
+        };
+        let mut machine = Self {
+            compiled,
+            launch,
+            registers: Block::new(compiled.registers * spacing).expect("registers are small"),
+            capacity,
+            spacing,
+            index: Extents::default(),
+            len: 1,
+            places: vec![ptr::null_mut(); compiled.steps.len()],
+            stores: launch
+                .stores
+                .iter()
+                .map(|store| (store.buffer.memory(), is_read(&store.buffer)))
+                .collect(),
+            streams: Vec::new(),
+        };
+        // SAFETY: these statements store nothing unless there is one cell, and so one machine.
+        unsafe { machine.run_body(&compiled.invariant) };
+        if compiled.block < BLOCK && compiled.blocked.into_iter().any(|axis| launch.extents[axis] > BLOCK) {
+            let is_stream = |&id: &Id| {
+                let step = &compiled.steps[usize::from(id)];
+                let load = matches!(launch.inputs.get(step.input), Some(Input::Load(..)))
+                    .then(|| compiled.program.instr(id).code.access());
+                let access = load.flatten().or(step.store.map(|n| compiled.program.stores[n].access));
+                access.is_some_and(|access| access.unit.meets(compiled.blocked))
+            };
+            machine.streams = (0..compiled.steps.len() as Id).filter(is_stream).collect();
         }
-        let streams: Vec<_> = places
-            .iter()
-            .copied()
-            .filter(|place| {
-                launch.len > BLOCK && compiled.block < BLOCK && matches!(place, Place::Stream(..))
-            })
-            .collect();
-        Self { compiled, launch, _registers: registers, places, work, copies, streams, elements: 0..0 }
+        machine
     }
 
-    pub fn block(&self) -> usize {
-        self.compiled.block
-    }
-
-    /// Computes at most a block of the launch's elements, and writes the program's stores.
+    /// Computes the cell at the current index, with `len` elements along a blocked parallel axis,
+    /// and writes the program's stores.
     ///
     /// # Safety
     ///
     /// No other machine of this launch may run any of the same elements.
-    pub unsafe fn run(&mut self, elements: Range<usize>) {
-        assert!(elements.len() <= self.compiled.block && elements.end <= self.launch.len);
-        self.elements = elements;
-        let share = self.elements.len().div_ceil(self.work.len().max(1));
-        for (n, &id) in self.work.iter().enumerate() {
-            // A loop reads at most three streams. With a share of the prefetching before each, all
-            // of them keep arriving while it computes.
-            let ahead = self.elements.end + self.elements.len() + n * share;
-            self.streams.iter().for_each(|stream| prefetch(stream.of(&(ahead..ahead + share))));
-            // SAFETY: a register holds no live value when it is assigned, and these elements of a
-            // store belong to this machine and to no input.
-            self.compute(id, unsafe { &mut *self.places[id].of(&self.elements) });
-        }
-        for (register, store) in &self.copies {
-            // SAFETY: every instruction has read the store's old elements, and the plan overwrites
-            // no input that the ending reads.
-            unsafe { (*store.of(&self.elements)).copy_from_slice(&*register.of(&self.elements)) };
-        }
-    }
-
-    fn compute(&self, id: usize, out: &mut [u8]) {
-        let (instr, step, start) =
-            (&self.compiled.program.instrs[id], &self.compiled.steps[id], self.elements.start);
-        if let Some(apply) = step.apply {
-            let mut operands = Operands::default();
-            for (block, &id) in operands.blocks.iter_mut().zip(instr.operands()) {
-                *block = self.result(id);
-            }
-            operands.source = self.view(&self.compiled.steps[usize::from(instr.operands()[0])]);
-            return apply(&operands, out);
-        }
-        if let Some(view) = self.view(step) {
-            return with_bits!(instr.dtype, {
-                let source = source::<B>(view);
-                cast_slice_mut(out).iter_mut().zip(start..).for_each(|(out, i)| *out = source.at(i))
-            });
-        }
-        let stride = self.word(step, 1);
-        let first = self.word(step, 0).wrapping_add(stride.wrapping_mul(start as u64));
-        if instr.code == Code::Random {
-            return random::draw(instr.dtype, out, first, stride, self.word(step, 2));
-        }
-        let mut index = first;
-        for out in cast_slice_mut(out) {
-            *out = index;
-            index = index.wrapping_add(stride);
-        }
-    }
-
-    fn view(&self, step: &Step) -> Option<&'a View> {
-        match self.launch.inputs.get(step.first_input)? {
-            Input::View(view) => Some(view),
-            Input::Scalar(_) => None,
-        }
-    }
-
-    fn word(&self, step: &Step, n: usize) -> u64 {
-        match &self.launch.inputs[step.first_input + n] {
-            Input::Scalar(scalar) => scalar.get(),
-            Input::View(_) => unreachable!("generators take scalars"),
-        }
-    }
-
-    fn result(&self, id: Id) -> &[u8] {
-        // SAFETY: it stays unchanged until the next `run`, which needs `&mut self`.
-        unsafe { &*self.places[usize::from(id)].of(&self.elements) }
+    pub unsafe fn run(&mut self, len: usize) {
+        assert!(len <= self.capacity);
+        self.len = len;
+        // SAFETY: passed on to the caller.
+        unsafe { self.run_body(&self.compiled.root) }
     }
 
     /// The current block of the ending's `n`th value.
     pub fn value<B: Pod>(&self, n: usize) -> &[B] {
-        cast_slice(self.result(self.compiled.program.values[n]))
+        // SAFETY: it stays unchanged until the next `run`, which needs `&mut self`.
+        cast_slice(unsafe { &*self.elements(self.compiled.program.values[n], self.len) })
+    }
+
+    fn size(&self, id: Id) -> usize {
+        self.compiled.program.dtype(id).size()
+    }
+
+    fn register(&self, number: usize) -> *mut u8 {
+        self.registers.locate::<u8>(number * self.spacing..(number + 1) * self.spacing).cast()
+    }
+
+    /// The first `len` of an instruction's current elements. It has that many, or is spread.
+    fn elements(&self, id: Id, len: usize) -> *mut [u8] {
+        slice_from_raw_parts_mut(self.places[usize::from(id)], len * self.size(id))
+    }
+
+    /// The current position, and its step along a blocked axis.
+    fn walk(&self, positions: &Affine, along: Option<usize>) -> (i64, i64) {
+        (
+            positions.at(&self.index[..self.compiled.program.axes.len()]),
+            along.map_or(1, |axis| positions.steps[axis]),
+        )
+    }
+
+    /// # Safety
+    ///
+    /// As for `run`. The same holds for the functions below.
+    unsafe fn run_body(&mut self, body: &[Statement]) {
+        let share = if self.streams.is_empty() {
+            0
+        } else {
+            self.len.div_ceil(body.len() - self.streams.len().min(body.len() - 1))
+        };
+        let mut ahead = 2 * self.len;
+        for &statement in body {
+            // SAFETY: passed on to the caller.
+            unsafe {
+                match statement {
+                    Statement::Value(id) => {
+                        // A loop reads at most three streams. With a share of the prefetching before
+                        // each, all of them keep arriving while it computes.
+                        if share > 0 && self.compiled.steps[usize::from(id)].apply.is_some() {
+                            self.prefetch(ahead, share);
+                            ahead += share;
+                        }
+                        self.compute(id);
+                    }
+                    Statement::Store(n) => self.store(n),
+                    Statement::Loop(axis) => self.run_loop(axis),
+                }
+            }
+        }
+        if share > 0 {
+            self.prefetch(ahead, (3 * self.len).saturating_sub(ahead));
+        }
+    }
+
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    fn prefetch(&self, ahead: usize, len: usize) {
+        #[cfg(target_arch = "x86_64")]
+        for &id in &self.streams {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            let (start, size) = (self.places[usize::from(id)].cast::<i8>(), self.size(id));
+            for line in (ahead * size..(ahead + len) * size).step_by(CACHE_LINE) {
+                // SAFETY: every x86-64 processor has this hint, which accepts any address.
+                unsafe { _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line)) };
+            }
+        }
+    }
+
+    unsafe fn compute(&mut self, id: Id) {
+        let (instr, step) = (self.compiled.program.instr(id), &self.compiled.steps[usize::from(id)]);
+        let (len, size) = (if step.along.is_some() { self.len } else { 1 }, instr.dtype.size());
+        let input = self.launch.inputs.get(step.input).filter(|_| step.apply.is_none());
+        let in_buffer = |block: &Block, positions: &Affine| {
+            let (start, stride) = self.walk(positions, step.along);
+            (stride == 1 && !step.is_spread)
+                .then(|| block.locate::<u8>(start as usize * size..(start as usize + len) * size).cast())
+        };
+        let place = match (input, step.store) {
+            (Some(Input::Source(_)), _) => return,
+            (Some(Input::Load(buffer, positions)), _) => match in_buffer(buffer.memory(), positions) {
+                Some(place) => return self.places[usize::from(id)] = place,
+                None => None,
+            },
+            // A store that overwrites an input waits until all have read that.
+            (_, Some(n)) if !self.stores[n].1 && step.along.is_some() => {
+                in_buffer(self.stores[n].0, &self.launch.stores[n].positions)
+            }
+            _ => None,
+        };
+        self.places[usize::from(id)] = place.unwrap_or_else(|| self.register(step.register));
+
+        // SAFETY: a register holds no live value when it is assigned, and these elements of a store
+        // belong to this machine and to no input.
+        let out = unsafe { &mut *self.elements(id, len) };
+        match (input, step.apply) {
+            (_, Some(apply)) => {
+                let mut operands = Operands::default();
+                for (block, &id) in operands.blocks.iter_mut().zip(instr.operands()) {
+                    let step = &self.compiled.steps[usize::from(id)];
+                    *block = match self.launch.inputs.get(step.input).filter(|_| step.apply.is_none()) {
+                        Some(Input::Source(view)) => source(operands.source.insert(view)).buffer,
+                        // SAFETY: it has been computed, elsewhere than in `out`.
+                        _ => unsafe { &*self.elements(id, len) },
+                    };
+                }
+                apply(&operands, out);
+            }
+            (Some(Input::Load(buffer, positions)), _) => with_bits!(instr.dtype, {
+                let (start, stride) = self.walk(positions, step.along);
+                let from = Strided::<B>::new(buffer.memory(), start, stride, len);
+                // SAFETY: only this machine may write these elements, and it does so later.
+                cast_slice_mut::<u8, B>(out)
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(i, out)| *out = unsafe { *from.at(i) });
+            }),
+            (Some(Input::Index(positions)), _) => {
+                let (mut index, stride) = self.walk(positions, step.along);
+                for out in cast_slice_mut(out) {
+                    *out = index;
+                    index = index.wrapping_add(stride);
+                }
+            }
+            (Some(Input::Random { positions, seed }), _) => {
+                let (start, stride) = self.walk(positions, step.along);
+                random::draw(instr.dtype, out, start as u64, stride as u64, *seed);
+            }
+            (Some(Input::Constant(value)), _) => out.copy_from_slice(value.bytes()),
+            (Some(Input::Source(_)) | None, None) => {
+                unreachable!("an instruction has an operation or an input")
+            }
+        }
+        self.spread(id);
+    }
+
+    fn spread(&mut self, id: Id) {
+        if self.compiled.steps[usize::from(id)].is_spread {
+            with_bits!(self.compiled.program.dtype(id), {
+                // SAFETY: what is spread lies in a register of its own.
+                let elements = cast_slice_mut::<u8, B>(unsafe { &mut *self.elements(id, self.capacity) });
+                elements.fill(elements[0]);
+            });
+        }
+    }
+
+    unsafe fn store(&mut self, n: usize) {
+        let store = self.compiled.program.stores[n];
+        let along = (store.access.moving & self.compiled.blocked).next();
+        let ((start, stride), len) =
+            (self.walk(&self.launch.stores[n].positions, along), along.map_or(1, |_| self.len));
+        with_bits!(self.compiled.program.dtype(store.value), {
+            let (from, to) = (
+                self.places[usize::from(store.value)].cast::<B>(),
+                Strided::<B>::new(self.stores[n].0, start, stride, len),
+            );
+            // SAFETY: these elements of the store belong to this machine. The value has as many, and
+            // lies elsewhere unless it was computed into them.
+            unsafe {
+                match stride {
+                    _ if from == to.first => {}
+                    1 => to.first.copy_from_nonoverlapping(from, len),
+                    _ => (0..len).for_each(|i| *to.at(i) = *from.add(i)),
+                }
+            }
+        });
+    }
+
+    unsafe fn run_loop(&mut self, axis: usize) {
+        let (compiled, outer_len, extent) = (self.compiled, self.len, self.launch.extents[axis]);
+        let count =
+            compiled.program.tiles(axis).map_or(extent, |tiles| TILE.min(extent - self.index[tiles] * TILE));
+        let is_blocked = compiled.blocked.has(axis);
+        let mut folds: Vec<_> = compiled
+            .program
+            .folds(axis)
+            .map(|(id, _, operand)| {
+                let first = compiled.steps[usize::from(id)].register;
+                let sums =
+                    std::array::from_fn(|n| self.register(first + if is_blocked { n.min(1) } else { n }));
+                Fold { id, operand, sums }
+            })
+            .collect();
+
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if is_blocked || compiled.program.axes[axis] == Role::Walked {
+                for start in (0..count).step_by(if is_blocked { ROW } else { 1 }) {
+                    (self.index[axis], self.len) =
+                        (start, if is_blocked { ROW.min(count - start) } else { outer_len });
+                    self.run_body(&compiled.bodies[axis]);
+                    folds.iter_mut().for_each(|fold| self.add_row(fold, start == 0));
+                }
+                folds.iter_mut().for_each(|fold| self.halve(fold, count.min(ROW)));
+            } else {
+                self.fold_columns(axis, count, &mut folds, [0, 1], 0);
+            }
+        }
+        (self.index[axis], self.len) = (0, outer_len);
+        for fold in folds {
+            self.places[usize::from(fold.id)] = fold.sums[0];
+            self.spread(fold.id);
+        }
+    }
+
+    /// Folds `len` elements at `other` onto the first of `total` in a sum. Without a sum yet, copies them.
+    unsafe fn combine(&self, fold: &mut Fold, sum: usize, other: *const u8, [len, total]: [usize; 2]) {
+        let (size, spare) = (self.size(fold.id), fold.sums[SUMS - 1]);
+        let apply = self.compiled.steps[usize::from(fold.id)].apply.expect("a fold has an operation");
+        // SAFETY: the sums are registers of this fold's alone, and the spare one is neither operand.
+        unsafe {
+            if total == 0 {
+                return fold.sums[sum].copy_from_nonoverlapping(other, len * size);
+            }
+            let blocks = [fold.sums[sum].cast_const(), other]
+                .map(|start| std::slice::from_raw_parts(start, len * size));
+            apply(
+                &Operands { blocks: [blocks[0], blocks[1], &[]], source: None },
+                std::slice::from_raw_parts_mut(spare, len * size),
+            );
+            spare
+                .add(len * size)
+                .copy_from_nonoverlapping(fold.sums[sum].add(len * size), (total - len) * size);
+        }
+        fold.sums.swap(sum, SUMS - 1);
+    }
+
+    /// Along a blocked axis, a block is a row, and the sum has an element for each column.
+    unsafe fn add_row(&self, fold: &mut Fold, is_first: bool) {
+        // SAFETY: the operand has the block's elements.
+        unsafe {
+            self.combine(
+                fold,
+                0,
+                self.places[usize::from(fold.operand)],
+                [self.len, if is_first { 0 } else { ROW }],
+            )
+        }
+    }
+
+    unsafe fn halve(&self, fold: &mut Fold, mut columns: usize) {
+        while columns > 1 {
+            let half = columns.next_power_of_two() / 2;
+            // SAFETY: the sum has that many columns.
+            unsafe {
+                self.combine(fold, 0, fold.sums[0].add(half * self.size(fold.id)), [columns - half, half])
+            };
+            columns = half;
+        }
+    }
+
+    /// Along any other axis: leaves in a sum the total of every column from `column` on, `apart` apart.
+    unsafe fn fold_columns(
+        &mut self,
+        axis: usize,
+        count: usize,
+        folds: &mut [Fold],
+        [column, apart]: [usize; 2],
+        sum: usize,
+    ) {
+        let len = if self.compiled.program.within(axis).meets(self.compiled.blocked) { self.len } else { 1 };
+        // SAFETY: passed on to the caller. The operands and the sums have `len` elements.
+        unsafe {
+            // Two columns of one element each add up as one column of two does.
+            if column + apart >= count.min(ROW) || count <= ROW && column + 2 * apart >= count {
+                for index in (column..count).step_by(if count <= ROW { apart } else { ROW }) {
+                    self.index[axis] = index;
+                    self.run_body(&self.compiled.bodies[axis]);
+                    let total = if index == column { 0 } else { len };
+                    folds.iter_mut().for_each(|fold| {
+                        self.combine(fold, sum, self.places[usize::from(fold.operand)], [len, total])
+                    });
+                }
+                return;
+            }
+            self.fold_columns(axis, count, folds, [column, 2 * apart], sum);
+            self.fold_columns(axis, count, folds, [column + apart, 2 * apart], sum + 1);
+            folds.iter_mut().for_each(|fold| self.combine(fold, sum, fold.sums[sum + 1], [len, len]));
+        }
     }
 }
 
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn prefetch(bytes: *const [u8]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in (0..bytes.len()).step_by(CACHE_LINE) {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        // SAFETY: every x86-64 processor has this hint, which accepts any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(bytes.cast::<i8>().wrapping_add(line)) };
-    }
+/// A fold under way. Its operation cannot work in place, so its registers take turns.
+struct Fold {
+    id: Id,
+    operand: Id,
+    sums: [*mut u8; SUMS],
 }

@@ -1,6 +1,7 @@
 //! The back end in pure Rust. It runs each launch to its end before returning.
 
 mod block;
+mod compiled;
 mod endings;
 mod fold;
 mod loops;
@@ -14,11 +15,11 @@ use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use self::block::Block;
-use self::machine::Compiled;
-use crate::backend::{Backend, Direction, Kernel, Launch, Origin, Pinned, Signal};
+use self::compiled::Compiled;
+use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::Program;
+use crate::schedule::Routine;
 
 pub(crate) struct Host;
 
@@ -31,8 +32,8 @@ impl Backend for Host {
         Ok(Box::new(Block::new(bytes)?))
     }
 
-    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
-        Ok((Box::new(Compiled::new(program)?), Origin::Source))
+    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
+        Ok((Box::new(Compiled::new(routine)?), Origin::Source))
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
@@ -81,7 +82,7 @@ impl Backend for Host {
     }
 }
 
-impl Kernel for Compiled {
+impl Executable for Compiled {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
         let start = launch.timed.then(Instant::now);
         endings::run(self, launch);

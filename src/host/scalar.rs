@@ -42,6 +42,68 @@ pub(super) fn powi<T: Float>(mut base: T, exponent: i32) -> T {
     if exponent < 0 { T::one() / power } else { power }
 }
 
+/// Whether these are the parts of the value that a complex product starts from.
+#[cfg(feature = "complex")]
+pub(super) fn is_one<T: Float>(re: T, im: T) -> bool {
+    re == T::one() && im == T::zero() && im.is_sign_negative()
+}
+
+/// Floats as a mantissa and an exponent, with the steps of `kernels/scaled.cl`.
+pub(super) trait Scale: Sized {
+    type Scaled;
+
+    fn binade(self) -> Self;
+    fn scaled(self) -> Self::Scaled;
+    fn scaled_product(a: Self::Scaled, b: Self::Scaled) -> Self::Scaled;
+    fn unscaled(scaled: Self::Scaled) -> Self;
+}
+
+macro_rules! scales {
+    ($($t:ident $bits:ident $exponent:ident $scaled:ty, $join:expr, $split:expr;)*) => {$(
+        impl Scale for $t {
+            type Scaled = $scaled;
+
+            #[inline]
+            fn binade(self) -> Self {
+                let lowest = Self::MIN_POSITIVE;
+                Self::from_bits((self.to_bits() & Self::INFINITY.to_bits()).clamp(lowest.to_bits(), lowest.recip().to_bits()))
+            }
+
+            #[inline]
+            fn scaled(self) -> $scaled {
+                let is_tiny = self.abs() < Self::MIN_POSITIVE;
+                let bits = if is_tiny { self * (1u128 << 64) as Self } else { self }.to_bits();
+                let field = bits & Self::INFINITY.to_bits();
+                let is_special = field == 0 || field == Self::INFINITY.to_bits();
+                let exponent = (field >> (Self::MANTISSA_DIGITS - 1)) as $exponent - (Self::MAX_EXP - 1) as $exponent;
+                let mantissa = if is_special { bits } else { bits ^ field | Self::to_bits(1.0) };
+                $join(mantissa, if is_tiny { exponent - 64 } else { exponent })
+            }
+
+            #[inline]
+            fn scaled_product(a: $scaled, b: $scaled) -> $scaled {
+                let [(a, a_exponent), (b, b_exponent)]: [($bits, $exponent); 2] = [a, b].map($split);
+                let product = Self::from_bits(a) * Self::from_bits(b);
+                let carries = product.abs() >= 2.0;
+                let (exponent, most) = (a_exponent + b_exponent + $exponent::from(carries), $exponent::MAX / 2);
+                $join(if carries { product * 0.5 } else { product }.to_bits(), exponent.clamp(-most, most))
+            }
+
+            #[inline]
+            fn unscaled(scaled: $scaled) -> Self {
+                let ((mantissa, exponent), bias): (($bits, $exponent), _) = ($split(scaled), (Self::MAX_EXP - 1) as $exponent);
+                let exponent = exponent.clamp(-bias - 64, bias + 64);
+                let power = |exponent| Self::from_bits(((exponent + bias) as $bits) << (Self::MANTISSA_DIGITS - 1));
+                Self::from_bits(mantissa) * power(exponent / 2) * power(exponent - exponent / 2)
+            }
+        }
+    )*};
+}
+scales! {
+    f32 u32 i32 u64, |bits, exponent| (exponent as u64) << 32 | u64::from(bits), |word| (word as u32, (word >> 32) as i32);
+    f64 u64 i64 [u64; 2], |bits, exponent| [bits, exponent as u64], |pair: [u64; 2]| (pair[0], pair[1] as i64);
+}
+
 pub(super) trait Rank: Pod {
     /// A key in sorting order that is no wider than `Self`.
     fn rank(self) -> u64;
@@ -84,11 +146,12 @@ impl<T: Pod> Source<'_, T> {
         range.map_while(|i| self.get(i)).reduce(add).unwrap_or(T::zeroed())
     }
 
-    pub fn place(self, own: usize) -> u64
+    pub fn place(self, own: usize, run: usize) -> u64
     where
         T: Ord,
     {
-        (0..self.view.len).filter(|&i| (self.at(i), i) < (self.at(own), own)).count() as u64
+        let start = own - own % run;
+        (start + (start..start + run).filter(|&i| (self.at(i), i) < (self.at(own), own)).count()) as u64
     }
 
     /// Takes the same steps as the kernel, so that the two agree on unsorted input too.

@@ -3,10 +3,10 @@
 use num_complex::Complex;
 
 use crate::error::or_panic;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 use crate::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
-use crate::{Element, Float, GpuScalar, GpuVec, Operand};
+use crate::{ArrayOperand, Element, Float, GpuArray, GpuScalar, GpuVec, Operand};
 
 numbers!(Complex<f32> => C32, Complex<f64> => C64; |value| Complex::new(num_traits::AsPrimitive::as_(value), 0.0));
 
@@ -20,18 +20,18 @@ macro_rules! complex_methods {
             /// The real part.
             #[doc(alias = "real")]
             pub fn re(&self) -> $handle<R> {
-                Handle::wrap(self.array.clone().unary(Op::Re))
+                Handle::wrap(self.expr.clone().unary(Op::Re))
             }
 
             /// The imaginary part.
             #[doc(alias = "imag")]
             pub fn im(&self) -> $handle<R> {
-                Handle::wrap(self.array.clone().unary(Op::Im))
+                Handle::wrap(self.expr.clone().unary(Op::Im))
             }
 
             /// The conjugate.
             pub fn conj(&self) -> Self {
-                Self::wrap(self.re().array.binary(Op::FromParts, (-self.im()).array))
+                Self::wrap(self.re().expr.binary(Op::FromParts, (-self.im()).expr))
             }
 
             /// The distance from zero, by [`hypot`](GpuVec::hypot).
@@ -53,7 +53,7 @@ macro_rules! complex_methods {
         }
     )*};
 }
-complex_methods!(GpuVec, GpuScalar);
+complex_methods!(GpuVec, GpuArray, GpuScalar);
 
 impl<R: Float> GpuVec<Complex<R>>
 where
@@ -77,9 +77,23 @@ where
     /// If the lengths or contexts differ.
     #[track_caller]
     pub fn from_parts(re: &GpuVec<R>, im: impl Operand<R>) -> Self {
-        Self::wrap(Array::apply(
+        Self::wrap(Expr::apply(
             Op::FromParts,
-            or_panic(operands!("make complex numbers of", re.array.clone(), im)),
+            or_panic(operands!(Self, "make complex numbers of", re.expr.clone(), im)),
+        ))
+    }
+}
+
+impl<R: Float> GpuArray<Complex<R>>
+where
+    Complex<R>: Element,
+{
+    /// Complex numbers from their parts, which are broadcast together.
+    #[track_caller]
+    pub fn from_parts(re: &GpuArray<R>, im: impl ArrayOperand<R>) -> Self {
+        Self::wrap(Expr::apply(
+            Op::FromParts,
+            or_panic(operands!(Self, "make complex numbers of", re.expr.clone(), im)),
         ))
     }
 }

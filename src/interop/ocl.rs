@@ -6,7 +6,7 @@ use ocl::OclPrm;
 
 use crate::backend::View;
 use crate::error::ensure;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::vec::Handle;
 use crate::{Context, GpuVec, Number, Result};
 
@@ -54,7 +54,7 @@ impl<T: Number + OclPrm> GpuVec<T> {
     pub unsafe fn from_ocl_buffer(ctx: &Context, buffer: ocl::Buffer<T>) -> Result<Self> {
         let memory = ctx.opencl(FEATURE)?.import(buffer.as_core())?;
         let adopted = ctx.pool().adopt(memory, buffer.len() * size_of::<T>());
-        Ok(Self::wrap(Array::from_view(ctx, T::DTYPE, View::whole(Arc::new(adopted), buffer.len()))))
+        Ok(Self::wrap(Expr::from_view(ctx, T::DTYPE, View::whole(Arc::new(adopted), buffer.len()))))
     }
 
     /// Evaluates, and hands over the buffer, with the context's queue as its default. There is a copy
@@ -65,7 +65,7 @@ impl<T: Number + OclPrm> GpuVec<T> {
     /// If the context is on the host, the vector is empty, or [evaluation fails](Self#errors).
     pub fn into_ocl_buffer(mut self) -> Result<ocl::Buffer<T>> {
         let exported = self.export(true)?;
-        let view = self.array.view()?;
+        let view = self.expr.view()?;
         view.buffer.forbid_reuse();
         Ok(exported)
     }
@@ -104,12 +104,8 @@ impl<T: Number + OclPrm> GpuVec<T> {
         let ctx = self.context().clone();
         let opencl = ctx.opencl(FEATURE)?;
         ensure!(!self.is_empty(), InvalidInput, "an empty vector has no OpenCL buffer");
-        let view = if writable {
-            self.array.writable_view(View::is_whole)
-        } else {
-            self.array.view_that(View::is_whole)
-        }?;
-        self.array = Array::from_view(&ctx, T::DTYPE, view.clone());
+        let view = if writable { self.expr.writable_view() } else { self.expr.view_that(View::is_whole) }?;
+        self.expr = Expr::from_view(&ctx, T::DTYPE, view.clone());
         opencl.export(&view.buffer, view.len)
     }
 }

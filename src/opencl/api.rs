@@ -46,7 +46,7 @@ macro_rules! objects {
         /// One reference to an OpenCL object.
         pub(crate) struct $name(*mut c_void);
 
-        // SAFETY: every OpenCL call is thread-safe but `clSetKernelArg`, which `Entry` locks.
+        // SAFETY: every OpenCL call is thread-safe but `clSetKernelArg`, which `EntryPoint` locks.
         unsafe impl Send for $name {}
         // SAFETY: as above.
         unsafe impl Sync for $name {}

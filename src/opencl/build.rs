@@ -7,7 +7,7 @@ use ocl::ffi;
 
 use super::api::{Program, check, query};
 use super::codegen::USERS_TEXT;
-use super::disk_cache::Entry;
+use super::disk_cache::Record;
 use super::driver::call;
 use super::{OpenCl, exit};
 use crate::backend::Origin;
@@ -70,7 +70,7 @@ impl OpenCl {
             && let Some(binary) = binary(&program, device.id.0)
         {
             // A cache that cannot be written costs only time.
-            let _ = cache.store(&key, &Entry { notes: notes.clone(), binary });
+            let _ = cache.store(&key, &Record { notes: notes.clone(), binary });
         }
         Ok(Built { program, notes, origin: Origin::Source })
     }

@@ -8,7 +8,7 @@ use ocl::ffi;
 
 use super::api::{Answer, query};
 use super::driver::{self, call};
-use super::limits::Limits;
+use crate::schedule::Limits;
 
 const NVIDIA: u32 = 0x10de;
 
@@ -170,6 +170,8 @@ impl DeviceInfo {
         let is_cuda = ask(ffi::CL_DEVICE_VENDOR_ID).get() == Some(NVIDIA) && platform_name == "NVIDIA CUDA";
         let limits = Limits {
             group: if is_cpu { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) },
+            busy_items: if is_cpu { 1 } else { Limits::GPU.busy_items },
+            launch_items: Limits::GPU.launch_items,
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(Limits::GPU.argument_bytes),
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,

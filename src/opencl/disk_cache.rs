@@ -21,7 +21,7 @@ pub(super) struct DiskCache {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Entry {
+pub(super) struct Record {
     /// What the driver tells about a program only when it has the source.
     pub notes: String,
     pub binary: Vec<u8>,
@@ -40,7 +40,7 @@ impl DiskCache {
         self.folder.join(format!("{:016x}{SUFFIX}", hash(key)))
     }
 
-    pub fn load(&self, key: &[u8]) -> Option<Entry> {
+    pub fn load(&self, key: &[u8]) -> Option<Record> {
         let file = File::open(self.path(key)).ok()?;
         #[cfg(unix)]
         {
@@ -62,10 +62,10 @@ impl DiskCache {
         };
         (field()? == key).then_some(())?;
         let _ = file.set_modified(SystemTime::now());
-        Some(Entry { notes: String::from_utf8(field()?.to_vec()).ok()?, binary: field()?.to_vec() })
+        Some(Record { notes: String::from_utf8(field()?.to_vec()).ok()?, binary: field()?.to_vec() })
     }
 
-    pub fn store(&self, key: &[u8], entry: &Entry) -> io::Result<()> {
+    pub fn store(&self, key: &[u8], entry: &Record) -> io::Result<()> {
         let mut folder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
@@ -110,8 +110,8 @@ impl DiskCache {
 mod tests {
     use super::*;
 
-    fn entry(fill: u8) -> Entry {
-        Entry { notes: "notes".to_owned(), binary: vec![fill; 100] }
+    fn entry(fill: u8) -> Record {
+        Record { notes: "notes".to_owned(), binary: vec![fill; 100] }
     }
 
     #[test]

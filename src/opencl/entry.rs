@@ -16,7 +16,7 @@ use crate::error::{ErrorKind, Result};
 use crate::pool::Buffer;
 use crate::threads::lock;
 
-pub(super) struct Entry {
+pub(super) struct EntryPoint {
     kernel: Kernel,
     queue: Arc<KernelQueue>,
     /// What each argument holds now, as setting one is a large part of a launch's cost. The lock
@@ -31,12 +31,12 @@ enum Argument {
 }
 
 /// Work-items in up to three dimensions.
-pub(super) struct Grid<'a> {
+pub(super) struct WorkItems<'a> {
     pub global: &'a [usize],
     pub local: Option<&'a [usize]>,
 }
 
-impl Entry {
+impl EntryPoint {
     pub fn new(program: &Program, name: &str, queue: Arc<KernelQueue>) -> Result<Self> {
         let name = CString::new(name).unwrap_or_default();
         // SAFETY: the name is terminated.
@@ -66,7 +66,7 @@ impl Entry {
 
 /// Takes the arguments in order.
 pub(super) struct Call<'a> {
-    entry: &'a Entry,
+    entry: &'a EntryPoint,
     arguments: MutexGuard<'a, Vec<Option<Argument>>>,
     next: usize,
 }
@@ -122,11 +122,11 @@ impl Call<'_> {
     ///
     /// With these arguments and sizes, the kernel stays inside its buffers and writes only to those
     /// that nothing else can read.
-    pub unsafe fn enqueue(self, grid: Grid<'_>, timed: bool) -> Result<Option<Duration>> {
-        let Entry { kernel, queue, .. } = self.entry;
-        let (dimensions, global) = (grid.global.len() as u32, grid.global.as_ptr());
-        let local = grid.local.map_or(null(), <[usize]>::as_ptr);
-        assert!(grid.local.is_none_or(|local| local.len() == grid.global.len()));
+    pub unsafe fn enqueue(self, items: WorkItems<'_>, timed: bool) -> Result<Option<Duration>> {
+        let EntryPoint { kernel, queue, .. } = self.entry;
+        let (dimensions, global) = (items.global.len() as u32, items.global.as_ptr());
+        let local = items.local.map_or(null(), <[usize]>::as_ptr);
+        assert!(items.local.is_none_or(|local| local.len() == items.global.len()));
         // SAFETY: both sizes have `dimensions` entries, and the caller vouches for the kernel.
         let enqueue = |event| unsafe {
             call!(clEnqueueNDRangeKernel(

@@ -4,94 +4,124 @@ use std::time::Duration;
 
 use super::OpenCl;
 use super::build::Text;
-use super::codegen::{self, Shape};
-use super::entry::{Call, Entry, Grid};
-use super::limits::Limits;
-use crate::backend::{Input, Kernel, Launch, Origin, View};
-use crate::error::{Result, ensure};
-use crate::program::Program;
+use super::codegen;
+use super::entry::{Call, EntryPoint, WorkItems};
+use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
+use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::program::Access;
+use crate::schedule::Routine;
+use crate::shape::Affine;
 
 pub(super) struct Generated {
-    entry: Entry,
-    group: usize,
-    group_elements: Option<usize>,
-    /// For each input that is a view, how many of its fields the kernel takes.
-    view_fields: Vec<usize>,
-}
-
-/// The OpenCL C that a program becomes on a device with these limits.
-pub(crate) fn source(program: &Program, limits: Limits) -> String {
-    codegen::generate(program, &Shape::new(program, limits))
+    entry: EntryPoint,
+    routine: Routine,
+    /// The access of each input that has one, and then of each store.
+    accesses: Vec<Access>,
+    most_groups: usize,
 }
 
 impl Generated {
-    pub fn compile(backend: &OpenCl, program: &Program) -> Result<(Self, Origin)> {
-        let mut limits = backend.device.limits;
+    pub fn compile(backend: &OpenCl, routine: &Routine) -> Result<(Self, Origin)> {
+        let (Routine { program, mut schedule }, limits) = (routine.clone(), backend.device.limits);
         ensure!(
-            limits.has_f64 || !codegen::needs_f64(program),
+            limits.has_f64 || !codegen::needs_f64(&program),
             Unsupported,
             "{} has no f64, which {program} needs; use f32 or another device",
             backend.device.name
         );
         loop {
-            let shape = Shape::new(program, limits);
-            let source = codegen::generate(program, &shape);
+            let source = codegen::generate(&program, &schedule, limits);
             if backend.dumps_sources {
                 eprintln!("// {program}\n{source}");
             }
             // Without warnings, which some drivers print.
-            let built = backend.build(Text::Source(&source), "-w", program, |_| String::new())?;
-            let entry = Entry::new(&built.program, program.ending.name(), backend.queue.clone())?;
+            let built = backend.build(Text::Source(&source), "-w", &program, |_| String::new())?;
+            let entry = EntryPoint::new(&built.program, program.name(), backend.queue.clone())?;
             // A kernel that needs many registers may allow a smaller group than its device does.
-            if shape.group > entry.largest_group(backend.device.id.0).max(1) {
-                limits.group = shape.group / 2;
-                continue;
+            if schedule.group <= entry.largest_group(backend.device.id.0).max(1) {
+                let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
+                let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
+                let most_groups = limits.launch_items / schedule.group;
+                return Ok((
+                    Self { entry, routine: Routine { program, schedule }, accesses, most_groups },
+                    built.origin,
+                ));
             }
-            let views =
-                program.instrs.iter().filter_map(|instr| codegen::view_fields(&instr.code, program.layout));
-            let kernel = Self {
-                entry,
-                group: shape.group,
-                group_elements: shape.group_elements(program.ending),
-                view_fields: views.collect(),
-            };
-            return Ok((kernel, built.origin));
+            schedule = schedule.halved();
         }
+    }
+
+    /// Sets all the arguments but the last, in the order in which the parameters were generated.
+    ///
+    /// # Safety
+    ///
+    /// The launch is one of this routine's.
+    unsafe fn pass(&self, call: &mut Call<'_>, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: each of these is passed for a parameter of the type `long`.
+        let word = |call: &mut Call<'_>, word: i64| unsafe { call.scalar((word as u64).into()) };
+        let mut accesses = self.accesses.iter();
+        let mut positions = |call: &mut Call<'_>, positions: &Affine| {
+            accesses
+                .next()
+                .into_iter()
+                .flat_map(|access| access.words(positions))
+                .try_for_each(|value| word(call, value))
+        };
+        let view = |call: &mut Call<'_>, view: &View| {
+            call.buffer(Some(&view.buffer))?;
+            [view.offset as i64, view.stride as i64, view.len as i64]
+                .into_iter()
+                .try_for_each(|value| word(call, value))
+        };
+        for input in launch.inputs {
+            match input {
+                Input::Load(buffer, at) => call.buffer(Some(buffer)).and_then(|()| positions(call, at)),
+                Input::Index(at) => positions(call, at),
+                Input::Random { positions: at, seed } => {
+                    positions(call, at).and_then(|()| word(call, *seed as i64))
+                }
+                Input::Source(source) => view(call, source),
+                Input::Constant(_) => Ok(()),
+            }?;
+        }
+        for store in launch.stores {
+            call.buffer(Some(&store.buffer)).and_then(|()| positions(call, &store.positions))?;
+        }
+        launch.extents[..self.routine.program.axes.len()]
+            .iter()
+            .try_for_each(|&extent| word(call, extent as i64))?;
+        for input in launch.inputs {
+            if let Input::Constant(value) = input {
+                // SAFETY: the parameter has the constant's type.
+                unsafe { call.scalar(*value) }?;
+            }
+        }
+        launch.targets.into_iter().flat_map(Targets::views).try_for_each(|target| view(call, target))?;
+        if let Some(Targets::Scan { inner, .. }) = launch.targets { word(call, inner as i64) } else { Ok(()) }
     }
 }
 
-/// # Safety
-///
-/// The kernel's next parameters are a buffer and that many of a view's fields.
-unsafe fn pass_view(call: &mut Call<'_>, view: &View, fields: usize) -> Result<()> {
-    call.buffer(Some(&view.buffer))?;
-    let words = [view.offset as u64, view.stride as u64, view.len as u64];
-    // SAFETY: the fields are scalars.
-    words.into_iter().take(fields).try_for_each(|word| unsafe { call.scalar(word.into()) })
-}
-
-impl Kernel for Generated {
+impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let span = || launch.setting.map_or(launch.len, |span| span.get::<u64>() as usize);
-        let groups = launch.len.div_ceil(self.group_elements.unwrap_or_else(span));
-        let mut call = self.entry.call();
-        let mut view_fields = self.view_fields.iter().copied();
-        // SAFETY: this is the order in which the parameters were generated. A kernel touches only
-        // the first `len` elements of its views, checks every other index, and writes only stores
-        // and targets.
-        unsafe {
-            for input in launch.inputs {
-                match input {
-                    Input::View(view) => pass_view(&mut call, view, view_fields.next().unwrap_or(0))?,
-                    Input::Scalar(scalar) => call.scalar(*scalar)?,
-                }
-            }
-            launch.stores.iter().try_for_each(|store| call.buffer(Some(store)))?;
-            launch.targets.iter().try_for_each(|target| pass_view(&mut call, target, usize::MAX))?;
-            call.scalar(launch.len.into())?;
-            launch.setting.map_or(Ok(()), |setting| call.scalar(setting))?;
-            // Always with a local size: PoCL compiles again for each one that it chooses.
-            call.enqueue(Grid { global: &[groups * self.group], local: Some(&[self.group]) }, launch.timed)
+        let Routine { program, schedule } = &self.routine;
+        let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
+        for first in (0..groups).step_by(self.most_groups) {
+            let (mut call, items) =
+                (self.entry.call(), self.most_groups.min(groups - first) * schedule.group);
+            // SAFETY: a kernel reaches only the positions that its extents give, checks every index that
+            // it computes, and writes only stores and targets.
+            let piece = unsafe {
+                self.pass(&mut call, launch).and_then(|()| call.scalar(first.into())).and_then(|()| {
+                    // Always with a local size: PoCL compiles again for each one that it chooses.
+                    call.enqueue(WorkItems { global: &[items], local: Some(&[schedule.group]) }, launch.timed)
+                })
+            };
+            // The earlier pieces may have overwritten an input.
+            let piece = piece.map_err(|error| {
+                if first > 0 { Error::new(ErrorKind::ContextLost, error.to_string()) } else { error }
+            })?;
+            time = piece.map(|piece| piece + time.unwrap_or_default());
         }
+        Ok(time)
     }
 }

@@ -10,7 +10,6 @@ mod entry;
 mod exit;
 mod foreign;
 mod generated;
-mod limits;
 mod queue;
 #[cfg(feature = "__seams")]
 pub(crate) mod seams;
@@ -25,19 +24,18 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use self::api::DeviceMemory;
+pub(crate) use self::codegen::generate;
 pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
 pub(crate) use self::driver::check_not_forked;
 use self::generated::Generated;
-pub(crate) use self::generated::source;
-pub(crate) use self::limits::Limits;
 use self::queue::KernelQueue;
 use self::transfer::{Channel, Transfer};
 pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
-use crate::backend::{Backend, Direction, Kernel, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::Program;
+use crate::schedule::Routine;
 
 pub(crate) struct Options {
     pub cache_dir: Option<PathBuf>,
@@ -83,8 +81,8 @@ impl Backend for OpenCl {
         Ok(Box::new(self.map(Direction::Upload, bytes)?))
     }
 
-    fn compile(&self, program: &Program) -> Result<(Box<dyn Kernel>, Origin)> {
-        let (kernel, origin) = Generated::compile(self, program)?;
+    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
+        let (kernel, origin) = Generated::compile(self, routine)?;
         Ok((Box::new(kernel), origin))
     }
 

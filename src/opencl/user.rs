@@ -10,7 +10,7 @@ use super::OpenCl;
 use super::api::{Program, query};
 use super::build::Text;
 use super::codegen::{ENABLE_F64, USERS_TEXT};
-use super::entry::{Entry, Grid};
+use super::entry::{EntryPoint, WorkItems};
 use super::signature::{self, Parameter};
 use crate::backend::Origin;
 use crate::dtype::{DType, Scalar};
@@ -38,7 +38,7 @@ pub(crate) struct UserProgram {
 
 pub(crate) struct UserKernel {
     name: String,
-    entry: Entry,
+    entry: EntryPoint,
     parameters: Vec<Parameter>,
     /// The local size that the kernel's source demands, or zeros.
     required_group: [usize; 3],
@@ -80,7 +80,7 @@ impl OpenCl {
 
         let mut kernels = HashMap::new();
         for (name, parameters) in signature::parse(&built.notes, dtype, matches!(code, UserCode::Source(_))) {
-            let entry = Entry::new(&built.program, &name, self.queue.clone())?;
+            let entry = EntryPoint::new(&built.program, &name, self.queue.clone())?;
             let ask = |name| query!(clGetKernelWorkGroupInfo(entry.kernel().raw(), device.id.0, name));
             let kernel = UserKernel {
                 name: name.clone(),
@@ -100,7 +100,7 @@ impl OpenCl {
     fn signatures(&self, program: &Program) -> String {
         let names = query!(clGetProgramInfo(program.raw(), ffi::CL_PROGRAM_KERNEL_NAMES)).text();
         let describe = |name| {
-            Some(signature::describe(name, Entry::new(program, name, self.queue.clone()).ok()?.kernel()))
+            Some(signature::describe(name, EntryPoint::new(program, name, self.queue.clone()).ok()?.kernel()))
         };
         names.split(';').filter_map(describe).collect()
     }
@@ -185,7 +185,7 @@ impl UserKernel {
                     UserArgument::Local { dtype, len } => call.local_memory(len * dtype.size())?,
                 }
             }
-            call.enqueue(Grid { global, local }, timed)
+            call.enqueue(WorkItems { global, local }, timed)
         }
     }
 }

@@ -9,18 +9,20 @@ impl Program {
     fn write_term(&self, f: &mut fmt::Formatter<'_>, id: Id, seen: &mut [bool]) -> fmt::Result {
         let instr = &self.instrs[usize::from(id)];
         let name = match &instr.code {
-            Code::Load | Code::Source(_) => return write!(f, "v{id}"),
-            Code::Broadcast | Code::Constant => return write!(f, "s{id}"),
+            Code::Load(access) if access.moving.is_empty() => return write!(f, "s{id}"),
+            Code::Load(_) | Code::Source { .. } => return write!(f, "v{id}"),
+            Code::Constant => return write!(f, "s{id}"),
             Code::Index(_) => return f.write_str("i"),
-            Code::Random => return write!(f, "random{id}"),
+            Code::Random(_) => return write!(f, "random{id}"),
+            Code::Fold(op, _) => format!("reduce({}) of ", op.name()),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),
         };
         if std::mem::replace(&mut seen[usize::from(id)], true) {
             return write!(f, "t{id}");
         }
-        let operands = self.instrs.iter().flat_map(|instr| instr.operands());
-        if operands.chain(self.roots()).filter(|&&used| used == id).count() > 1 {
+        let operands = self.instrs.iter().flat_map(|instr| instr.operands()).copied();
+        if operands.chain(self.roots()).filter(|&used| used == id).count() > 1 {
             write!(f, "t{id} = ")?;
         }
         write!(f, "{name}(")?;
@@ -35,21 +37,19 @@ impl Program {
         })
     }
 
-    fn roots(&self) -> impl Iterator<Item = &Id> {
-        self.stores.iter().chain(&self.values)
+    fn roots(&self) -> impl Iterator<Item = Id> {
+        self.stores.iter().map(|store| store.value).chain(self.values.iter().copied())
     }
-}
 
-impl Ending {
-    /// The name of the kernel, and of its file in `kernels/`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Store | Self::Assign => "map",
-            Self::Reduce(_) => "reduce",
-            Self::Scan(_) | Self::Compact => "scan",
-            Self::Scatter => "scatter",
-            Self::Count | Self::Tally => "count",
-            Self::Distribute => "distribute",
+    /// The name of its kernel, and of any skeleton in `kernels/`.
+    pub fn name(&self) -> &'static str {
+        match self.ending {
+            None if self.folded().is_empty() => "map",
+            None => "reduce",
+            Some(Ending::Scan { .. } | Ending::Compact) => "scan",
+            Some(Ending::Scatter) => "scatter",
+            Some(Ending::Count | Ending::Tally) => "count",
+            Some(Ending::Distribute) => "distribute",
         }
     }
 }
@@ -57,12 +57,15 @@ impl Ending {
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seen = &mut vec![false; self.instrs.len()];
-        if self.ending != Ending::Store {
-            write!(f, "{} of ", format!("{:?}", self.ending).to_lowercase())?;
+        if let Some(ending) = self.ending {
+            match ending {
+                Ending::Scan { op, .. } => write!(f, "scan({}) of ", op.name()),
+                _ => write!(f, "{} of ", format!("{ending:?}").to_lowercase()),
+            }?;
             self.write_terms(f, &self.values, seen)?;
             f.write_str(if self.stores.is_empty() { "" } else { ", storing " })?;
         }
-        self.write_terms(f, &self.stores, seen)?;
-        self.roots().next().map_or(Ok(()), |&id| write!(f, ": {}", self.dtype(id).name()))
+        self.write_terms(f, &self.roots().take(self.stores.len()).collect::<Vec<_>>(), seen)?;
+        self.roots().next().map_or(Ok(()), |id| write!(f, ": {}", self.dtype(id).name()))
     }
 }

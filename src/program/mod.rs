@@ -1,9 +1,12 @@
-//! What a back end runs: a flat list of typed instructions and an ending.
+//! What a back end runs: typed instructions over a few axes, their stores, and an ending.
 //!
-//! A [`Program`] holds no lengths, offsets or values. It is the key of the kernel cache and the
-//! only input of code generation.
+//! A [`Program`] says what is computed, the order of its sums included. It holds no extents, offsets
+//! or values. With a [`Schedule`](crate::schedule::Schedule) it is the key of the kernel cache and
+//! the only input of code generation.
 
+mod access;
 mod describe;
+mod nest;
 mod op;
 pub(crate) mod order;
 pub(crate) mod series;
@@ -12,9 +15,11 @@ pub(crate) mod table;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub(crate) use op::Op;
-
+pub(crate) use self::access::{Access, Axes, PACK_BYTES};
+pub(crate) use self::nest::{Nest, Statement};
+pub(crate) use self::op::Op;
 use crate::dtype::DType;
+use crate::shape::MAX_AXES;
 
 /// The position of an instruction in its program.
 pub(crate) type Id = u8;
@@ -22,61 +27,61 @@ pub(crate) type Id = u8;
 /// The most operands that an instruction takes.
 pub(crate) const MAX_OPERANDS: usize = 4;
 
-#[derive(Clone, Debug, Eq)]
+/// A launch's extent for each axis.
+pub(crate) type Extents = [usize; MAX_AXES];
+
+#[derive(Clone, Debug, Default, Eq)]
 pub(crate) struct Program {
+    /// The folded ones come last, each after those that it lies within.
+    pub axes: Vec<Role>,
     /// Operands come before their users.
     pub instrs: Vec<Instr>,
-    /// Instructions whose every element is written to a buffer of its own.
-    pub stores: Vec<Id>,
+    pub stores: Vec<Store>,
+    pub ending: Option<Ending>,
     /// Instructions that feed the ending.
     pub values: Vec<Id>,
-    pub ending: Ending,
-    /// The least regular layout among the views that the program walks.
-    pub layout: Layout,
 }
 
-#[derive(Clone, Debug, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Parallel,
+    /// Parallel, but some folds do not depend on it, so it is walked after them.
+    Walked,
+    /// Folded for each index of the axes that it lies `within`. With `tiles`, only that
+    /// [tile](order::TILE) of its extent is. Without, it is no longer than a tile.
+    Folded {
+        within: Axes,
+        tiles: Option<u8>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Instr {
     pub code: Code,
     pub dtype: DType,
     operands: [Id; MAX_OPERANDS],
     arity: u8,
-    /// All of the above but a user's function, in one word, as every launch looks its program up.
-    key: u64,
 }
 
-/// What an instruction gives for element `i`. Those without operands take a launch's inputs,
-/// in order.
+/// What an instruction gives. Those without operands each take one of a launch's inputs, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
-    /// Element `i` of a view.
-    Load,
-    /// The first element of a view.
-    Broadcast,
-    /// A whole view, for an operation that [looks things up](Op::looks_up) in it.
-    Source(Step),
-    /// A scalar.
+    /// The element at a position in a buffer.
+    Load(Access),
+    /// The position itself, as a `u64`.
+    Index(Access),
+    /// The draw at a position: bits for `u32` and `u64`, a standard normal for `f32` and `f64`.
+    Random(Access),
+    /// A whole vector, for an operation that [looks things up](Op::looks_up) in it. A stride that is
+    /// known to be 1 saves a GPU a 64-bit multiplication for each element.
+    Source {
+        is_consecutive: bool,
+    },
     Constant,
-    /// `start + i * step`, from two scalars.
-    Index(Step),
-    /// The draw at position `start + i * step`, from the scalars `start`, `step` and `seed`:
-    /// bits for `u32` and `u64`, a standard normal for `f32` and `f64`.
-    Random,
     Apply(Op),
     User(Arc<UserFunction>),
-}
-
-/// Whether a stride is known to be 1, which saves a GPU a 64-bit multiplication for each element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
-    One,
-    Any,
-}
-
-impl Step {
-    pub fn of(step: u64) -> Self {
-        if step == 1 { Self::One } else { Self::Any }
-    }
+    /// The operand, folded along an axis in [the fixed order](order).
+    Fold(Op, u8),
 }
 
 /// A user's element-wise function in OpenCL C.
@@ -87,97 +92,62 @@ pub(crate) struct UserFunction {
     pub body: String,
 }
 
-/// What becomes of a program's values. Each variant names the targets and settings of its launch.
+/// Writes a value to a buffer, once at each position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Store {
+    pub value: Id,
+    pub access: Access,
+}
+
+/// What a skeleton does with the values along the last parallel axis. Each is described with its
+/// [`Targets`](crate::backend::Targets).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ending {
-    /// Nothing but the stores.
-    Store,
-    /// Writes the value to the target.
-    Assign,
-    /// Folds each [tile](order::TILE) into one element of the target. Setting: the identity.
-    Reduce(Op),
-    /// Writes the running fold. Targets: the output, and the totals of the tiles (unread if there
-    /// is one), scanned unless the [tiles are few](order::FEW_TILES). Setting: the identity.
-    Scan(Op),
-    /// Values: a mask and an element, which is kept where the mask holds. Targets: the output,
-    /// and the scanned counts of the tiles (unread if there is one tile).
+    Scan { op: Op, finish: Option<Op> },
     Compact,
-    /// Values: a `u64` index and an element, which is written there if the target has that index.
-    /// Equal indices must come with equal elements.
     Scatter,
-    /// Adds to the `u64` target how often each of its indices occurs as the value.
-    /// Setting: the span, or how many elements to count at a time.
     Count,
-    /// Counts each `u8` value in each span, into a `u32` target at `value * spans + span`, or for
-    /// [few spans](order::FEW_SPANS) at `span * BUCKETS + value`. Setting: the span.
     Tally,
-    /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
-    /// buckets, stably. Targets: the tally, scanned as `u64` unless the spans are few, then an
-    /// output for each element. Setting: the span.
     Distribute,
 }
 
 impl Ending {
     /// Whether its kernel computes each element exactly once, as a store needs.
     pub fn can_store(self) -> bool {
-        !matches!(self, Self::Scan(_) | Self::Compact | Self::Distribute)
+        matches!(self, Self::Scatter | Self::Count | Self::Tally)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Layout {
-    /// Consecutive elements from the start of a buffer.
-    Whole,
-    Consecutive,
-    Strided,
 }
 
 // Not derived: `memcmp` of an empty list is slow on some processors.
 impl PartialEq for Program {
     fn eq(&self, other: &Self) -> bool {
-        let Self { instrs, stores, values, ending, layout } = self;
-        (instrs, *ending, *layout) == (&other.instrs, other.ending, other.layout)
-            && stores.iter().eq(&other.stores)
+        let Self { axes, instrs, stores, ending, values } = self;
+        (axes, instrs, stores, ending) == (&other.axes, &other.instrs, &other.stores, &other.ending)
             && values.iter().eq(&other.values)
     }
 }
 
+// One word for each instruction, as every launch looks its program up.
 impl Hash for Program {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.instrs, self.ending).hash(state);
-    }
-}
-
-impl PartialEq for Instr {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key && (!matches!(self.code, Code::User(_)) || self.code == other.code)
-    }
-}
-
-impl Hash for Instr {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.key);
+        for instr in &self.instrs {
+            let detail = match instr.code {
+                Code::Apply(op) | Code::Fold(op, _) => op as u64,
+                _ => instr.code.access().map_or(0, |access| access.moving.bits().into()),
+            };
+            state.write_u64(
+                detail << 40 | (instr.dtype as u64) << 32 | u64::from(u32::from_ne_bytes(instr.operands)),
+            );
+        }
+        self.ending.hash(state);
     }
 }
 
 impl Instr {
-    /// Past `arity`, the operands are 0.
     #[inline(always)]
-    pub fn new(code: Code, dtype: DType, operands: [Id; MAX_OPERANDS], arity: u8) -> Self {
-        let [kind, detail] = match code {
-            Code::Load => [0, 0],
-            Code::Broadcast => [1, 0],
-            Code::Source(step) => [2, step as u8],
-            Code::Constant => [3, 0],
-            Code::Index(step) => [4, step as u8],
-            Code::Random => [5, 0],
-            Code::Apply(op) => [6, op as u8],
-            Code::User(_) => [7, 0],
-        };
-        let description = u32::from_ne_bytes([arity, dtype as u8, kind, detail]);
-        let key = u64::from(description) << 32 | u64::from(u32::from_ne_bytes(operands));
-        Self { code, dtype, operands, arity, key }
+    pub fn new(code: Code, dtype: DType, operands: &[Id]) -> Self {
+        let padded = std::array::from_fn(|n| operands.get(n).copied().unwrap_or(0));
+        Self { code, dtype, operands: padded, arity: operands.len() as u8 }
     }
 
     #[inline]
@@ -187,35 +157,22 @@ impl Instr {
 }
 
 impl Code {
-    pub fn is_source(&self) -> bool {
-        matches!(self, Self::Source(_))
-    }
-
-    /// How many of a launch's inputs the instruction takes.
-    pub fn inputs(&self) -> usize {
-        match self {
-            Self::Apply(_) | Self::User(_) => 0,
-            Self::Load | Self::Broadcast | Self::Source(_) | Self::Constant => 1,
-            Self::Index(_) => 2,
-            Self::Random => 3,
-        }
-    }
-
-    /// The most kernel argument space that those inputs take.
     #[inline]
-    pub fn argument_bytes(&self) -> usize {
-        match self {
-            Self::Apply(_) | Self::User(_) => 0,
-            Self::Broadcast | Self::Constant | Self::Index(_) => 16,
-            Self::Load | Self::Random => 24,
-            Self::Source(_) => 32,
+    pub fn access(&self) -> Option<Access> {
+        match *self {
+            Self::Load(access) | Self::Index(access) | Self::Random(access) => Some(access),
+            _ => None,
         }
     }
 }
 
 impl Program {
+    pub fn instr(&self, id: Id) -> &Instr {
+        &self.instrs[usize::from(id)]
+    }
+
     pub fn dtype(&self, id: Id) -> DType {
-        self.instrs[usize::from(id)].dtype
+        self.instr(id).dtype
     }
 
     /// The type of the ending's `n`th value.
@@ -223,24 +180,81 @@ impl Program {
         self.dtype(self.values[n])
     }
 
-    /// The types that are read or written once for each element, the ending aside.
-    pub fn streamed(&self) -> impl Iterator<Item = DType> {
-        let loads = self.instrs.iter().filter(|instr| instr.code == Code::Load);
-        loads.map(|instr| instr.dtype).chain(self.stores.iter().map(|&id| self.dtype(id)))
-    }
-
-    /// The memory traffic for each element, with a lookup counted as one read.
-    pub fn bytes_per_element(&self) -> usize {
-        let written = match self.ending {
-            Ending::Assign | Ending::Scan(_) => &self.values[..],
-            Ending::Compact | Ending::Scatter | Ending::Distribute => &self.values[1..],
-            Ending::Store | Ending::Reduce(_) | Ending::Count | Ending::Tally => &[],
-        };
-        let sources = self.instrs.iter().filter(|instr| instr.code.is_source()).map(|instr| instr.dtype);
-        self.streamed().chain(sources).chain(written.iter().map(|&id| self.dtype(id))).map(DType::size).sum()
-    }
-
     pub fn uses(&self, wanted: impl FnMut(&Instr) -> bool) -> bool {
         self.instrs.iter().any(wanted)
+    }
+
+    pub fn axes_that(&self, wanted: impl Fn(Role) -> bool) -> Axes {
+        (0..self.axes.len()).filter(|&axis| wanted(self.axes[axis])).collect()
+    }
+
+    pub fn parallel(&self) -> Axes {
+        self.axes_that(|role| role == Role::Parallel)
+    }
+
+    pub fn folded(&self) -> Axes {
+        self.axes_that(|role| matches!(role, Role::Folded { .. }))
+    }
+
+    /// The axes for each of whose indices this one is run through.
+    pub fn within(&self, axis: usize) -> Axes {
+        match self.axes[axis] {
+            Role::Parallel => Axes::NONE,
+            Role::Walked => self.parallel(),
+            Role::Folded { within, .. } => within,
+        }
+    }
+
+    /// The axis that says which tile of this one is folded.
+    pub fn tiles(&self, axis: usize) -> Option<usize> {
+        match self.axes[axis] {
+            Role::Folded { tiles, .. } => tiles.map(usize::from),
+            Role::Parallel | Role::Walked => None,
+        }
+    }
+
+    /// The axes that count the tiles of one of these.
+    pub fn tiles_of(&self, axes: Axes) -> Axes {
+        axes.filter_map(|axis| self.tiles(axis)).collect()
+    }
+
+    /// How many indices these axes have together.
+    #[inline]
+    pub fn count(&self, axes: Axes, extents: &Extents) -> usize {
+        (axes - self.tiles_of(axes)).fold(1, |count, axis| count.saturating_mul(extents[axis]))
+    }
+
+    /// The instructions that fold along an axis, with their operations and operands.
+    pub fn folds(&self, axis: usize) -> impl Iterator<Item = (Id, Op, Id)> + Clone {
+        self.instrs.iter().enumerate().filter_map(move |(id, instr)| match instr.code {
+            Code::Fold(op, along) if usize::from(along) == axis => Some((id as Id, op, instr.operands[0])),
+            _ => None,
+        })
+    }
+
+    /// What is read and written in buffers, lookups and the ending aside.
+    pub fn streams(&self) -> impl Iterator<Item = (Access, DType)> + Clone {
+        let loads = self.instrs.iter().filter_map(|instr| match instr.code {
+            Code::Load(access) => Some((access, instr.dtype)),
+            _ => None,
+        });
+        loads.chain(self.stores.iter().map(|store| (store.access, self.dtype(store.value))))
+    }
+
+    /// The memory traffic of a launch, with each element counted once and a lookup as one read.
+    pub fn bytes(&self, extents: &Extents) -> u64 {
+        let written = match self.ending {
+            Some(Ending::Scan { .. }) => &self.values[..],
+            Some(Ending::Compact | Ending::Scatter | Ending::Distribute) => &self.values[1..],
+            Some(Ending::Count | Ending::Tally) | None => &[],
+        };
+        let all = Axes::first(self.axes.len());
+        let sources = self.instrs.iter().filter(|instr| matches!(instr.code, Code::Source { .. }));
+        let others = sources.map(|instr| instr.dtype).chain(written.iter().map(|&id| self.dtype(id)));
+        let traffic = self
+            .streams()
+            .map(|(access, dtype)| (access.moving, dtype))
+            .chain(others.map(|dtype| (all, dtype)));
+        traffic.map(|(axes, dtype)| self.count(axes, extents) as u64 * dtype.size() as u64).sum()
     }
 }

@@ -28,6 +28,8 @@ macro_rules! define_operations {
     (@result Unsigned $first:ident) => { $first.unsigned() };
     (@result Real $first:ident) => { $first.real() };
     (@result Complex $first:ident) => { $first.complex() };
+    (@result Scaled $first:ident) => { if $first == DType::F32 { DType::U64 } else { DType::Pair } };
+    (@result Unscaled $first:ident) => { if $first == DType::U64 { DType::F32 } else { DType::F64 } };
     (@result $fixed:ident $first:ident) => { DType::$fixed };
 }
 operation_table!(define_operations);
@@ -50,13 +52,26 @@ impl Op {
         matches!(self, Self::Gather | Self::Search | Self::Place | Self::SumRange)
     }
 
-    /// The value that this operation, used as a fold, starts from.
+    /// Roughly how many instructions it costs a device.
+    pub fn weight(self) -> usize {
+        match self {
+            Self::Div | Self::Sqrt | Self::Gather => 8,
+            Self::Rem | Self::Powi | Self::Search | Self::SumRange => 32,
+            _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 24,
+            _ => 1,
+        }
+    }
+
+    /// The value that this operation, used as a fold, starts from. It changes no bit of any other, so
+    /// a kernel may fold it in as often as suits it.
     pub fn identity(self, dtype: DType) -> Scalar {
         let sign_bit = 1u64 << (8 * dtype.size().min(8) - 1);
         match (self, dtype.class()) {
             // Only the negative zero leaves every addend as it is.
             (Self::Add, Class::Float) => Scalar::float(dtype, -0.0),
-            (Self::Mul, Class::Float) => Scalar::float(dtype, 1.0),
+            (Self::Product, Class::Float) => Scalar::float(dtype, 1.0),
+            (Self::Product, Class::Unsigned) => Scalar::from_bits(dtype, 1f32.to_bits().into()),
+            (Self::Product, Class::Pair) => Scalar::new(dtype, [1f64.to_bits(), 0]),
             (Self::Minimum, Class::Float) => Scalar::float(dtype, f64::INFINITY),
             (Self::Maximum, Class::Float) => Scalar::float(dtype, f64::NEG_INFINITY),
             (_, Class::Complex) => {

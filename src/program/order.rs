@@ -7,6 +7,9 @@ pub(crate) const ROW: usize = 1024;
 /// Elements that a reduction folds into one total.
 pub(crate) const TILE: usize = 16 * ROW;
 
+/// Up to this many elements, a lane is folded by one work-item, in registers.
+pub(crate) const SHORT: usize = 16;
+
 /// Neighbours that a scan folds from left to right.
 pub(crate) const RUN: usize = 4;
 
@@ -15,6 +18,12 @@ pub(crate) const CHUNK: usize = RUN.pow(6);
 
 /// Up to this many tiles, a scan works out their carries itself, which saves a launch.
 pub(crate) const FEW_TILES: usize = CHUNK / RUN;
+
+/// Elements that are counted together before their counts are added to a histogram.
+pub(crate) const COUNTED_SPAN: usize = 4 * TILE;
+
+/// Elements that a pass of the radix sort counts and moves together.
+pub(crate) const SPAN: usize = 1 << 13;
 
 /// Buckets in one pass of the radix sort.
 pub(crate) const BUCKETS: usize = 256;

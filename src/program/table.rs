@@ -151,6 +151,24 @@ macro_rules! operation_table {
         Join -> U64  { index32 "return upsample(a, b);" => |a, b| u64::from(a) << 32 | u64::from(b); }
         Pair -> Pair { index64 "return (ulong2)(a, b);" => |a, b| [a, b]; }
 
+        Second -> U64 { pair "return a.y;" => |a| a[1]; }
+
+        // The power of two at or below a magnitude, as far as it and its reciprocal are normal.
+        Binade -> Same { float "return BINADE(a);" => |a| a.binade(); }
+
+        // Products are folded as a mantissa in [1, 2) and an exponent, so that no part of one overflows.
+        Scaled -> Scaled { float "SCALED(a);" => |a| a.scaled(); }
+        Product -> Same {
+            index64 "SCALED_PRODUCT(float, a, b);" => |a, b| f32::scaled_product(a, b);
+            pair    "SCALED_PRODUCT(double, a, b);" => |a, b| f64::scaled_product(a, b);
+            complex "return IS_ONE(a) ? b : IS_ONE(b) ? a : COMPLEX_MUL(a, b);"
+                    => |a, b| if is_one(a.re, a.im) { b } else if is_one(b.re, b.im) { a } else { a * b };
+        }
+        Unscaled -> Unscaled {
+            index64 "UNSCALED(float, a);" => |a| f32::unscaled(a);
+            pair    "UNSCALED(double, a);" => |a| f64::unscaled(a);
+        }
+
         // Unsigned keys in sorting order and in its reverse. Every NaN is last in both.
         Rank -> Unsigned {
             float   "return FLOAT_RANK(a);" => |a| a.rank() as U;
@@ -169,14 +187,16 @@ macro_rules! operation_table {
             float "PARTITION_POINT(a, FLOAT_RANK, b);" => |a: Source<T>, b| a.count_before(b);
             bits  "PARTITION_POINT(a, INTEGER_RANK, b);" => |a: Source<T>, b| a.count_before(b);
         }
-        // Where element `b` goes in a stable sort.
+        // Where element `b` goes, if each run of `c` elements is sorted stably.
         Place -> U64 {
             unsigned "const T own = AT(a, b);
+                      const int index = c == a_len ? b : b % c;
                       uint place = 0;
-                      _Pragma(\"unroll 64\") for (int i = 0; i < (int)b; i++) place += AT(a, i) <= own;
-                      _Pragma(\"unroll 64\") for (int i = (int)a_len - 1; i > (int)b; i--) place += AT(a, i) < own;
-                      return place;"
-                     => |a: Source<T>, b: u64| a.place(b as usize);
+                      a_at += (b - index) * a_step;
+                      _Pragma(\"unroll 64\") for (int i = 0; i < index; i++) place += AT(a, i) <= own;
+                      _Pragma(\"unroll 64\") for (int i = (int)c - 1; i > index; i--) place += AT(a, i) < own;
+                      return b - index + place;"
+                     => |a: Source<T>, b: u64, c: u64| a.place(b as usize, c as usize);
         }
         // The elements `b..c`, added from left to right.
         SumRange -> Same {

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, error};
 use crate::event::Event;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::opencl::UserArgument;
 use crate::vec::{Element, GpuVec};
 
@@ -41,17 +41,17 @@ pub struct KernelCall<'a> {
 }
 
 enum Argument<'a> {
-    Read(&'a Array),
-    Write(&'a mut Array),
+    Read(&'a Expr),
+    Write(&'a mut Expr),
     Scalar(Scalar),
     Local(DType, usize),
 }
 
 impl Argument<'_> {
-    fn vector(&self) -> Option<&Array> {
+    fn vector(&self) -> Option<&Expr> {
         match self {
-            Self::Read(array) => Some(array),
-            Self::Write(array) => Some(array),
+            Self::Read(expr) => Some(expr),
+            Self::Write(expr) => Some(expr),
             Self::Scalar(_) | Self::Local(..) => None,
         }
     }
@@ -59,8 +59,8 @@ impl Argument<'_> {
     fn untyped(&self, view: Option<View>) -> UserArgument {
         let buffer = view.map(|view| view.buffer);
         match self {
-            Self::Read(array) => UserArgument::Vector { buffer, dtype: array.dtype(), written: false },
-            Self::Write(array) => UserArgument::Vector { buffer, dtype: array.dtype(), written: true },
+            Self::Read(expr) => UserArgument::Vector { buffer, dtype: expr.dtype(), written: false },
+            Self::Write(expr) => UserArgument::Vector { buffer, dtype: expr.dtype(), written: true },
             Self::Scalar(scalar) => UserArgument::Scalar(*scalar),
             &Self::Local(dtype, len) => UserArgument::Local { dtype, len },
         }
@@ -69,8 +69,8 @@ impl Argument<'_> {
     /// Evaluates a vector into the start of a buffer, which is its own if it is to be written.
     fn prepare(&mut self) -> Result<UserArgument> {
         let view = match self {
-            Self::Read(array) if array.len() > 0 => Some(array.view_that(View::is_whole)?),
-            Self::Write(array) if array.len() > 0 => Some(array.writable_view(View::is_whole)?),
+            Self::Read(expr) if expr.len() > 0 => Some(expr.view_that(View::is_whole)?),
+            Self::Write(expr) if expr.len() > 0 => Some(expr.writable_view()?),
             _ => None,
         };
         Ok(self.untyped(view))
@@ -89,13 +89,13 @@ impl<'a> KernelCall<'a> {
 
     /// A vector for a `global const` or `constant` pointer. An empty one is a null pointer.
     pub fn read<T: Element>(self, vector: &'a GpuVec<T>) -> Self {
-        self.with(Argument::Read(&vector.array))
+        self.with(Argument::Read(&vector.expr))
     }
 
     /// A vector for a `global` pointer, which the kernel may read and write. If anything else sees
     /// its buffer, it gets a copy first.
     pub fn write<T: Element>(self, vector: &'a mut GpuVec<T>) -> Self {
-        self.with(Argument::Write(&mut vector.array))
+        self.with(Argument::Write(&mut vector.expr))
     }
 
     /// A value.
@@ -159,9 +159,11 @@ impl<'a> KernelCall<'a> {
         if !global.contains(&0) {
             let arguments = self.arguments.iter_mut().map(Argument::prepare).collect::<Result<Vec<_>>>()?;
             // SAFETY: the arguments were checked as far as is possible, and the caller vouches for the rest.
-            ctx.launch(name, bytes as u64, |timed| unsafe {
-                kernel.launch(&arguments, &global, local.as_deref(), timed)
-            })?;
+            ctx.launch(
+                name,
+                || bytes as u64,
+                |timed| unsafe { kernel.launch(&arguments, &global, local.as_deref(), timed) },
+            )?;
             ctx.pace()?;
         }
         ctx.event()

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::normalised;
+use crate::array::GpuArray;
 use crate::error::or_panic;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::UserFunction;
-use crate::vec::{Element, GpuVec, Handle, Operand, operands};
+use crate::vec::{ArrayOperand, Element, GpuVec, Handle, Operand, operands};
 
 /// An OpenCL C function of `N` elements, one to four, that fuses like any other operation.
 ///
@@ -44,24 +45,23 @@ impl<const N: usize> Function<N> {
 }
 
 macro_rules! applications {
-    ($($name:ident $arity:literal ($($other:ident),*);)*) => {
-        impl<T: Element> GpuVec<T> {$(
+    ($handle:ident $operand:ident) => {
+        applications!($handle $operand: apply 1 (); apply2 2 (second); apply3 3 (second, third); apply4 4 (second, third, fourth););
+    };
+    ($handle:ident $operand:ident: $($name:ident $arity:literal ($($other:ident),*);)*) => {
+        impl<T: Element> $handle<T> {$(
             /// Your own [`Function`] of each element, and of those of any further operands.
             ///
             /// # Panics
             ///
-            /// If the lengths or contexts differ.
+            /// If the operands' shapes or contexts do not fit.
             #[track_caller]
-            pub fn $name(&self, function: &Function<$arity> $(, $other: impl Operand<T>)*) -> Self {
-                let operands = or_panic(operands!("apply a function to", self.array.clone() $(, $other)*));
-                Self::wrap(Array::call(&function.0, operands))
+            pub fn $name(&self, function: &Function<$arity> $(, $other: impl $operand<T>)*) -> Self {
+                let operands = or_panic(operands!(Self, "apply a function to", self.expr.clone() $(, $other)*));
+                Self::wrap(Expr::call(&function.0, operands))
             }
         )*}
     };
 }
-applications! {
-    apply 1 ();
-    apply2 2 (second);
-    apply3 3 (second, third);
-    apply4 4 (second, third, fourth);
-}
+applications!(GpuVec Operand);
+applications!(GpuArray ArrayOperand);

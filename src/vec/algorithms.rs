@@ -5,7 +5,7 @@ use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands, 
 use crate::algorithms::{Grid, Order, Sort, interpolate};
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
 impl<T: Number> GpuVec<T> {
@@ -17,7 +17,7 @@ impl<T: Number> GpuVec<T> {
     /// If [evaluation fails](Self#errors).
     #[doc(alias = "scan", alias = "prefix_sum")]
     pub fn cumsum(&self) -> Result<Self> {
-        self.array.clone().scan(Op::Add).and_then(unless_lost)
+        self.expr.clone().scan(Op::Add, 0).and_then(unless_lost)
     }
 
     /// 0, followed by all but the last element of [`cumsum`](Self::cumsum).
@@ -26,7 +26,7 @@ impl<T: Number> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn exclusive_cumsum(&self) -> Result<Self> {
-        self.array.clone().exclusive_sum().and_then(unless_lost)
+        self.expr.clone().exclusive_sum().and_then(unless_lost)
     }
 
     /// The running product, in the order of [`cumsum`](Self::cumsum).
@@ -35,7 +35,7 @@ impl<T: Number> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cumprod(&self) -> Result<Self> {
-        self.array.clone().scan(Op::Mul).and_then(unless_lost)
+        self.expr.clone().scan(Op::Mul, 0).and_then(unless_lost)
     }
 
     /// The sum of `self[offsets[k]..offsets[k + 1]]` for each `k`: one fewer than there are offsets.
@@ -49,8 +49,8 @@ impl<T: Number> GpuVec<T> {
     /// [evaluation fails](Self#errors).
     #[doc(alias = "reduceat")]
     pub fn segment_sums<I: Integer>(&self, offsets: &GpuVec<I>) -> Result<Self> {
-        offsets.array.check_context("sum segments with", self.context())?;
-        self.array.segment_sums(&offsets.array).and_then(unless_lost)
+        offsets.expr.check_context("sum segments with", self.context())?;
+        self.expr.segment_sums(&offsets.expr).and_then(unless_lost)
     }
 
     /// Adds each value to the element at its index. The values for one index are added up first, in
@@ -62,7 +62,7 @@ impl<T: Number> GpuVec<T> {
     #[doc(alias = "index_add")]
     pub fn scatter_add<I: Integer>(&mut self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<()> {
         let values = self.values_for(indices, values)?;
-        self.array.scatter_add(&indices.array, values)
+        self.expr.scatter_add(&indices.expr, values)
     }
 }
 
@@ -73,7 +73,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cummin(&self) -> Result<Self> {
-        self.ordered().scan(Op::Minimum).and_then(unless_lost)
+        self.ordered().scan(Op::Minimum, 0).and_then(unless_lost)
     }
 
     /// The running [`maximum`](Self::maximum).
@@ -82,7 +82,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn cummax(&self) -> Result<Self> {
-        self.ordered().scan(Op::Maximum).and_then(unless_lost)
+        self.ordered().scan(Op::Maximum, 0).and_then(unless_lost)
     }
 
     /// The `k` largest elements, largest first, and their positions: the start of
@@ -120,8 +120,8 @@ impl<T: Element> GpuVec<T> {
     /// If the contexts differ, a count is too large for `I`, or [evaluation fails](Self#errors).
     #[doc(alias = "lower_bound")]
     pub fn searchsorted<I: Integer>(&self, needles: &Self) -> Result<GpuVec<I>> {
-        needles.array.check_context("search among", self.context())?;
-        self.ordered().search(needles.array.clone(), I::DTYPE).and_then(unless_lost)
+        needles.expr.check_context("search among", self.context())?;
+        self.ordered().search(needles.expr.clone(), I::DTYPE).and_then(unless_lost)
     }
 
     /// The elements at which `mask` holds, in order. The host waits for their number.
@@ -131,8 +131,8 @@ impl<T: Element> GpuVec<T> {
     /// If the lengths or contexts differ, or [evaluation fails](Self#errors).
     #[doc(alias = "compress", alias = "masked_select")]
     pub fn filter(&self, mask: &GpuVec<bool>) -> Result<Self> {
-        Array::check_fit("filter", [&self.array, &mask.array])?;
-        self.array.clone().filter(mask.array.clone()).and_then(unless_lost)
+        Expr::check_fit("filter", [&self.expr, &mask.expr])?;
+        self.expr.clone().filter(mask.expr.clone()).and_then(unless_lost)
     }
 
     /// The element at each index. It fuses with what uses it, but this vector is evaluated first. The
@@ -143,8 +143,8 @@ impl<T: Element> GpuVec<T> {
     /// If an index is out of range, the contexts differ, or [evaluation fails](Self#errors).
     #[doc(alias = "take", alias = "index_select")]
     pub fn gather<I: Integer>(&self, indices: &GpuVec<I>) -> Result<Self> {
-        indices.array.check_context("gather among", self.context())?;
-        self.array.gather(&indices.array).and_then(unless_lost)
+        indices.expr.check_context("gather among", self.context())?;
+        self.expr.gather(&indices.expr).and_then(unless_lost)
     }
 
     /// Writes each value at its index. The last of duplicates wins.
@@ -156,12 +156,13 @@ impl<T: Element> GpuVec<T> {
     #[doc(alias = "put")]
     pub fn scatter<I: Integer>(&mut self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<()> {
         let values = self.values_for(indices, values)?;
-        self.array.scatter(&indices.array, values)
+        self.expr.scatter(&indices.expr, values)
     }
 
-    fn values_for<I: Integer>(&self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<Array> {
-        indices.array.check_context("scatter among", self.context())?;
-        operands!("scatter with index and value", indices.array.clone(), values).map(|[_, values]| values)
+    fn values_for<I: Integer>(&self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<Expr> {
+        indices.expr.check_context("scatter among", self.context())?;
+        operands!(Self, "scatter with index and value", indices.expr.clone(), values)
+            .map(|[_, values]| values)
     }
 }
 
@@ -194,8 +195,8 @@ macro_rules! sorts {
             ///
             /// If the lengths or contexts differ, or [evaluation fails](Self#errors).
             pub fn $by_key<K: Element>(&self, keys: &GpuVec<K>) -> Result<(GpuVec<K>, Self)> {
-                Array::check_fit("sort by key", [&self.array, &keys.array])?;
-                let (keys, values) = Sort::by(keys.ordered(), Order::$order).pairs(self.array.clone())?;
+                Expr::check_fit("sort by key", [&self.expr, &keys.expr])?;
+                let (keys, values) = Sort::by(keys.ordered(), Order::$order).pairs(self.expr.clone())?;
                 Ok((unless_lost(keys)?, Self::wrap(values)))
             }
         )*}
@@ -213,7 +214,7 @@ impl<T: Integer> GpuVec<T> {
     ///
     /// If an element is outside `0..bins`, or [evaluation fails](Self#errors).
     pub fn bincount(&self, bins: usize) -> Result<GpuVec<u64>> {
-        self.array.bincount(bins).and_then(unless_lost)
+        self.expr.bincount(bins).and_then(unless_lost)
     }
 }
 
@@ -225,7 +226,7 @@ impl GpuVec<bool> {
     /// If one is too large for `I`, or [evaluation fails](Self#errors).
     #[doc(alias = "flatnonzero", alias = "argwhere")]
     pub fn nonzero<I: Integer>(&self) -> Result<GpuVec<I>> {
-        self.array.true_positions(I::DTYPE).and_then(unless_lost)
+        self.expr.true_positions(I::DTYPE).and_then(unless_lost)
     }
 }
 
@@ -245,7 +246,7 @@ impl<T: Float> GpuVec<T> {
             InvalidInput,
             "cannot divide the range {low}..={high} into {bins} bins: its width must be positive and finite"
         );
-        Grid::new(T::DTYPE, from, to, bins).histogram(self.array.clone()).and_then(unless_lost)
+        Grid::new(T::DTYPE, from, to, bins).histogram(self.expr.clone()).and_then(unless_lost)
     }
 
     /// For each fraction from 0 to 1, the value that far through the [sorted](Self::sorted) elements,

@@ -7,24 +7,21 @@ use bytemuck::{CheckedBitPattern, NoUninit};
 
 use super::ops::scalar_on_the_left;
 use super::{GpuScalar, GpuVec};
+use crate::array::GpuArray;
 use crate::dtype::{Class, DType, Scalar};
 
 /// Seals [`Element`].
-pub trait Storable: NoUninit + CheckedBitPattern {
-    #[doc(hidden)]
+pub(crate) trait Storable: NoUninit + CheckedBitPattern {
     const DTYPE: DType;
 
     /// Naming this stops the build if the type has no order.
-    #[doc(hidden)]
     const IS_ORDERED: () =
         assert!(!matches!(Self::DTYPE.class(), Class::Complex), "complex numbers have no order");
 
-    #[doc(hidden)]
     fn to_scalar(self) -> Scalar {
         Scalar::new(Self::DTYPE, self)
     }
 
-    #[doc(hidden)]
     fn from_scalar(scalar: Scalar) -> Self {
         bytemuck::checked::pod_read_unaligned(scalar.bytes())
     }
@@ -32,6 +29,7 @@ pub trait Storable: NoUninit + CheckedBitPattern {
 
 /// A type that a [`GpuVec`] can hold: `bool`, `i8` to `i64`, `u8` to `u64`, `f32` and `f64`, and
 /// with their features `f16`, `bf16`, `Complex<f32>` and `Complex<f64>`.
+#[allow(private_bounds)]
 pub trait Element: Storable + Copy + Debug + Default + Display + PartialEq + Send + Sync + 'static {}
 
 /// An element with `& | ^ !`: an integer or `bool`.
@@ -46,6 +44,8 @@ macro_rules! left_operand_trait {
             + for<'a> $operator<&'a GpuVec<Self>, Output = GpuVec<Self>>
             + $operator<GpuScalar<Self>, Output = GpuScalar<Self>>
             + for<'a> $operator<&'a GpuScalar<Self>, Output = GpuScalar<Self>>
+            + $operator<GpuArray<Self>, Output = GpuArray<Self>>
+            + for<'a> $operator<&'a GpuArray<Self>, Output = GpuArray<Self>>
         )* {}
 
         impl<T> $name for T where T: Element $(
@@ -53,6 +53,8 @@ macro_rules! left_operand_trait {
             + for<'a> $operator<&'a GpuVec<T>, Output = GpuVec<T>>
             + $operator<GpuScalar<T>, Output = GpuScalar<T>>
             + for<'a> $operator<&'a GpuScalar<T>, Output = GpuScalar<T>>
+            + $operator<GpuArray<T>, Output = GpuArray<T>>
+            + for<'a> $operator<&'a GpuArray<T>, Output = GpuArray<T>>
         )* {}
     };
 }

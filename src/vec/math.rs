@@ -1,16 +1,21 @@
-//! Element-wise methods, for vectors and for scalars on the device alike.
+//! Element-wise methods, for vectors, arrays and scalars on the device alike.
 
-use super::{Element, Float, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands};
+use super::{
+    ArrayOperand, Element, Float, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand,
+    operands,
+};
+use crate::array::GpuArray;
 use crate::dtype::Scalar;
 use crate::error::or_panic;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
 /// A row has a method's docs, its name and further operands, its result's element type, and either
-/// a row of the operation table or a function of the arrays. `ordered` rules out complex numbers.
+/// a row of the operation table or a function of the operands. `ordered` rules out complex numbers.
 macro_rules! methods {
     ($(impl $bound:ident $($ordered:ident)? { $($rows:tt)* })*) => {$(
         methods!(@impl GpuVec Operand $bound [$($ordered)?] $($rows)*);
+        methods!(@impl GpuArray ArrayOperand $bound [$($ordered)?] $($rows)*);
         methods!(@impl GpuScalar ScalarOperand $bound [$($ordered)?] $($rows)*);
     )*};
     (@impl $handle:ident $operand:ident $bound:ident $ordered:tt
@@ -22,28 +27,28 @@ macro_rules! methods {
             pub fn $name(&self $(, $other: impl $operand<T>)*) -> $handle<$result> {
                 methods!(@check $ordered);
                 let action = concat!("apply ", stringify!($name), " to");
-                Handle::wrap(Formula::of($formula, or_panic(operands!(action, self.array.clone() $(, $other)*))))
+                Handle::wrap(Formula::of($formula, or_panic(operands!(Self, action, self.expr.clone() $(, $other)*))))
             }
         )*}
     };
     (@panics) => { "" };
-    (@panics $($other:ident)+) => { "\n# Panics\n\nIf the lengths or contexts differ." };
+    (@panics $($other:ident)+) => { "\n# Panics\n\nIf the operands' shapes or contexts do not fit." };
     (@check []) => {};
     (@check [ordered]) => { let () = T::IS_ORDERED; };
 }
 
 trait Formula<const N: usize> {
-    fn of(self, operands: [Array; N]) -> Array;
+    fn of(self, operands: [Expr; N]) -> Expr;
 }
 
 impl<const N: usize> Formula<N> for Op {
-    fn of(self, operands: [Array; N]) -> Array {
-        Array::apply(self, operands)
+    fn of(self, operands: [Expr; N]) -> Expr {
+        Expr::apply(self, operands)
     }
 }
 
-impl<const N: usize, F: FnOnce([Array; N]) -> Array> Formula<N> for F {
-    fn of(self, operands: [Array; N]) -> Array {
+impl<const N: usize, F: FnOnce([Expr; N]) -> Expr> Formula<N> for F {
+    fn of(self, operands: [Expr; N]) -> Expr {
         self(operands)
     }
 }
@@ -53,7 +58,7 @@ methods! {
         /// Whether each element equals the other's. A NaN equals nothing, and the zeros are equal.
         equal(other) -> bool = Op::Equal;
         /// Whether each element differs from the other's. A NaN differs from everything.
-        not_equal(other) -> bool = |[x, y]: [Array; 2]| x.binary(Op::Equal, y).unary(Op::Not);
+        not_equal(other) -> bool = |[x, y]: [Expr; 2]| x.binary(Op::Equal, y).unary(Op::Not);
     }
     impl Element ordered {
         /// `self < other` for each element.
@@ -61,9 +66,9 @@ methods! {
         /// `self <= other` for each element.
         less_equal(other) -> bool = Op::LessEqual;
         /// `self > other` for each element.
-        greater(other) -> bool = |[x, y]: [Array; 2]| y.binary(Op::Less, x);
+        greater(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::Less, x);
         /// `self >= other` for each element.
-        greater_equal(other) -> bool = |[x, y]: [Array; 2]| y.binary(Op::LessEqual, x);
+        greater_equal(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::LessEqual, x);
         /// The smaller of each pair: NaN if either is, and `-0.0` before `0.0`.
         minimum(other) -> T = Op::Minimum;
         /// The larger of each pair: NaN if either is, and `0.0` before `-0.0`.
@@ -96,7 +101,7 @@ methods! {
         #[doc(alias = "popcount")]
         count_ones() -> u32 = Op::CountOnes;
         /// The number of bits that are clear.
-        count_zeros() -> u32 = |[x]: [Array; 1]| x.unary(Op::Not).unary(Op::CountOnes);
+        count_zeros() -> u32 = |[x]: [Expr; 1]| x.unary(Op::Not).unary(Op::CountOnes);
         /// The number of clear bits above the highest that is set.
         leading_zeros() -> u32 = Op::LeadingZeros;
         /// The number of clear bits below the lowest that is set.
@@ -104,14 +109,14 @@ methods! {
         /// The bits, rotated towards the high end.
         rotate_left(bits) -> T = Op::RotateLeft;
         /// The bits, rotated towards the low end.
-        rotate_right(bits) -> T = |[x, bits]: [Array; 2]| x.binary(Op::RotateLeft, bits.unary(Op::Neg));
+        rotate_right(bits) -> T = |[x, bits]: [Expr; 2]| x.binary(Op::RotateLeft, bits.unary(Op::Neg));
     }
     impl Float {
         /// The square root.
         sqrt() -> T = Op::Sqrt;
         /// `1 / self`.
         #[doc(alias = "reciprocal")]
-        recip() -> T = |[x]: [Array; 1]| constant(&x, 1.0).binary(Op::Div, x);
+        recip() -> T = |[x]: [Expr; 1]| x.float_like(1.0).binary(Op::Div, x);
         /// Rounded down.
         floor() -> T = Op::Floor;
         /// Rounded up.
@@ -124,15 +129,15 @@ methods! {
         #[doc(alias = "rint")]
         round_ties_even() -> T = Op::RoundTiesEven;
         /// `self - self.trunc()`.
-        fract() -> T = |[x]: [Array; 1]| x.clone().binary(Op::Sub, x.unary(Op::Trunc));
+        fract() -> T = |[x]: [Expr; 1]| x.clone().binary(Op::Sub, x.unary(Op::Trunc));
         /// The magnitude of `self` with the sign of `sign`. Every NaN counts as positive.
         copysign(sign) -> T = Op::Copysign;
         /// Radians as degrees.
         #[doc(alias = "degrees")]
-        to_degrees() -> T = |[x]: [Array; 1]| x.with_float(Op::Mul, 1f64.to_degrees());
+        to_degrees() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_degrees());
         /// Degrees as radians.
         #[doc(alias = "radians")]
-        to_radians() -> T = |[x]: [Array; 1]| x.with_float(Op::Mul, 1f64.to_radians());
+        to_radians() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_radians());
         /// Whether each element is NaN.
         #[doc(alias = "isnan")]
         is_nan() -> bool = Op::IsNan;
@@ -143,12 +148,12 @@ methods! {
         #[doc(alias = "isfinite")]
         is_finite() -> bool = Op::IsFinite;
         /// Whether each element is finite, and neither zero nor subnormal.
-        is_normal() -> bool = |[x]: [Array; 1]| {
-            let is_large = constant(&x, smallest_normal::<T>()).binary(Op::LessEqual, x.clone().unary(Op::Abs));
+        is_normal() -> bool = |[x]: [Expr; 1]| {
+            let is_large = x.float_like(smallest_normal::<T>()).binary(Op::LessEqual, x.clone().unary(Op::Abs));
             is_large.binary(Op::And, x.unary(Op::IsFinite))
         };
         /// Whether each element lies strictly between zero and the smallest normal number.
-        is_subnormal() -> bool = |[x]: [Array; 1]| {
+        is_subnormal() -> bool = |[x]: [Expr; 1]| {
             let is_zero = x.clone().with_float(Op::Equal, 0.0);
             x.unary(Op::Abs).with_float(Op::Less, smallest_normal::<T>()).binary(Op::Xor, is_zero)
         };
@@ -156,7 +161,7 @@ methods! {
         #[doc(alias = "signbit")]
         is_sign_negative() -> bool = Op::IsSignNegative;
         /// Whether each element is above zero, `0.0` or NaN. Unlike in Rust, every NaN counts as positive.
-        is_sign_positive() -> bool = |[x]: [Array; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
+        is_sign_positive() -> bool = |[x]: [Expr; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
 
         /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions).
         cbrt() -> T = Op::Cbrt;
@@ -178,7 +183,7 @@ methods! {
         #[doc(alias = "log1p")]
         ln_1p() -> T = Op::Ln1p;
         /// `self.ln() / base.ln()`.
-        log(base) -> T = |[x, base]: [Array; 2]| {
+        log(base) -> T = |[x, base]: [Expr; 2]| {
             let dtype = x.dtype();
             x.widened().unary(Op::Ln).binary(Op::Div, base.widened().unary(Op::Ln)).cast(dtype)
         };
@@ -230,30 +235,25 @@ fn smallest_normal<T: Float>() -> f64 {
     T::min_positive_value().to_f64().unwrap_or(0.0)
 }
 
-/// A constant of the same float type.
-fn constant(like: &Array, value: f64) -> Array {
-    Array::scalar(like.ctx(), Scalar::float(like.dtype().computed_as(), value)).cast(like.dtype())
-}
-
-fn is_negative(x: &Array) -> Array {
+fn is_negative(x: &Expr) -> Expr {
     x.clone().with(Op::Less, Scalar::zero(x.dtype()))
 }
 
-fn clamp([x, low, high]: [Array; 3]) -> Array {
+fn clamp([x, low, high]: [Expr; 3]) -> Expr {
     // As in Rust, a zero keeps its sign at a bound that is the other zero.
-    let bounded = |x: Array, op, bound| {
+    let bounded = |x: Expr, op, bound| {
         let moved = x.clone().binary(op, bound);
         moved.clone().binary(Op::Equal, x.clone()).select(x, moved)
     };
     bounded(bounded(x, Op::Maximum, low), Op::Minimum, high)
 }
 
-fn rem_euclid([x, divisor]: [Array; 2]) -> Array {
+fn rem_euclid([x, divisor]: [Expr; 2]) -> Expr {
     let remainder = x.binary(Op::Rem, divisor.clone());
     is_negative(&remainder).select(remainder.clone().binary(Op::Add, divisor.unary(Op::Abs)), remainder)
 }
 
-fn div_euclid([x, divisor]: [Array; 2]) -> Array {
+fn div_euclid([x, divisor]: [Expr; 2]) -> Expr {
     let quotient = x.clone().binary(Op::Div, divisor.clone());
     let is_float = matches!(x.dtype().computed_as().class(), crate::dtype::Class::Float);
     let quotient = if is_float { quotient.unary(Op::Trunc) } else { quotient };
@@ -269,7 +269,7 @@ macro_rules! other_methods {
             /// Halves convert by way of `f32`. A complex number gives its real part to a real type.
             #[doc(alias = "astype")]
             pub fn cast<U: Element>(&self) -> $handle<U> {
-                Handle::wrap(self.array.clone().cast(U::DTYPE))
+                Handle::wrap(self.expr.clone().cast(U::DTYPE))
             }
         }
 
@@ -277,7 +277,7 @@ macro_rules! other_methods {
             /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A
             /// negative power is the reciprocal of the positive one.
             pub fn powi(&self, exponent: i32) -> Self {
-                Self::wrap(self.array.clone().with(Op::Powi, Scalar::new(crate::dtype::DType::I32, exponent)))
+                Self::wrap(self.expr.clone().with(Op::Powi, Scalar::new(crate::dtype::DType::I32, exponent)))
             }
 
             /// The sine and the cosine.
@@ -287,7 +287,7 @@ macro_rules! other_methods {
         }
     )*};
 }
-other_methods!(GpuVec, GpuScalar);
+other_methods!(GpuVec, GpuArray, GpuScalar);
 
 macro_rules! select {
     ($($handle:ident $operand:ident),*) => {$(
@@ -296,14 +296,14 @@ macro_rules! select {
             ///
             /// # Panics
             ///
-            /// If the lengths or contexts differ.
+            /// If the operands' shapes or contexts do not fit.
             #[doc(alias = "where")]
             #[track_caller]
             pub fn select<T: Element>(&self, if_true: impl $operand<T>, if_false: impl $operand<T>) -> $handle<T> {
-                let [mask, if_true, if_false] = or_panic(operands!("select among", self.array.clone(), if_true, if_false));
+                let [mask, if_true, if_false] = or_panic(operands!(Self, "select among", self.expr.clone(), if_true, if_false));
                 Handle::wrap(mask.select(if_true, if_false))
             }
         }
     )*};
 }
-select!(GpuVec Operand, GpuScalar ScalarOperand);
+select!(GpuVec Operand, GpuArray ArrayOperand, GpuScalar ScalarOperand);

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod element;
+mod filter;
 mod format;
 mod math;
 mod operand;
@@ -18,8 +19,9 @@ use std::mem::MaybeUninit;
 pub use self::element::{Bitwise, Element, Float, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::element::{Storable, elements, numbers};
-pub(crate) use self::operand::{Handle, operands};
-pub use self::operand::{Lazy, Operand, ScalarOperand, eval_together};
+pub use self::filter::Overlap;
+pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
+pub(crate) use self::operand::{Handle, IntoExpr, operands, unless_lost};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::ops::scalar_on_the_left;
 pub use self::pinned::{PinnedVec, Upload};
@@ -29,7 +31,8 @@ use crate::algorithms::Grid;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
-use crate::graph::Array;
+use crate::graph::Expr;
+use crate::schedule::Routine;
 
 /// A vector on a device.
 ///
@@ -52,7 +55,7 @@ use crate::graph::Array;
 #[derive(Clone)]
 #[must_use = "a vector is lazy, and computes nothing unless it is used"]
 pub struct GpuVec<T: Element> {
-    pub(crate) array: Array,
+    pub(crate) expr: Expr,
     element: PhantomData<T>,
 }
 
@@ -63,22 +66,22 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If memory runs out, or the context is lost.
     pub fn from_slice(ctx: &Context, data: &[T]) -> Result<Self> {
-        Array::from_bytes(ctx, T::DTYPE, bytemuck::cast_slice(data)).map(Self::wrap)
+        Expr::from_bytes(ctx, T::DTYPE, bytemuck::cast_slice(data)).map(Self::wrap)
     }
 
     /// `len` copies of `value`. It takes no memory until it is read or written.
     pub fn full(ctx: &Context, len: usize, value: T) -> Self {
-        Self::wrap(Array::full(ctx, len, value.to_scalar()))
+        Self::wrap(Expr::full(ctx, len, value.to_scalar()))
     }
 
     /// `len` zeros, or `false`s. It takes no memory until it is read or written.
     pub fn zeros(ctx: &Context, len: usize) -> Self {
-        Self::wrap(Array::full(ctx, len, Scalar::zero(T::DTYPE)))
+        Self::wrap(Expr::full(ctx, len, Scalar::zero(T::DTYPE)))
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.array.len()
+        self.expr.len()
     }
 
     /// Whether there are no elements.
@@ -88,7 +91,7 @@ impl<T: Element> GpuVec<T> {
 
     /// The context that the vector belongs to.
     pub fn context(&self) -> &Context {
-        self.array.ctx()
+        self.expr.ctx()
     }
 
     /// Queues the work that is pending, and does not wait for it.
@@ -97,7 +100,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn eval(&self) -> Result<()> {
-        self.array.eval()
+        self.expr.eval()
     }
 
     /// Evaluates, and copies the elements to the host.
@@ -114,7 +117,7 @@ impl<T: Element> GpuVec<T> {
         crate::os::prefer_huge_pages(data.as_mut_ptr().cast(), bytes);
         // SAFETY: the capacity is `bytes` long, and a read fills all of it with valid elements.
         unsafe {
-            self.array.read(std::slice::from_raw_parts_mut(data.as_mut_ptr().cast(), bytes))?;
+            self.expr.read(std::slice::from_raw_parts_mut(data.as_mut_ptr().cast(), bytes))?;
             data.set_len(len);
         }
         Ok(data)
@@ -134,7 +137,7 @@ impl<T: Element> GpuVec<T> {
         );
         let start = data.as_mut_ptr().cast::<MaybeUninit<u8>>();
         // SAFETY: these are the slice's own bytes, and a read writes only valid elements.
-        self.array.read(unsafe { std::slice::from_raw_parts_mut(start, size_of_val(data)) })
+        self.expr.read(unsafe { std::slice::from_raw_parts_mut(start, size_of_val(data)) })
     }
 
     /// Evaluates, and reads element `index`.
@@ -144,7 +147,7 @@ impl<T: Element> GpuVec<T> {
     /// If there is no such element, or [evaluation fails](Self#errors).
     pub fn get(&self, index: usize) -> Result<T> {
         self.check_index(index)?;
-        self.array.get(index).map(T::from_scalar)
+        self.expr.get(index).map(T::from_scalar)
     }
 
     /// Replaces the elements with `data`, in the same buffer if nothing else sees it.
@@ -159,7 +162,7 @@ impl<T: Element> GpuVec<T> {
             InvalidInput,
             "cannot write a slice of length {given} to a vector of length {len}"
         );
-        self.array.overwrite(bytemuck::cast_slice(data))
+        self.expr.overwrite(bytemuck::cast_slice(data))
     }
 
     /// The same elements in another context, by way of the host.
@@ -169,7 +172,7 @@ impl<T: Element> GpuVec<T> {
     /// If [evaluation fails](Self#errors), or the other context has no room.
     pub fn to_context(&self, ctx: &Context) -> Result<Self> {
         if ctx == self.context() {
-            operand::unless_lost(self.array.clone())
+            operand::unless_lost(self.expr.clone())
         } else {
             Self::from_slice(ctx, &self.to_vec()?)
         }
@@ -180,7 +183,8 @@ impl<T: Element> GpuVec<T> {
     ///
     /// `GPUVEC_DUMP=1` prints every kernel as it is built, those of reductions too.
     pub fn opencl_source(&self) -> Option<String> {
-        Some(crate::opencl::source(&self.array.next_program()?, self.context().limits()))
+        let Routine { program, schedule } = self.expr.next_routine()?;
+        Some(crate::opencl::generate(&program, &schedule, self.context().limits()))
     }
 
     fn check_index(&self, index: usize) -> Result<()> {
@@ -198,7 +202,7 @@ impl<T: Number> GpuVec<T> {
     /// `i as T` for each `i` in `0..len`. It takes no memory until it is read or written.
     #[doc(alias = "arange")]
     pub fn iota(ctx: &Context, len: usize) -> Self {
-        Self::wrap(Array::sequence(ctx, len, 0, 1).cast(T::DTYPE).into_generator())
+        Self::wrap(Expr::sequence(ctx, len, 0, 1).cast(T::DTYPE).into_generator())
     }
 }
 
@@ -211,7 +215,7 @@ impl<T: Float> GpuVec<T> {
             return Self::full(ctx, len, start);
         }
         let grid = Grid::new(T::DTYPE, to_f64(start), to_f64(end), len - 1);
-        Self::wrap(grid.points(Array::sequence(ctx, len, 0, 1)).into_generator())
+        Self::wrap(grid.points(Expr::sequence(ctx, len, 0, 1)).into_generator())
     }
 }
 

@@ -1,126 +1,170 @@
-//! What can take part in an expression.
+//! What can take part in an expression. The traits that seal these are private to the crate, so no
+//! bound of a dependent's reaches their methods.
+//!
+//! ```compile_fail,E0624
+//! fn retype<L: gpuvec::Lazy>(lazy: &L) {
+//!     lazy.untyped();
+//! }
+//! ```
+//!
+//! ```compile_fail,E0624
+//! fn retype<L: gpuvec::Lazy>() -> L {
+//!     L::wrap(unreachable!())
+//! }
+//! ```
+//!
+//! ```compile_fail,E0624
+//! fn retype(operand: impl gpuvec::Operand<u8>, ctx: &gpuvec::Context) {
+//!     operand.into_expr(ctx);
+//! }
+//! ```
+//!
+//! ```compile_fail,E0624
+//! fn retype(element: impl gpuvec::Element) {
+//!     element.to_scalar();
+//! }
+//! ```
+
+#![allow(private_bounds)]
 
 use std::marker::PhantomData;
 
 use super::{Element, GpuScalar, GpuVec};
+use crate::array::GpuArray;
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::Array;
+use crate::graph::Expr;
 
-/// A typed handle to an [`Array`]. Seals [`Lazy`].
-pub trait Handle {
-    #[doc(hidden)]
-    fn wrap(array: Array) -> Self
+/// A typed handle to an [`Expr`]. Seals [`Lazy`].
+pub(crate) trait Handle {
+    fn wrap(expr: Expr) -> Self
     where
         Self: Sized;
 
-    #[doc(hidden)]
-    fn untyped(&self) -> &Array;
+    fn untyped(&self) -> &Expr;
+
+    /// Checks the operands for a result of this kind: only an array's broadcast.
+    fn check(action: &str, operands: &[Expr]) -> Result<()>
+    where
+        Self: Sized;
 }
 
 /// Wraps a result. One that took no work, such as an empty one, must report a lost context too.
-pub(super) fn unless_lost<H: Handle>(result: Array) -> Result<H> {
+pub(crate) fn unless_lost<H: Handle>(result: Expr) -> Result<H> {
     result.ctx().check_not_lost().map(|()| H::wrap(result))
 }
 
-/// Seals [`Operand`].
-pub trait IntoArray<T: Element> {
-    /// What combining it with a [`GpuScalar`] gives.
-    type WithScalar: Handle;
-
-    #[doc(hidden)]
-    fn into_array(self, ctx: &Context) -> Array;
+/// Seals [`ArrayOperand`].
+pub(crate) trait IntoExpr<T: Element> {
+    fn into_expr(self, ctx: &Context) -> Expr;
 }
 
 /// A handle, owned or borrowed, which brings its own context.
-pub(super) trait IntoOwnArray {
-    fn into_own_array(self) -> Array;
+pub(super) trait IntoOwnExpr {
+    fn into_own_expr(self) -> Expr;
+}
+
+/// What an array can be combined with: an [`Operand`], or a [`GpuArray<T>`], owned or borrowed. A
+/// vector counts as one axis.
+pub trait ArrayOperand<T: Element>: IntoExpr<T> {
+    /// What combining it with a [`GpuVec`] gives.
+    type WithVec: Lazy;
+
+    /// What combining it with a [`GpuScalar`] gives.
+    type WithScalar: Lazy;
 }
 
 /// What a vector can be combined with: a `T`, or a [`GpuVec<T>`] or [`GpuScalar<T>`], owned or
 /// borrowed.
-pub trait Operand<T: Element>: IntoArray<T> {}
+pub trait Operand<T: Element>: ArrayOperand<T, WithVec = GpuVec<T>> {}
 
 /// An [`Operand`] that is a single value: a `T`, or a [`GpuScalar<T>`], owned or borrowed.
 pub trait ScalarOperand<T: Element>: Operand<T> {}
 
-/// A [`GpuVec`] or [`GpuScalar`] of any type, for [`eval_together`].
+/// A [`GpuVec`], [`GpuScalar`] or [`GpuArray`] of any type, for [`eval_together`].
 pub trait Lazy: Handle {}
 
-impl<T: Element> IntoArray<T> for T {
-    type WithScalar = GpuScalar<T>;
-
-    fn into_array(self, ctx: &Context) -> Array {
-        Array::scalar(ctx, self.to_scalar())
+impl<T: Element> IntoExpr<T> for T {
+    fn into_expr(self, ctx: &Context) -> Expr {
+        Expr::scalar(ctx, self.to_scalar())
     }
+}
+
+impl<T: Element> ArrayOperand<T> for T {
+    type WithVec = GpuVec<T>;
+    type WithScalar = GpuScalar<T>;
 }
 
 impl<T: Element> Operand<T> for T {}
 impl<T: Element> ScalarOperand<T> for T {}
-impl<T: Element> ScalarOperand<T> for GpuScalar<T> {}
-impl<T: Element> ScalarOperand<T> for &GpuScalar<T> {}
 
+/// A row has a handle, its rank if that is fixed, what it gives with a vector, and the further traits
+/// that it has as an operand.
 macro_rules! handles {
-    ($($handle:ident),*) => {$(
+    ($($handle:ident $rank:expr, $with_vec:ident $operands:tt;)*) => {$(
         impl<T: Element> Handle for $handle<T> {
-            fn wrap(array: Array) -> Self {
-                assert!(array.dtype() == T::DTYPE);
-                Self { array, element: PhantomData }
+            #[inline]
+            fn wrap(expr: Expr) -> Self {
+                assert!(expr.dtype() == T::DTYPE && $rank.is_none_or(|rank| rank == expr.rank()));
+                Self { expr, element: PhantomData }
             }
 
-            fn untyped(&self) -> &Array {
-                &self.array
+            fn untyped(&self) -> &Expr {
+                &self.expr
             }
-        }
 
-        impl<T: Element> IntoArray<T> for $handle<T> {
-            type WithScalar = Self;
-
-            fn into_array(self, _: &Context) -> Array {
-                self.into_own_array()
-            }
-        }
-
-        impl<T: Element> IntoArray<T> for &$handle<T> {
-            type WithScalar = $handle<T>;
-
-            fn into_array(self, _: &Context) -> Array {
-                self.into_own_array()
-            }
-        }
-
-        impl<T: Element> IntoOwnArray for $handle<T> {
-            fn into_own_array(self) -> Array {
-                self.array
-            }
-        }
-
-        impl<T: Element> IntoOwnArray for &$handle<T> {
-            fn into_own_array(self) -> Array {
-                self.array.clone()
+            #[inline]
+            fn check(action: &str, operands: &[Expr]) -> Result<()> {
+                if $rank.is_some() { Expr::check_fit(action, operands) } else { Expr::check_broadcast(action, operands).map(drop) }
             }
         }
 
         impl<T: Element> Lazy for $handle<T> {}
-        impl<T: Element> Operand<T> for $handle<T> {}
-        impl<T: Element> Operand<T> for &$handle<T> {}
+        handles!(@operand $handle<T>, |this| this.expr, $handle $with_vec $operands);
+        handles!(@operand &$handle<T>, |this| this.expr.clone(), $handle $with_vec $operands);
     )*};
-}
-handles!(GpuVec, GpuScalar);
+    (@operand $form:ty, |$this:ident| $expr:expr, $handle:ident $with_vec:ident [$($operand:ident)*]) => {
+        impl<T: Element> IntoOwnExpr for $form {
+            fn into_own_expr(self) -> Expr {
+                let $this = self;
+                $expr
+            }
+        }
 
-/// An array and further operands as a `Result` of arrays that fit together.
+        impl<T: Element> IntoExpr<T> for $form {
+            fn into_expr(self, _: &Context) -> Expr {
+                self.into_own_expr()
+            }
+        }
+
+        impl<T: Element> ArrayOperand<T> for $form {
+            type WithVec = $with_vec<T>;
+            type WithScalar = $handle<T>;
+        }
+
+        $(impl<T: Element> $operand<T> for $form {})*
+    };
+}
+handles! {
+    GpuScalar Some(0), GpuVec [Operand ScalarOperand];
+    GpuVec Some(1), GpuVec [Operand];
+    GpuArray None::<usize>, GpuArray [];
+}
+
+/// An expression and further operands, as a `Result` of expressions that fit together for a `$result`.
 macro_rules! operands {
-    ($action:expr, $first:expr $(, $other:ident)*) => {{
-        let first: $crate::graph::Array = $first;
-        $(let $other = $other.into_array(first.ctx());)*
+    ($result:ty, $action:expr, $first:expr $(, $other:ident)*) => {{
+        let first: $crate::graph::Expr = $first;
+        $(let $other = $crate::vec::IntoExpr::into_expr($other, first.ctx());)*
         let all = [first $(, $other)*];
-        $crate::graph::Array::check_fit($action, &all).map(|()| all)
+        <$result as $crate::vec::Handle>::check($action, &all).map(|()| all)
     }};
 }
 pub(crate) use operands;
 
-/// Queues the pending work of several results. Those of one context and length become one kernel,
-/// which reads their inputs and does their common work once.
+/// Queues the pending work of several results. Those of one context and shape become one kernel,
+/// which reads their inputs and does their common work once. Reductions over the same elements share
+/// a pass.
 ///
 /// ```
 /// # use gpuvec::{Context, GpuVec};

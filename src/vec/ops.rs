@@ -2,52 +2,70 @@
 
 use std::ops;
 
-use super::operand::{IntoArray, IntoOwnArray, unless_lost};
-use super::{Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands};
+use super::operand::{IntoOwnExpr, unless_lost};
+use super::{
+    ArrayOperand, Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands,
+};
+use crate::array::GpuArray;
 use crate::error::{Result, or_panic};
-use crate::graph::{Array, eval_together};
+use crate::graph::{Expr, eval_together};
 use crate::program::Op;
 
 macro_rules! binary_operators {
     ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
        $symbol:literal $action:literal => $op:ident;)*) => {$(
         binary_operators!(@operator $bound $trait $method $action $op:
-            GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>,
+            GpuVec<T> => R::WithVec, &GpuVec<T> => R::WithVec,
+            GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
             GpuScalar<T> => R::WithScalar, &GpuScalar<T> => R::WithScalar);
 
         /// Runs at once, in place if nothing else sees the vector's buffer.
         impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
-                self.update(ops::$trait::$method(&*self, other));
+                let value = ops::$trait::$method(&*self, other);
+                self.expr.update(value.expr);
+            }
+        }
+
+        /// The other operand is broadcast to the array. It runs at once, in place if nothing else sees
+        /// the array's buffer.
+        impl<T: $bound, R: ArrayOperand<T>> ops::$assign_trait<R> for GpuArray<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                let other = or_panic(self.operand($action, other, self.expr.shape()));
+                self.expr.update(self.expr.clone().binary(Op::$op, other));
             }
         }
 
         impl<T: $bound, R: ScalarOperand<T>> ops::$assign_trait<R> for GpuScalar<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
-                self.array = Array::apply(Op::$op, or_panic(operands!($action, self.array.clone(), other)));
+                self.expr = Expr::apply(Op::$op, or_panic(operands!(Self, $action, self.expr.clone(), other)));
             }
         }
 
-        impl<T: $bound> GpuVec<T> {
+        binary_operators!(@try $bound $try $symbol $action $op: GpuVec Operand "lengths", GpuArray ArrayOperand "shapes");
+    )*};
+    (@try $bound:ident $try:ident $symbol:literal $action:literal $op:ident: $($handle:ident $operand:ident $sizes:literal),*) => {$(
+        impl<T: $bound> $handle<T> {
             #[doc = concat!("`self ", $symbol, " other`, with an error in place of the panic.")]
             ///
             /// # Errors
             ///
-            /// If the lengths or contexts differ, or the context is lost.
-            pub fn $try(&self, other: impl Operand<T>) -> Result<Self> {
-                unless_lost(Array::apply(Op::$op, operands!($action, self.array.clone(), other)?))
+            #[doc = concat!("If the ", $sizes, " or contexts do not fit, or the context is lost.")]
+            pub fn $try(&self, other: impl $operand<T>) -> Result<Self> {
+                unless_lost(Expr::apply(Op::$op, operands!(Self, $action, self.expr.clone(), other)?))
             }
         }
     )*};
     (@operator $bound:ident $trait:ident $method:ident $action:literal $op:ident: $($left:ty => $output:ty),*) => {$(
-        impl<T: $bound, R: Operand<T>> ops::$trait<R> for $left {
+        impl<T: $bound, R: ArrayOperand<T>> ops::$trait<R> for $left {
             type Output = $output;
 
             #[track_caller]
             fn $method(self, other: R) -> Self::Output {
-                Handle::wrap(Array::apply(Op::$op, or_panic(operands!($action, self.into_own_array(), other))))
+                Handle::wrap(Expr::apply(Op::$op, or_panic(operands!($output, $action, self.into_own_expr(), other))))
             }
         }
     )*};
@@ -72,7 +90,7 @@ macro_rules! unary_operators {
             type Output = $output;
 
             fn neg(self) -> Self::Output {
-                Handle::wrap(self.into_own_array().unary(Op::Neg))
+                Handle::wrap(self.into_own_expr().unary(Op::Neg))
             }
         }
 
@@ -80,18 +98,23 @@ macro_rules! unary_operators {
             type Output = $output;
 
             fn not(self) -> Self::Output {
-                Handle::wrap(self.into_own_array().unary(Op::Not))
+                Handle::wrap(self.into_own_expr().unary(Op::Not))
             }
         }
     )*};
 }
-unary_operators!(GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>, GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>);
+unary_operators! {
+    GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>,
+    GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
+    GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>
+}
 
 /// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
 macro_rules! scalar_on_the_left {
     ($t:ty: $($trait:ident $method:ident),*) => {$(
         scalar_on_the_left!(@one $t, $trait $method:
             $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
+            $crate::GpuArray<$t> => GpuArray, &$crate::GpuArray<$t> => GpuArray,
             $crate::GpuScalar<$t> => GpuScalar, &$crate::GpuScalar<$t> => GpuScalar);
     )*};
     (@one $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {$(
@@ -107,11 +130,14 @@ macro_rules! scalar_on_the_left {
 }
 pub(crate) use scalar_on_the_left;
 
-impl<T: super::Element> GpuVec<T> {
-    /// Takes a new value and evaluates it. The old one is gone by then, so its buffer can be reused.
-    fn update(&mut self, value: Self) {
-        *self = value;
-        self.array.settle();
+impl<T: Number> GpuArray<T> {
+    /// [`GpuVec::saxpy`], with `alpha` and `x` broadcast to this array.
+    #[track_caller]
+    pub fn saxpy(&mut self, alpha: impl ArrayOperand<T>, x: impl ArrayOperand<T>) {
+        let (action, shape) = ("apply saxpy", self.expr.shape());
+        let [alpha, x] =
+            [or_panic(self.operand(action, alpha, shape)), or_panic(self.operand(action, x, shape))];
+        self.expr.update(alpha.binary(Op::Mul, x).binary(Op::Add, self.expr.clone()));
     }
 }
 
@@ -139,8 +165,8 @@ impl<T: Number> GpuVec<T> {
     }
 
     fn checked_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
-        let [y, alpha, x] = operands!("apply saxpy to", self.array.clone(), alpha, x)?;
-        self.update(Self::wrap(alpha.binary(Op::Mul, x).binary(Op::Add, y)));
+        let [y, alpha, x] = operands!(Self, "apply saxpy to", self.expr.clone(), alpha, x)?;
+        self.expr.update(alpha.binary(Op::Mul, x).binary(Op::Add, y));
         Ok(())
     }
 
@@ -150,9 +176,9 @@ impl<T: Number> GpuVec<T> {
     ///
     /// If the lengths or contexts differ, or the context is lost.
     pub fn try_mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> {
-        unless_lost(Array::apply(
+        unless_lost(Expr::apply(
             Op::MulAdd,
-            operands!("apply mul_add to", self.array.clone(), factor, addend)?,
+            operands!(Self, "apply mul_add to", self.expr.clone(), factor, addend)?,
         ))
     }
 
@@ -166,12 +192,12 @@ impl<T: Number> GpuVec<T> {
     #[track_caller]
     pub fn rot(&mut self, y: &mut Self, c: impl Operand<T>, s: impl Operand<T>) {
         let other = &*y;
-        let [old_x, old_y, c, s] = or_panic(operands!("rotate", self.array.clone(), other, c, s));
-        let times = |factor: &Array, vector: &Array| factor.clone().binary(Op::Mul, vector.clone());
-        self.array = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
-        y.array = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
+        let [old_x, old_y, c, s] = or_panic(operands!(Self, "rotate", self.expr.clone(), other, c, s));
+        let times = |factor: &Expr, vector: &Expr| factor.clone().binary(Op::Mul, vector.clone());
+        self.expr = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
+        y.expr = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
         drop([old_x, old_y, c, s]);
         // After a failure both stay pending, and a read reports it.
-        let _ = eval_together([&self.array, &y.array]);
+        let _ = eval_together([&self.expr, &y.expr]);
     }
 }

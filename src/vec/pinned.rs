@@ -11,7 +11,7 @@ use crate::backend::{Direction, Pinned, View};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::graph::Array;
+use crate::graph::Expr;
 
 /// Host memory that the device copies at the bus's full speed, while kernels run.
 ///
@@ -56,7 +56,7 @@ impl<T: Element> PinnedVec<T> {
             OutOfMemory,
             "cannot pin {bytes} bytes of host memory: the limit is {most}"
         );
-        let memory = ctx.retrying(bytes, |backend| backend.allocate_pinned((bytes as usize).max(1)))?;
+        let memory = ctx.retrying(|| bytes, |backend| backend.allocate_pinned((bytes as usize).max(1)))?;
         // SAFETY: the memory is new and that long. All bits clear is a value of every element type.
         unsafe { memory.start().write_bytes(0, bytes as usize) };
         Ok(Self { ctx: ctx.clone(), memory, len, copy: None, element: PhantomData })
@@ -114,7 +114,7 @@ impl<T: Element> PinnedVec<T> {
         }
         let view = self.ctx.uninitialised(T::DTYPE, self.len)?;
         let event = self.start_copy(Direction::Upload, view.clone())?;
-        Ok(Upload { event, vector: GpuVec::wrap(Array::from_view(&self.ctx, T::DTYPE, view)) })
+        Ok(Upload { event, vector: GpuVec::wrap(Expr::from_view(&self.ctx, T::DTYPE, view)) })
     }
 
     fn idle(&self) -> Result<NonNull<[T]>> {
@@ -154,7 +154,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If the lengths or contexts differ, or [evaluation fails](Self#errors).
     pub fn download(&self, host: &mut PinnedVec<T>) -> Result<Event> {
-        self.array.check_context("download between", &host.ctx)?;
+        self.expr.check_context("download between", &host.ctx)?;
         let (len, room) = (self.len(), host.len);
         ensure!(
             len == room,
@@ -164,7 +164,7 @@ impl<T: Element> GpuVec<T> {
         if self.is_empty() {
             return self.context().event();
         }
-        host.start_copy(Direction::Download, self.array.view_that(|view| view.stride == 1)?)
+        host.start_copy(Direction::Download, self.expr.view_that(|view| view.stride == 1)?)
     }
 }
 

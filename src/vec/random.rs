@@ -8,7 +8,7 @@ use crate::algorithms::Lottery;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
 /// A stream of random numbers from Philox4x32-10, the same on every device. It is not for
@@ -49,19 +49,19 @@ impl Rng {
         self.position = position;
     }
 
-    fn draw(&mut self, ctx: &Context, dtype: DType, len: usize) -> Array {
+    fn draw(&mut self, ctx: &Context, dtype: DType, len: usize) -> Expr {
         let start = self.position;
         self.position = start.wrapping_add(len as u64);
-        Array::random(ctx, dtype, len, self.seed, start)
+        Expr::random(ctx, dtype, len, self.seed, start)
     }
 
     /// Words that are at least as wide as `dtype`.
-    fn words_for(&mut self, ctx: &Context, dtype: DType, len: usize) -> Array {
+    fn words_for(&mut self, ctx: &Context, dtype: DType, len: usize) -> Expr {
         self.draw(ctx, if dtype.size() <= 4 { DType::U32 } else { DType::U64 }, len)
     }
 
     /// `u64`s in `0..=largest`.
-    fn up_to(&mut self, ctx: &Context, len: usize, largest: u64) -> Array {
+    fn up_to(&mut self, ctx: &Context, len: usize, largest: u64) -> Expr {
         let further = self.clone().draw(ctx, DType::U32, len);
         self.draw(ctx, DType::U64, len).spread_up_to(largest, further)
     }

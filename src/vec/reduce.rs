@@ -3,13 +3,15 @@
 use super::operand::unless_lost;
 use super::{Element, Float, GpuScalar, GpuVec, Number, Operand, operands};
 use crate::error::Result;
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::program::Op;
 
-/// A row gives a reduction that the host waits for, and its twin that stays on the device.
+/// A row gives a reduction that the host waits for, its twin that stays on the device, and perhaps a
+/// quick form for the first, which serves nearly all data.
 macro_rules! reductions {
     ($(impl $bound:ident {$(
-        $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) $errors:literal = |$x:ident| $value:expr;
+        $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) $errors:literal
+            = |$x:ident| $value:expr $(, or $quick:ident)?;
     )*})*) => {$(
         impl<T: $bound> GpuVec<T> {$(
             $(#[$doc])*
@@ -18,7 +20,11 @@ macro_rules! reductions {
             ///
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
             pub fn $name(&self $(, $parameter: $t)*) -> Result<T> {
-                self.$on_device($($parameter),*)?.get()
+                let $x = self.for_reduction()?;
+                $(if let Some(value) = $x.$quick()? {
+                    return value.read_one().map(T::from_scalar);
+                })?
+                $value.read_one().map(T::from_scalar)
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
@@ -27,8 +33,8 @@ macro_rules! reductions {
             ///
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
             pub fn $on_device(&self $(, $parameter: $t)*) -> Result<GpuScalar<T>> {
-                let $x = self.array.clone();
-                $value.and_then(unless_lost)
+                let $x = self.for_reduction()?;
+                unless_lost($value.deferred(self.len()))
             }
         )*}
     )*};
@@ -38,50 +44,32 @@ reductions! {
     impl Number {
         /// The sum, in [a fixed order](crate::manual::semantics#the-order-of-sums). It is 0 for an
         /// empty vector. Like every reduction, it fuses with the pending expression.
-        sum sum_on_device() "" = |x| x.reduce(Op::Add);
-        /// The product, in the order of [`sum`](Self::sum). It is 1 for an empty vector.
+        sum sum_on_device() "" = |x| x.reduce(Op::Add, 0);
+        /// The product, in the order of [`sum`](Self::sum). It is 1 for an empty vector. For real floats
+        /// it does not overflow or underflow where the result fits.
         #[doc(alias = "prod")]
-        product product_on_device() "" = |x| x.reduce(Op::Mul);
+        product product_on_device() "" = |x| x.reduce(Op::Mul, 0);
         /// The [`sum`](Self::sum) of the products. Complex numbers are not conjugated.
         #[doc(alias = "sdot", alias = "ddot", alias = "inner")]
         dot dot_on_device(other: impl Operand<T>) "the lengths or contexts differ, or " =
-            |x| operands!("take the dot product of", x, other).and_then(|[x, y]| x.dot(y));
+            |x| operands!(Self, "take the dot product of", x, other).map(|[x, y]| x.dot(y))?;
         /// The [`sum`](Self::sum) of the absolute values.
         #[doc(alias = "sasum", alias = "dasum")]
-        asum asum_on_device() "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add) };
+        asum asum_on_device() "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add, 0) };
     }
     impl Float {
-        /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector.
+        /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector, and does not
+        /// overflow where the result fits.
         #[doc(alias = "average")]
-        mean mean_on_device() "" = |x| x.mean();
+        mean mean_on_device() "" = |x| x.mean(0), or quick_mean;
         /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
-        /// NaN unless `len > ddof`.
-        var var_on_device(ddof: usize) "" = |x| x.wide_variance(ddof).map(|variance| variance.cast(T::DTYPE));
-        /// The square root of [`var`](Self::var).
-        std std_on_device(ddof: usize) "" =
-            |x| x.wide_variance(ddof).map(|variance| variance.unary(Op::Sqrt).cast(T::DTYPE));
-    }
-}
-
-impl<T: Float> GpuVec<T> {
-    /// The Euclidean norm. It does not overflow or underflow where the result fits, and takes a
-    /// second pass only where the plain sum of squares would.
-    ///
-    /// # Errors
-    ///
-    /// If [evaluation fails](Self#errors).
-    #[doc(alias = "nrm2", alias = "snrm2", alias = "dnrm2")]
-    pub fn norm(&self) -> Result<T> {
-        self.array.norm(true)?.read_one().map(T::from_scalar)
-    }
-
-    /// [`norm`](Self::norm), without waiting for it. This always takes two passes.
-    ///
-    /// # Errors
-    ///
-    /// If [evaluation fails](Self#errors).
-    pub fn norm_on_device(&self) -> Result<GpuScalar<T>> {
-        self.array.norm(false).and_then(unless_lost)
+        /// NaN unless `len > ddof`, and 0 for equal elements.
+        var var_on_device(ddof: usize) "" = |x| x.variance(0, ddof, false);
+        /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
+        std std_on_device(ddof: usize) "" = |x| x.variance(0, ddof, true);
+        /// The Euclidean norm. It does not overflow or underflow where the result fits.
+        #[doc(alias = "nrm2", alias = "snrm2", alias = "dnrm2")]
+        norm norm_on_device() "" = |x| x.norm(0), or quick_norm;
     }
 }
 
@@ -96,7 +84,8 @@ macro_rules! extremes {
             /// If [evaluation fails](Self#errors).
             #[doc(alias = $alias)]
             pub fn $name(&self) -> Result<Option<T>> {
-                self.$on_device()?.as_ref().map(GpuScalar::get).transpose()
+                let extreme = T::from_scalar(self.ordered().total(Op::$fold)?);
+                Ok((!self.is_empty()).then_some(extreme))
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
@@ -105,7 +94,8 @@ macro_rules! extremes {
             ///
             /// If [evaluation fails](Self#errors).
             pub fn $on_device(&self) -> Result<Option<GpuScalar<T>>> {
-                let extreme = unless_lost(self.ordered().reduce(Op::$fold)?)?;
+                let () = T::IS_ORDERED;
+                let extreme = unless_lost(self.for_reduction()?.reduce(Op::$fold, 0).deferred(self.len()))?;
                 Ok((!self.is_empty()).then_some(extreme))
             }
 
@@ -126,10 +116,14 @@ extremes! {
 }
 
 impl<T: Element> GpuVec<T> {
+    fn for_reduction(&self) -> Result<Expr> {
+        self.expr.check_len().map(|()| self.expr.clone())
+    }
+
     /// The elements, for an operation that needs their order.
-    pub(super) fn ordered(&self) -> Array {
+    pub(super) fn ordered(&self) -> Expr {
         let () = T::IS_ORDERED;
-        self.array.clone()
+        self.expr.clone()
     }
 }
 
@@ -156,7 +150,7 @@ impl GpuVec<bool> {
     /// If [evaluation fails](Self#errors).
     #[doc(alias = "count_nonzero")]
     pub fn count(&self) -> Result<usize> {
-        Ok(self.count_on_device()?.get()? as usize)
+        Ok(self.cast::<u64>().sum()? as usize)
     }
 
     /// [`count`](Self::count), without waiting for it.
@@ -165,7 +159,7 @@ impl GpuVec<bool> {
     ///
     /// If [evaluation fails](Self#errors).
     pub fn count_on_device(&self) -> Result<GpuScalar<u64>> {
-        self.cast::<u64>().array.reduce(Op::Add).and_then(unless_lost)
+        self.cast::<u64>().sum_on_device()
     }
 
     /// Whether some element is `true`.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::{Element, Handle};
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::Array;
+use crate::graph::Expr;
 
 /// A single value on a device, such as [`sum_on_device`](super::GpuVec::sum_on_device) gives.
 ///
@@ -27,19 +27,19 @@ use crate::graph::Array;
 #[derive(Clone)]
 #[must_use = "a scalar is lazy, and computes nothing unless it is used"]
 pub struct GpuScalar<T: Element> {
-    pub(crate) array: Array,
+    pub(crate) expr: Expr,
     pub(super) element: PhantomData<T>,
 }
 
 impl<T: Element> GpuScalar<T> {
     /// A known value, to start a loop with.
     pub fn new(ctx: &Context, value: T) -> Self {
-        Self::wrap(Array::scalar(ctx, value.to_scalar()))
+        Self::wrap(Expr::scalar(ctx, value.to_scalar()))
     }
 
     /// The context that the value belongs to.
     pub fn context(&self) -> &Context {
-        self.array.ctx()
+        self.expr.ctx()
     }
 
     /// Queues the work that is pending, and does not wait for it.
@@ -48,7 +48,7 @@ impl<T: Element> GpuScalar<T> {
     ///
     /// If [evaluation fails](super::GpuVec#errors).
     pub fn eval(&self) -> Result<()> {
-        self.array.eval()
+        self.expr.eval()
     }
 
     /// Waits for the value.
@@ -57,6 +57,6 @@ impl<T: Element> GpuScalar<T> {
     ///
     /// If [evaluation fails](super::GpuVec#errors).
     pub fn get(&self) -> Result<T> {
-        self.array.read_one().map(T::from_scalar)
+        self.expr.read_one().map(T::from_scalar)
     }
 }

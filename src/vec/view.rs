@@ -1,35 +1,18 @@
 //! Parts of a vector, and rearrangements that copy nothing.
 
-use std::ops::{Bound, Range, RangeBounds};
-
-use super::operand::unless_lost;
-use super::{Element, GpuVec, Handle, Operand, operands};
+use super::{Element, GpuVec, Handle, Operand, operands, unless_lost};
+use crate::array::VecPart;
 use crate::error::{Result, ensure, error, or_panic};
-use crate::graph::Array;
-use crate::program::Op;
+use crate::graph::Expr;
+use crate::shape::{Shape, Span};
 
-fn resolve(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
-    // Wider than `usize`, so that `..=usize::MAX` is refused like any other range.
-    let start = match range.start_bound() {
-        Bound::Included(&start) => start as u128,
-        Bound::Excluded(&start) => start as u128 + 1,
-        Bound::Unbounded => 0,
-    };
-    let end = match range.end_bound() {
-        Bound::Included(&end) => end as u128 + 1,
-        Bound::Excluded(&end) => end as u128,
-        Bound::Unbounded => len as u128,
-    };
-    ensure!(
-        start <= end && end <= len as u128,
-        InvalidInput,
-        "the range {start}..{end} does not fit a vector of length {len}"
-    );
-    Ok(start as usize..end as usize)
+fn resolve(range: impl VecPart, len: usize) -> Result<Span> {
+    let [bounds] = range.to_bounds();
+    bounds.resolve(len, || format!("a vector of length {len}"))
 }
 
 impl<T: Element> GpuVec<T> {
-    /// The elements in `range`. It copies nothing, and fuses with what reads it. A pending vector is
+    /// The elements in `range`, which may be a [`step`](crate::step). It copies nothing, and fuses with what reads it. A pending vector is
     /// evaluated first, unless it is made only of generators such as [`iota`](Self::iota).
     ///
     /// A slice is a value like any other: changing it never changes this vector, nor the other way
@@ -40,9 +23,8 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If the range does not fit.
     #[track_caller]
-    pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
-        let range = or_panic(resolve(range, self.len()));
-        Self::wrap(self.array.part(range.start, 1, range.len()))
+    pub fn slice(&self, range: impl VecPart) -> Self {
+        Self::wrap(self.expr.region_of(&[or_panic(resolve(range, self.len()))]))
     }
 
     /// [`slice`](Self::slice), with an error in place of the panic.
@@ -50,8 +32,8 @@ impl<T: Element> GpuVec<T> {
     /// # Errors
     ///
     /// If the range does not fit, or the context is lost.
-    pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
-        unless_lost(self.slice(resolve(range, self.len())?).array)
+    pub fn try_slice(&self, range: impl VecPart) -> Result<Self> {
+        unless_lost(self.expr.region_of(&[resolve(range, self.len())?]))
     }
 
     /// Every `step`th element from the first, as a [slice](Self::slice).
@@ -61,14 +43,13 @@ impl<T: Element> GpuVec<T> {
     /// If `step` is 0.
     #[track_caller]
     pub fn step_by(&self, step: usize) -> Self {
-        assert!(step > 0, "cannot step by 0 through a vector of length {}", self.len());
-        Self::wrap(self.array.part(0, step as isize, self.len().div_ceil(step)))
+        self.slice(crate::step(.., step))
     }
 
     /// The elements from last to first, as a [slice](Self::slice).
     #[doc(alias = "flip")]
     pub fn rev(&self) -> Self {
-        Self::wrap(self.array.part(self.len().saturating_sub(1), -1, self.len()))
+        Self::wrap(self.expr.flip(0))
     }
 
     /// The elements moved `offset` places to the right, or to the left if it is negative. The places
@@ -79,20 +60,14 @@ impl<T: Element> GpuVec<T> {
     /// If `fill` has another length or context.
     #[track_caller]
     pub fn shift(&self, offset: isize, fill: impl Operand<T>) -> Self {
-        let [source, fill] = or_panic(operands!("shift", self.array.clone(), fill));
-        let origins = Array::sequence(self.context(), self.len(), (offset as u64).wrapping_neg(), 1);
-        Self::wrap(source.gather_or(origins, fill))
+        let [source, fill] = or_panic(operands!(Self, "shift", self.expr.clone(), fill));
+        Self::wrap(source.shift(0, offset, fill))
     }
 
     /// The elements moved `offset` places to the right, or to the left if it is negative, coming
     /// back in at the other end. It fuses like a [slice](Self::slice).
     pub fn roll(&self, offset: isize) -> Self {
-        let len = self.len();
-        let offset = (offset as i128).rem_euclid(len.max(1) as i128) as u64;
-        let from = |start| Array::sequence(self.context(), len, start, 1);
-        // Where the first has wrapped below zero, the second is the smaller.
-        let origins = from(offset.wrapping_neg()).binary(Op::Minimum, from(len as u64 - offset));
-        Self::wrap(self.array.gather_or_zero(origins))
+        Self::wrap(self.expr.roll(0, offset))
     }
 
     /// The parts end to end, in a new buffer.
@@ -103,11 +78,12 @@ impl<T: Element> GpuVec<T> {
     #[doc(alias = "concatenate")]
     pub fn concat(parts: &[&Self]) -> Result<Self> {
         let first = parts.first().ok_or_else(|| error!(InvalidInput, "cannot concatenate no vectors"))?;
-        parts.iter().try_for_each(|part| part.array.check_context("concatenate", first.context()))?;
-        Array::concat(&parts.iter().map(|part| &part.array).collect::<Vec<_>>()).and_then(unless_lost)
+        parts.iter().try_for_each(|part| part.expr.check_context("concatenate", first.context()))?;
+        let shape = Shape::vector(parts.iter().fold(0, |len: usize, part| len.saturating_add(part.len())));
+        Expr::concat(&parts.iter().map(|part| &part.expr).collect::<Vec<_>>(), 0, shape).and_then(unless_lost)
     }
 
-    /// Replaces the elements in `range` with a scalar, or with a vector of that length, which may
+    /// Replaces the elements in `range`, which may be a [`step`](crate::step), with a scalar, or with a vector of that length, which may
     /// read this one. It works in place unless a clone, a slice or a pending result still needs the
     /// old elements.
     ///
@@ -124,7 +100,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If the range does not fit, or `value` has another length or context.
     #[track_caller]
-    pub fn assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) {
+    pub fn assign(&mut self, range: impl VecPart, value: impl Operand<T>) {
         or_panic(self.checked_assign(range, value))
     }
 
@@ -133,22 +109,24 @@ impl<T: Element> GpuVec<T> {
     /// # Errors
     ///
     /// If the range does not fit, `value` has another length or context, or the context is lost.
-    pub fn try_assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) -> Result<()> {
+    pub fn try_assign(&mut self, range: impl VecPart, value: impl Operand<T>) -> Result<()> {
         self.checked_assign(range, value)?;
         self.context().check_not_lost()
     }
 
-    fn checked_assign(&mut self, range: impl RangeBounds<usize>, value: impl Operand<T>) -> Result<()> {
-        let (range, value) = (resolve(range, self.len())?, value.into_array(self.context()));
+    fn checked_assign(&mut self, range: impl VecPart, value: impl Operand<T>) -> Result<()> {
+        let (range, value) = (resolve(range, self.len())?, value.into_expr(self.context()));
         value.check_context("assign between", self.context())?;
         ensure!(
-            value.is_scalar() || value.len() == range.len(),
+            value.is_scalar() || value.len() == range.len,
             InvalidInput,
-            "cannot assign a vector of length {} to the range {range:?} of length {}",
+            "cannot assign a vector of length {} to the range {}..{} of length {}",
             value.len(),
-            range.len()
+            range.start,
+            range.start + range.len.checked_sub(1).map_or(0, |last| last * range.step as usize + 1),
+            range.len
         );
-        self.array.assign(range, value);
+        self.expr.assign(&[range], value);
         Ok(())
     }
 
@@ -171,9 +149,9 @@ impl<T: Element> GpuVec<T> {
     pub fn shrink_to_fit(&mut self) -> Result<()> {
         if !self.is_empty() {
             let view = self
-                .array
+                .expr
                 .view_that(|view| view.is_whole() && view.buffer.is_snug_for(view.len * size_of::<T>()))?;
-            self.array = Array::from_view(self.context(), T::DTYPE, view);
+            self.expr = Expr::from_view(self.context(), T::DTYPE, view);
         }
         self.context().check_not_lost()
     }

@@ -7,6 +7,8 @@
 mod support;
 
 mod arithmetic;
+mod array_interop;
+mod arrays;
 mod casts;
 mod devices;
 mod disk_cache;
@@ -17,6 +19,7 @@ mod fusion;
 mod inexact;
 mod interop;
 mod kit;
+mod lanes;
 mod large;
 mod model;
 mod process;

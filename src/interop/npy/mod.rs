@@ -10,7 +10,7 @@ use npyz::{AutoSerialize, WriterBuilder};
 
 use crate::dtype::{Class, DType};
 use crate::error::{ensure, error};
-use crate::graph::Array;
+use crate::graph::Expr;
 use crate::vec::Handle;
 use crate::{Context, Element, GpuVec, Result};
 
@@ -95,7 +95,7 @@ impl<T: Element> GpuVec<T> {
     /// dimensions, or does not fit on the device. A header is refused unparsed if it has over 10,000
     /// bytes, over 1 MiB with its padding, or more than 3 opening brackets.
     pub fn read_npy(ctx: &Context, reader: impl Read) -> Result<Self> {
-        Array::from_bytes(ctx, T::DTYPE, &read_elements(reader, T::DTYPE, "the input")?).map(Self::wrap)
+        Expr::from_bytes(ctx, T::DTYPE, &read_elements(reader, T::DTYPE, "the input")?).map(Self::wrap)
     }
 
     /// [`read_npy`](Self::read_npy) from a file.
@@ -106,7 +106,7 @@ impl<T: Element> GpuVec<T> {
     pub fn load_npy(ctx: &Context, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         let file = File::open(path).map_err(|cause| error!(Io, "cannot open {name}: {cause}"))?;
-        Array::from_bytes(ctx, T::DTYPE, &read_elements(BufReader::new(file), T::DTYPE, &name)?)
+        Expr::from_bytes(ctx, T::DTYPE, &read_elements(BufReader::new(file), T::DTYPE, &name)?)
             .map(Self::wrap)
     }
 

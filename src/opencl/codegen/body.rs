@@ -1,211 +1,203 @@
-//! The program itself in C: its parameters, `compute_one` for an element and `compute_pack` for
-//! `LANES` of them. Both write the stores and hand the ending's values to the skeleton.
+//! A program's statements in C.
+//!
+//! Instruction 5 is `x5`. Where a work-item holds several lanes of it, they lie in `x5_lanes`, with a
+//! subscript `k2` for each such axis 2, and `x5` is one of them inside a loop over those subscripts.
+//! `i2` is the index of the first lane along that axis, and `n2` its extent.
 
-use super::{Shape, emit, functions};
-use crate::backend::PACK_BYTES;
-use crate::dtype::DType;
-use crate::program::order::RUN;
-use crate::program::{Code, Ending, Instr, Layout, Program, Step};
+use std::rc::Rc;
 
-/// The parameters that follow a view's buffer.
-const VIEW_FIELDS: [(&str, &str); 3] = [("long", "at"), ("long", "step"), ("ulong", "len")];
+use super::functions;
+use crate::program::{Axes, Code, Id, Nest, Program, Statement};
+use crate::schedule::Schedule;
+use crate::shape::MAX_AXES;
 
-/// How many of [`VIEW_FIELDS`] the kernel takes for an instruction that reads a view.
-pub(in crate::opencl) fn view_fields(code: &Code, layout: Layout) -> Option<usize> {
-    match code {
-        Code::Load => Some(match layout {
-            Layout::Whole => 0,
-            Layout::Consecutive => 1,
-            Layout::Strided => 2,
-        }),
-        Code::Broadcast => Some(1),
-        Code::Source(_) => Some(VIEW_FIELDS.len()),
-        _ => None,
-    }
+/// From this many lanes on, a loop over them repays a request for a CPU's widest vectors.
+const VECTORISED: usize = 8;
+
+pub(super) struct Writer<'a> {
+    pub program: &'a Program,
+    pub schedule: &'a Schedule,
+    pub nest: Rc<Nest>,
+    /// The lanes of each axis in the code being written. At a ragged end there is one.
+    pub lanes: [usize; MAX_AXES],
+    /// For each instruction with lanes, the expression for the current one.
+    pub lane_names: Vec<String>,
+    text: String,
+    depth: usize,
 }
 
-fn view_parameters(element: &str, name: &str, fields: usize) -> Vec<(String, String)> {
-    let fields =
-        VIEW_FIELDS[..fields].iter().map(|(kind, field)| (format!("{kind} "), format!("{name}_{field}")));
-    std::iter::once((format!("global {element} *"), name.to_owned())).chain(fields).collect()
+/// Appends a formatted line to a [`Writer`].
+macro_rules! put {
+    ($writer:expr, $($line:tt)+) => {{
+        let line = format!($($line)+);
+        $writer.push_line(&line);
+    }};
 }
+pub(super) use put;
 
-/// The types and names of an instruction's parameters.
-fn inputs(id: usize, instr: &Instr, layout: Layout) -> Vec<(String, String)> {
-    let element = instr.dtype.c_name();
-    if let Some(fields) = view_fields(&instr.code, layout) {
-        return view_parameters(&format!("const {element}"), &format!("in{id}"), fields);
+impl<'a> Writer<'a> {
+    pub fn new(program: &'a Program, schedule: &'a Schedule) -> Self {
+        Self {
+            program,
+            schedule,
+            nest: Rc::new(Nest::new(program, schedule.loops(program))),
+            lanes: std::array::from_fn(|axis| schedule.lanes(axis)),
+            lane_names: vec![String::new(); program.instrs.len()],
+            text: String::new(),
+            depth: 0,
+        }
     }
-    if instr.code == Code::Constant {
-        return vec![(format!("{element} "), format!("x{id}"))];
-    }
-    let words = ["start", "step", "seed"].into_iter().take(instr.code.inputs());
-    words.map(|word| ("ulong ".to_owned(), format!("in{id}_{word}"))).collect()
-}
 
-/// An unsigned type that covers `lanes` elements.
-fn pack_type(dtype: DType, lanes: usize) -> String {
-    match dtype.size() * lanes {
-        1 => "uchar".to_owned(),
-        2 => "ushort".to_owned(),
-        4 => "uint".to_owned(),
-        bytes => format!("uint{}", bytes / 4),
+    /// Indents by the braces at the ends of lines.
+    pub fn push_line(&mut self, line: &str) {
+        self.depth -= usize::from(line.starts_with('}'));
+        self.text.extend([&"    ".repeat(self.depth), line, "\n"]);
+        self.depth += usize::from(line.ends_with('{'));
     }
-}
 
-pub(super) fn write(source: &mut String, program: &Program, shape: &Shape) {
-    let instrs = program.instrs.iter().enumerate();
-    let mut parameters: Vec<_> = instrs.flat_map(|(id, instr)| inputs(id, instr, program.layout)).collect();
-    for &id in &program.stores {
-        parameters.extend(view_parameters(program.dtype(id).c_name(), &format!("store{id}"), 0));
+    pub fn finish(self) -> String {
+        self.text
     }
-    if program.ending == Ending::Assign {
-        parameters.extend(view_parameters(program.value_dtype(0).c_name(), "target", VIEW_FIELDS.len()));
-    }
-    let declarations: Vec<_> = parameters.iter().map(|(kind, name)| format!("{kind}{name}")).collect();
-    emit!(source, "\n#define PARAMETERS {}", declarations.join(", "));
-    let names: Vec<_> = parameters.into_iter().map(|(_, name)| name).collect();
-    emit!(source, "#define ARGUMENTS {}", names.join(", "));
 
-    for (n, &id) in program.values.iter().enumerate() {
-        emit!(source, "typedef {} Value{n};", program.dtype(id).c_name());
+    pub fn varies(&self, id: Id) -> Axes {
+        self.nest.varies[usize::from(id)]
     }
-    if let Ending::Scan(_) = program.ending {
-        emit!(source, "typedef {} Value0Pack;", pack_type(program.value_dtype(0), shape.lanes));
-    }
-    Function { program, lanes: 1, packed: false }.write(source, "compute_one");
-    if !matches!(program.ending, Ending::Scatter | Ending::Distribute) {
-        Function { program, lanes: shape.lanes, packed: shape.packed }.write(source, "compute_pack");
-    }
-}
 
-struct Function<'a> {
-    program: &'a Program,
-    lanes: usize,
-    packed: bool,
-}
+    /// Those of these axes that have lanes, outermost first.
+    pub fn dimensions(&self, axes: Axes) -> Vec<usize> {
+        let mut dimensions: Vec<_> = axes.filter(|&axis| self.lanes[axis] > 1).collect();
+        dimensions.sort_by_key(|&axis| self.schedule.group == 1 && self.lanes[axis] > VECTORISED);
+        dimensions
+    }
 
-impl Function<'_> {
-    /// All loads come before all stores, so that they are in flight together, and so that a store
-    /// may be the buffer of a load.
-    fn write(&self, source: &mut String, name: &str) {
+    /// Loops over the lanes of these axes, to put before a statement.
+    pub fn each(&self, axes: Axes) -> String {
+        let dimensions = self.dimensions(axes);
+        let each = |&axis: &usize| {
+            let is_long = self.lanes[axis] > VECTORISED;
+            let hint = if !is_long {
+                "UNROLL_FEW"
+            } else if Some(&axis) == dimensions.last() {
+                "EACH_LANE"
+            } else {
+                "UNROLL"
+            };
+            format!("{hint} for (int k{axis} = 0; k{axis} < {}; k{axis}++) ", self.lanes[axis])
+        };
+        dimensions.iter().map(each).collect()
+    }
+
+    pub fn sizes(&self, axes: Axes) -> String {
+        self.dimensions(axes).iter().map(|&axis| format!("[{}]", self.lanes[axis])).collect()
+    }
+
+    pub fn subscripts(&self, axes: Axes) -> String {
+        self.dimensions(axes).iter().map(|axis| format!("[k{axis}]")).collect()
+    }
+
+    pub fn has_lanes(&self, axes: Axes) -> bool {
+        axes.into_iter().any(|axis| self.lanes[axis] > 1)
+    }
+
+    /// An instruction's value in the current lanes.
+    pub fn name(&self, id: Id) -> String {
+        if self.has_lanes(self.varies(id)) {
+            self.lane_names[usize::from(id)].clone()
+        } else {
+            format!("x{id}")
+        }
+    }
+
+    /// Declares a place for an instruction's lanes, or for its one value.
+    pub fn declare(&mut self, id: Id) {
+        let (element, axes) = (self.program.dtype(id).c_name(), self.varies(id));
+        let suffix = if self.has_lanes(axes) { "_lanes" } else { "" };
+        put!(self, "{element} x{id}{suffix}{};", self.sizes(axes));
+        self.lane_names[usize::from(id)] = format!("x{id}{suffix}{}", self.subscripts(axes));
+    }
+
+    pub fn write_body(&mut self, statements: &[Statement]) {
         let program = self.program;
-        let (assigned, handed_on) = program.values.split_at(usize::from(program.ending == Ending::Assign));
-        let values: String = (0..handed_on.len()).map(|n| format!(", Value{n} *value{n}")).collect();
-        emit!(source, "\nFUNCTION void {name}(PARAMETERS, long i{values}) {{");
-
-        for (id, instr) in program.instrs.iter().enumerate() {
-            self.write_input(source, id, instr);
-        }
-        let stores = program.stores.iter().map(|&id| (id, format!("store{id}"), Layout::Whole));
-        let targets = assigned.iter().map(|&id| (id, "target".to_owned(), program.layout));
-        let outputs: Vec<_> = stores.chain(targets).collect();
-        for (id, buffer, _) in &outputs {
-            self.declare_pack(source, program.dtype(*id), buffer);
-        }
-
-        emit!(source, "    {} {{", self.each_lane());
-        for (id, instr) in program.instrs.iter().enumerate() {
-            if let Some(value) = self.value(id, instr) {
-                emit!(source, "        const {} x{id} = {value};", instr.dtype.c_name());
+        let is_computed = |statement: &Statement| match *statement {
+            Statement::Value(id) => {
+                matches!(program.instr(id).code, Code::Apply(_) | Code::User(_)).then_some(id)
+            }
+            _ => None,
+        };
+        let mut rest = statements;
+        while let Some(&statement) = rest.first() {
+            let lanes_of = |id| self.dimensions(self.varies(id));
+            let mut run: Vec<_> = rest.iter().map_while(is_computed).collect();
+            run.truncate(run.iter().take_while(|&&id| lanes_of(id) == lanes_of(run[0])).count());
+            rest = &rest[run.len().max(1)..];
+            match statement {
+                _ if !run.is_empty() => self.write_run(&run),
+                Statement::Value(id) => match program.instr(id).code {
+                    Code::Load(access) => self.write_load(id, access),
+                    Code::Index(access) => self.write_index(id, access),
+                    Code::Random(access) => self.write_draw(id, access),
+                    Code::Fold(op, axis) => self.write_unrolled_fold(id, op, axis.into()),
+                    // The rest are parameters.
+                    _ => {}
+                },
+                Statement::Store(n) => self.write_store(n),
+                Statement::Loop(axis) => self.write_loop(axis),
             }
         }
-        outputs.iter().for_each(|(id, buffer, _)| emit!(source, "        {buffer}_pack.lane[k] = x{id};"));
-        handed_on.iter().enumerate().for_each(|(n, id)| emit!(source, "        value{n}[k] = x{id};"));
-        emit!(source, "    }}");
-
-        for (id, buffer, layout) in &outputs {
-            if self.packed && *layout == Layout::Consecutive {
-                let bits = pack_type(program.dtype(*id), self.lanes);
-                emit!(
-                    source,
-                    "    if ({buffer}_at % LANES == 0) *(global {bits} *)({buffer} + {buffer}_at + i) = {buffer}_pack.bits; else"
-                );
-            }
-            let (repeat, memory, pack) = self.access(program.dtype(*id), buffer, *layout);
-            emit!(source, "    {repeat}{memory} = {pack};");
-        }
-        emit!(source, "}}");
     }
 
-    fn write_input(&self, source: &mut String, id: usize, instr: &Instr) {
-        let (name, element, lanes) = (format!("in{id}"), instr.dtype.c_name(), self.lanes);
-        if matches!(instr.code, Code::Load | Code::Random) {
-            self.declare_pack(source, instr.dtype, &name);
+    /// Operations with the same lanes share a loop, and only what is used after it gets an array.
+    fn write_run(&mut self, run: &[Id]) {
+        let (program, axes) = (self.program, self.varies(run[0]));
+        let is_used_later = |id: &Id| {
+            let users = (0..).zip(&program.instrs).filter(|(user, _)| !run.contains(user));
+            users.flat_map(|(_, user)| user.operands()).chain(&program.values).any(|used| used == id)
+                || program.stores.iter().any(|store| store.value == *id)
+        };
+        let (has_lanes, mut named) = (self.has_lanes(axes), run.to_vec());
+        let kept: Vec<_> = run.iter().copied().filter(|id| has_lanes && is_used_later(id)).collect();
+        kept.iter().for_each(|&id| self.declare(id));
+        if has_lanes {
+            put!(self, "{}{{", self.each(axes));
         }
-        let is_shifted = self.packed && self.program.layout == Layout::Consecutive;
-        match instr.code {
-            Code::Load if is_shifted && lanes * instr.dtype.size() == PACK_BYTES => {
-                emit!(
-                    source,
-                    "    {name}_pack.bits = load_unaligned({name}, {name}_at + i, sizeof({element}));"
-                );
-            }
-            Code::Load => {
-                let (repeat, memory, pack) = self.access(instr.dtype, &name, self.program.layout);
-                emit!(source, "    {repeat}{pack} = {memory};");
-                if lanes > 1 && !self.packed && self.program.layout != Layout::Strided {
-                    let offset = if self.program.layout == Layout::Whole {
-                        String::new()
-                    } else {
-                        format!(" + {name}_at")
-                    };
-                    emit!(source, "    PREFETCH({name}{offset} + i);");
+        for &id in run {
+            let instr = program.instr(id);
+            for &operand in instr.operands() {
+                if self.has_lanes(self.varies(operand)) && !named.contains(&operand) {
+                    named.push(operand);
+                    put!(
+                        self,
+                        "const {} x{operand} = {};",
+                        program.dtype(operand).c_name(),
+                        self.name(operand)
+                    );
                 }
             }
-            Code::Broadcast => emit!(source, "    const {element} x{id} = {name}[{name}_at];"),
-            Code::Random => {
-                let positions = format!("{name}_start + i * {name}_step, SPACING * {name}_step");
-                emit!(source, "    draw_{element}({name}_pack.lane, {lanes}, {positions}, {name}_seed);");
-            }
-            _ => {}
+            let argument = |&id: &Id| match program.instr(id).code {
+                Code::Source { is_consecutive: true } => format!("in{id}, in{id}_at, 1, in{id}_len"),
+                Code::Source { .. } => format!("in{id}, in{id}_at, in{id}_step, in{id}_len"),
+                _ => format!("x{id}"),
+            };
+            let arguments: Vec<_> = instr.operands().iter().map(argument).collect();
+            put!(
+                self,
+                "const {} x{id} = {}({});",
+                instr.dtype.c_name(),
+                functions::name(program, instr),
+                arguments.join(", ")
+            );
+        }
+        kept.iter().for_each(|&id| put!(self, "{} = x{id};", self.name(id)));
+        if has_lanes {
+            put!(self, "}}");
         }
     }
 
-    /// An instruction's value in lane `k`, unless it is the same in all.
-    fn value(&self, id: usize, instr: &Instr) -> Option<String> {
-        let program = self.program;
-        let step = |id: usize, step| if step == Step::One { "1".to_owned() } else { format!("in{id}_step") };
-        let operand = |&id: &u8| match program.instrs[usize::from(id)].code {
-            Code::Source(stride) => format!("in{id}, in{id}_at, {}, in{id}_len", step(id.into(), stride)),
-            _ => format!("x{id}"),
-        };
-        match instr.code {
-            Code::Broadcast | Code::Constant | Code::Source(_) => None,
-            Code::Load | Code::Random => Some(format!("in{id}_pack.lane[k]")),
-            Code::Index(stride) => Some(format!("in{id}_start + (i + k * SPACING) * {}", step(id, stride))),
-            Code::Apply(_) | Code::User(_) => {
-                let operands: Vec<_> = instr.operands().iter().map(operand).collect();
-                Some(format!("{}({})", functions::name(program, instr), operands.join(", ")))
-            }
-        }
-    }
-
-    fn each_lane(&self) -> String {
-        // Only a CPU's full packs repay a request for its widest vectors.
-        let hint = if self.lanes > RUN { "EACH_LANE" } else { "UNROLL" };
-        format!("{hint} for (int k = 0; k < {}; k++)", self.lanes)
-    }
-
-    fn declare_pack(&self, source: &mut String, dtype: DType, buffer: &str) {
-        let bits =
-            if self.packed { format!(" {} bits;", pack_type(dtype, self.lanes)) } else { String::new() };
-        emit!(source, "    union {{ {} lane[{}];{bits} }} {buffer}_pack;", dtype.c_name(), self.lanes);
-    }
-
-    /// A load or store: any loop around it, its side in memory, and its side in the buffer's pack.
-    fn access(&self, dtype: DType, buffer: &str, layout: Layout) -> (String, String, String) {
-        let position = |element: &str| match layout {
-            Layout::Whole => element.to_owned(),
-            Layout::Consecutive => format!("{buffer}_at + {element}"),
-            Layout::Strided => format!("{buffer}_at + {element} * {buffer}_step"),
-        };
-        if self.packed && layout == Layout::Whole {
-            let memory =
-                format!("*(global {} *)({buffer} + {})", pack_type(dtype, self.lanes), position("i"));
-            return (String::new(), memory, format!("{buffer}_pack.bits"));
-        }
-        let memory = format!("{buffer}[{}]", position("(i + k * SPACING)"));
-        (self.each_lane() + " ", memory, format!("{buffer}_pack.lane[k]"))
+    /// Writes code in which these axes have one lane.
+    pub fn with_one_lane(&mut self, axes: Axes, write: impl FnOnce(&mut Self)) {
+        let lanes = self.lanes;
+        axes.for_each(|axis| self.lanes[axis] = 1);
+        write(self);
+        self.lanes = lanes;
     }
 }

@@ -1,7 +1,7 @@
 //! The C function behind each operation and generator that a program uses.
 
 use super::{USERS_TEXT, emit};
-use crate::dtype::{Class, DType};
+use crate::dtype::{Class, DType, Scalar};
 use crate::program::series::{self, Series};
 use crate::program::table::{if_in_set, operation_table};
 use crate::program::{Code, Ending, Instr, Op, Program};
@@ -51,15 +51,25 @@ struct Use {
 
 impl Use {
     fn of(program: &Program, instr: &Instr) -> Option<Self> {
-        let Code::Apply(op) = instr.code else { return None };
-        let operands = instr.operands().iter().map(|&id| program.dtype(id)).collect();
-        Some(Self { op, operands, result: instr.dtype })
+        match instr.code {
+            Code::Apply(op) => Some(Self {
+                op,
+                operands: instr.operands().iter().map(|&id| program.dtype(id)).collect(),
+                result: instr.dtype,
+            }),
+            Code::Fold(op, _) => Some(Self::on(op, instr.dtype, 2)),
+            _ => None,
+        }
     }
 
-    fn of_fold(program: &Program) -> Option<Self> {
-        let (Ending::Reduce(op) | Ending::Scan(op)) = program.ending else { return None };
+    fn on(op: Op, dtype: DType, arity: usize) -> Self {
+        Self { op, operands: vec![dtype; arity], result: op.result(dtype) }
+    }
+
+    fn of_ending(program: &Program) -> Vec<Self> {
+        let Some(Ending::Scan { op, finish }) = program.ending else { return Vec::new() };
         let dtype = program.value_dtype(0);
-        Some(Self { op, operands: vec![dtype; 2], result: dtype })
+        [Self::on(op, dtype, 2)].into_iter().chain(finish.map(|finish| Self::on(finish, dtype, 1))).collect()
     }
 
     fn name(&self) -> String {
@@ -101,6 +111,19 @@ pub(super) fn name(program: &Program, instr: &Instr) -> String {
     )
 }
 
+pub(super) fn fold_name(op: Op, dtype: DType) -> String {
+    Use::on(op, dtype, 2).name()
+}
+
+/// A value, to the bit.
+pub(super) fn literal(value: Scalar) -> String {
+    let bits = match value.dtype.size() {
+        16 => format!("(ulong2)({:#x}UL, {:#x}UL)", value.get::<[u64; 2]>()[0], value.get::<[u64; 2]>()[1]),
+        _ => format!("({}){:#x}UL", value.dtype.unsigned().c_name(), value.to_bits()),
+    };
+    format!("as_{}({bits})", value.dtype.c_name())
+}
+
 /// Writes text in which the macros `T`, `U` and `W` belong to `dtype`.
 fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)) {
     let wide = if dtype.size() <= 4 { DType::U32 } else { dtype.unsigned() };
@@ -117,18 +140,19 @@ fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)
 
 pub(super) fn write_operations(source: &mut String, program: &Program) {
     let mut uses = Vec::new();
-    for used in program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_fold(program))
+    for used in
+        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_ending(program))
     {
         if !uses.contains(&used) {
             uses.push(used);
         }
     }
+    if uses.iter().any(|used| matches!(used.op, Op::Binade | Op::Scaled | Op::Product | Op::Unscaled)) {
+        source.push_str(include_str!("../../../kernels/scaled.cl"));
+    }
     uses.sort_by_key(|used| used.operands[0] as u8);
     for alike in uses.chunk_by(|a, b| a.operands[0] == b.operands[0]) {
         with_types(source, alike[0].operands[0], |source| alike.iter().for_each(|used| used.write(source)));
-    }
-    if let Some(fold) = Use::of_fold(program) {
-        emit!(source, "#define FOLD {}", fold.name());
     }
 }
 
@@ -146,12 +170,12 @@ pub(super) fn write_users(source: &mut String, program: &Program) {
 }
 
 pub(super) fn write_generators(source: &mut String, program: &Program) {
-    if program.uses(|instr| instr.code == Code::Random) {
+    if program.uses(|instr| matches!(instr.code, Code::Random(_))) {
         source.push_str(include_str!("../../../kernels/philox.cl"));
     }
     let floats = [(DType::F32, "f", f32::MANTISSA_DIGITS), (DType::F64, "", f64::MANTISSA_DIGITS)];
     for (dtype, suffix, digits) in floats {
-        if !program.uses(|instr| instr.code == Code::Random && instr.dtype == dtype) {
+        if !program.uses(|instr| matches!(instr.code, Code::Random(_)) && instr.dtype == dtype) {
             continue;
         }
         let horner = |series: &Series| {

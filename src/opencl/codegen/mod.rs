@@ -1,22 +1,25 @@
-//! Turns a program into OpenCL C: sizes, the prelude, a function for each operation, the
-//! program's own functions, and a skeleton from `kernels/` that calls them.
+//! Turns a routine into OpenCL C: sizes, the prelude, a function for each operation, and the program's
+//! own statements. Those are the kernel, or functions for an ending's skeleton in `kernels/` to call.
 
 mod body;
 mod functions;
-mod shape;
+mod loops;
+mod memory;
+mod skeleton;
 #[cfg(test)]
 mod tests;
 
-pub(super) use body::view_fields;
-pub(super) use shape::Shape;
-
+use self::body::Writer;
+pub(super) use self::skeleton::groups;
 use crate::dtype::DType;
-use crate::program::{Ending, Program};
+use crate::program::Program;
+use crate::schedule::{Limits, Schedule};
 
 /// Appends a formatted line.
 macro_rules! emit {
     ($source:expr, $($line:tt)+) => {{
-        $source.push_str(&format!($($line)+));
+        let line = format!($($line)+);
+        $source.push_str(&line);
         $source.push('\n');
     }};
 }
@@ -31,28 +34,26 @@ pub(super) fn needs_f64(program: &Program) -> bool {
     program.uses(|instr| instr.dtype.real() == DType::F64)
 }
 
-pub(super) fn generate(program: &Program, shape: &Shape) -> String {
+pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -> String {
     let mut source = String::new();
     if needs_f64(program) {
         source += ENABLE_F64;
     }
     // Before our macros, whose names a user's variables might have.
     functions::write_users(&mut source, program);
-    for (name, value) in shape.macros(program) {
-        emit!(source, "#define {name} {value}");
-    }
+    emit!(
+        source,
+        "#define GROUP {}\ntypedef {} Index;",
+        schedule.group,
+        if schedule.is_narrow { "int" } else { "long" }
+    );
     source += include_str!("../../../kernels/prelude.cl");
     functions::write_generators(&mut source, program);
     functions::write_operations(&mut source, program);
-    body::write(&mut source, program, shape);
-    source.push('\n');
-    source
-        + match program.ending {
-            Ending::Store | Ending::Assign => include_str!("../../../kernels/map.cl"),
-            Ending::Reduce(_) => include_str!("../../../kernels/reduce.cl"),
-            Ending::Scan(_) | Ending::Compact => include_str!("../../../kernels/scan.cl"),
-            Ending::Scatter => include_str!("../../../kernels/scatter.cl"),
-            Ending::Count | Ending::Tally => include_str!("../../../kernels/count.cl"),
-            Ending::Distribute => include_str!("../../../kernels/distribute.cl"),
-        }
+    let mut writer = Writer::new(program, schedule);
+    match program.ending {
+        Some(ending) => writer.write_skeleton(ending, limits),
+        None => writer.write_kernel(),
+    }
+    source + &writer.finish()
 }

@@ -4,6 +4,10 @@
 pub(crate) struct Limits {
     /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
     pub group: usize,
+    /// Work-items that keep the device busy.
+    pub busy_items: usize,
+    /// The most work-items in one launch. AMD's driver counts them in 32 bits.
+    pub launch_items: usize,
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub has_f64: bool,
@@ -17,10 +21,17 @@ impl Limits {
     /// A GPU that has just what OpenCL 1.2 requires, and `f64`.
     pub const GPU: Self = Self {
         group: 256,
+        busy_items: 1 << 17,
+        launch_items: 1 << 31,
         local_bytes: 32 << 10,
         argument_bytes: 1024,
         has_f64: true,
         ptx: false,
         staged_from: 4 << 20,
     };
+
+    /// Less what a driver may keep for itself.
+    pub fn usable_local_bytes(self) -> usize {
+        self.local_bytes.saturating_sub(512)
+    }
 }

@@ -1,0 +1,168 @@
+//! Positions in a kernel. Most are affine in its axes. A reshape that merges axes, and a pick, bring
+//! indices that the kernel has to compute.
+
+use super::lower::Lowering;
+use super::snapshot::{Member, TooLarge};
+use crate::backend::{Input, View};
+use crate::dtype::{DType, Scalar};
+use crate::program::{Axes, Code, Id, Op};
+use crate::shape::{Affine, MAX_AXES, Map, Shape, Term};
+
+/// A computed index.
+pub(super) struct Variable {
+    axes: Axes,
+    /// A digit gets its instruction only if something needs it.
+    id: Option<Id>,
+    digit: Option<Digit>,
+}
+
+/// `number / place % extent`. The digits of one number are neighbours, lowest first.
+#[derive(Clone)]
+struct Digit {
+    number: Map,
+    /// One more than the largest that the number gets.
+    limit: u64,
+    place: i64,
+    extent: u64,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn axes_of(&self, map: &Map) -> Axes {
+        let of =
+            |by: usize| by.checked_sub(MAX_AXES).map_or_else(|| Axes::one(by), |n| self.variables[n].axes);
+        map.0.iter().filter_map(|term| term.by).map(of).fold(Axes::NONE, |all, axes| all | axes)
+    }
+
+    fn add_variable(&mut self, variable: Variable) -> usize {
+        self.variables.push(variable);
+        MAX_AXES + self.variables.len() - 1
+    }
+
+    /// The cursor's map, with an instruction's value as the index along one axis.
+    pub(super) fn picked(&mut self, cursor: usize, axis: usize, index: Id, axes: Axes) -> Map {
+        let variable = self.add_variable(Variable { axes, id: Some(index), digit: None });
+        let others = self.cursors[cursor].map.0.iter().copied().filter(|term| term.axis != axis);
+        Map::new(others.chain([Term::follows(axis, variable)]))
+    }
+
+    /// The map that gives, in the shape `to`, the elements that the cursor gives in the shape `from`.
+    pub(super) fn reshaped(&mut self, cursor: usize, from: &Shape, to: &Shape) -> Map {
+        let mut terms = Vec::new();
+        for [outer, inner] in from.matching_runs(to) {
+            let map = &self.cursors[cursor].map;
+            let number =
+                Map::new(from.place_values(&outer).flat_map(|(axis, place)| map.moved(axis, 0, place)));
+            if let [only] = inner[..] {
+                terms.extend(number.moved(0, only, 1));
+                continue;
+            }
+            let (axes, limit) = (self.axes_of(&number), inner.iter().map(|&axis| to[axis] as u64).product());
+            for (axis, place) in to.place_values(&inner) {
+                let digit = Digit { number: number.clone(), limit, place, extent: to[axis] as u64 };
+                terms.push(Term::follows(
+                    axis,
+                    self.add_variable(Variable { axes, id: None, digit: Some(digit) }),
+                ));
+            }
+        }
+        Map::new(terms)
+    }
+
+    /// A node's positions at a cursor: the part that is affine, and the terms in computed indices.
+    #[inline]
+    pub(super) fn locate(&self, positions: &Affine, cursor: usize) -> (Affine, Vec<Term>) {
+        let map = &self.cursors[cursor].map;
+        if self.variables.is_empty() {
+            return (positions.through(map), Vec::new());
+        }
+        let scaled = map.0.iter().map(|term| Term {
+            axis: 0,
+            step: term.step.wrapping_mul(positions.steps[term.axis]),
+            ..*term
+        });
+        let (affine, computed) = self.simplified(Map::new(scaled));
+        (Affine { start: affine.start.wrapping_add(positions.start), ..affine }, computed)
+    }
+
+    /// Where a number's digits are only put together again, as in a contiguous array, the number
+    /// itself serves.
+    fn simplified(&self, mut sum: Map) -> (Affine, Vec<Term>) {
+        let digits = || {
+            self.variables
+                .iter()
+                .enumerate()
+                .filter_map(|(n, variable)| Some((MAX_AXES + n, variable.digit.as_ref()?)))
+        };
+        for (lowest, first) in digits().rev().filter(|(_, digit)| digit.place == 1) {
+            let step_of = |by| sum.0.iter().find(|term| term.by == Some(by)).map_or(0, |term| term.step);
+            let own = || {
+                digits()
+                    .skip_while(|&(by, _)| by < lowest)
+                    .take_while(|&(by, digit)| by == lowest || digit.place > 1)
+            };
+            let step = step_of(lowest);
+            if own().all(|(by, digit)| step_of(by) == step.wrapping_mul(digit.place)) {
+                let others = sum.0.iter().copied().filter(|term| !own().any(|(by, _)| term.by == Some(by)));
+                sum = Map::new(others.chain(first.number.moved(0, 0, step)));
+            }
+        }
+        (
+            Affine::line(0, 1).through(&sum),
+            sum.0.into_iter().filter(|term| term.by >= Some(MAX_AXES)).collect(),
+        )
+    }
+
+    #[inline]
+    pub(super) fn load(&mut self, member: &'a Member, cursor: usize) -> Result<Id, TooLarge> {
+        let (buffer, dtype) =
+            (member.buffer().expect("a member has a recipe or a buffer"), member.node.dtype);
+        let (positions, computed) = self.locate(&member.positions(), cursor);
+        if computed.is_empty() {
+            return self.leaf(dtype, Input::Load(buffer, positions));
+        }
+        let whole =
+            self.leaf(dtype, Input::Source(View::whole(buffer.clone(), buffer.capacity() / dtype.size())))?;
+        let operands = [whole, self.sum(positions, &computed)?, self.constant(Scalar::zero(dtype))?];
+        self.push(Code::Apply(Op::Gather), dtype, &operands)
+    }
+
+    pub(super) fn index(&mut self, positions: &Affine, cursor: usize) -> Result<Id, TooLarge> {
+        let (positions, computed) = self.locate(positions, cursor);
+        self.sum(positions, &computed)
+    }
+
+    fn sum(&mut self, affine: Affine, computed: &[Term]) -> Result<Id, TooLarge> {
+        computed.iter().try_fold(self.leaf(DType::U64, Input::Index(affine))?, |sum, term| {
+            let mut addend = self.variable(term.by.map_or(0, |by| by - MAX_AXES))?;
+            if term.step != 1 {
+                addend = self.with(addend, Op::Mul, DType::U64, term.step as u64)?;
+            }
+            self.push(Code::Apply(Op::Add), DType::U64, &[sum, addend])
+        })
+    }
+
+    fn variable(&mut self, n: usize) -> Result<Id, TooLarge> {
+        let Variable { id: None, digit: Some(digit), .. } = &self.variables[n] else {
+            return self.variables[n].id.ok_or(TooLarge);
+        };
+        let Digit { number, limit, place, extent } = digit.clone();
+        // A GPU divides 64-bit numbers several times as slowly.
+        let dtype = if limit <= 1 << 32 { DType::U32 } else { DType::U64 };
+        let (affine, computed) = self.simplified(number);
+        let number = self.sum(affine, &computed)?;
+        let mut id = self.push(Code::Apply(Op::Cast), dtype, &[number])?;
+        if place > 1 {
+            id = self.with(id, Op::Div, dtype, place as u64)?;
+        }
+        if place as u64 * extent < limit {
+            id = self.with(id, Op::Rem, dtype, extent)?;
+        }
+        let id = self.push(Code::Apply(Op::Cast), DType::U64, &[id])?;
+        Ok(*self.variables[n].id.insert(id))
+    }
+
+    fn with(&mut self, id: Id, op: Op, dtype: DType, constant: u64) -> Result<Id, TooLarge> {
+        let constant = self.constant(Scalar::from_bits(dtype, constant))?;
+        self.push(Code::Apply(op), dtype, &[id, constant])
+    }
+}

@@ -1,0 +1,171 @@
+//! A routine as the host runs it: with its loops looked up and its registers assigned.
+
+use super::loops::{self, Loop};
+use crate::error::{Result, error};
+use crate::program::order::ROW;
+use crate::program::{Axes, Code, Ending, Id, Nest, Program, Statement};
+use crate::schedule::Routine;
+
+/// The most elements in a block. A few blocks fit in the first-level cache.
+pub(super) const BLOCK: usize = ROW;
+
+/// A map's block of its widest stream: little enough that prefetching one does not stall.
+const MAP_BYTES: usize = 2048;
+
+/// A fold's registers: a total for each halving of a row's columns, and one to spare.
+pub(super) const SUMS: usize = ROW.ilog2() as usize + 2;
+
+pub(super) struct Compiled {
+    pub program: Program,
+    /// What a thread computes once, and what for each cell.
+    pub invariant: Vec<Statement>,
+    pub root: Vec<Statement>,
+    pub bodies: Vec<Vec<Statement>>,
+    /// The axes along which instructions run a block at a time: one parallel axis, or else the
+    /// outermost loops. No value varies along two of them.
+    pub blocked: Axes,
+    /// Elements to compute at a time.
+    pub block: usize,
+    /// The size of the widest element.
+    pub widest: usize,
+    pub steps: Vec<Step>,
+    pub registers: usize,
+    /// A scan's operation, and what its results pass through.
+    pub scan: Option<(Loop, Option<Loop>)>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step {
+    pub apply: Option<Loop>,
+    /// Which of the launch's inputs it takes.
+    pub input: usize,
+    /// For a fold, the first of several.
+    pub register: usize,
+    /// The blocked axis that it varies along. Without one it is a single element.
+    pub along: Option<usize>,
+    /// Whether that element is repeated through its register, for an instruction that takes a block.
+    pub is_spread: bool,
+    /// A store in the same body, whose buffer it may be computed into.
+    pub store: Option<usize>,
+}
+
+impl Compiled {
+    pub fn new(Routine { program, schedule }: &Routine) -> Result<Self> {
+        let all = Axes::first(program.axes.len());
+        let blocked = all.that(|axis| schedule.lanes(axis) > 1);
+        let Nest { varies, root, bodies, .. } = Nest::new(program, all - program.parallel());
+        let find = |op, first, result| {
+            loops::find(op, first, result)
+                .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
+        };
+
+        let mut steps = vec![Step::default(); program.instrs.len()];
+        let mut inputs = 0;
+        for (id, instr) in program.instrs.iter().enumerate() {
+            let apply = match &instr.code {
+                Code::Apply(op) | Code::Fold(op, _) => {
+                    Some(find(*op, program.dtype(instr.operands()[0]), instr.dtype)?)
+                }
+                Code::User(function) => {
+                    return Err(error!(
+                        Unsupported,
+                        "the function {:?} is OpenCL C, which the host cannot run", function.name
+                    ));
+                }
+                _ => None,
+            };
+            let store = program
+                .stores
+                .iter()
+                .position(|store| usize::from(store.value) == id && store.access.moving == varies[id]);
+            steps[id] =
+                Step { apply, input: inputs, along: (varies[id] & blocked).next(), store, ..Step::default() };
+            inputs += usize::from(instr.operands().is_empty());
+        }
+        let takes = program.instrs.iter().enumerate().flat_map(|(id, instr)| {
+            let axes = if let Code::Fold(_, axis) = instr.code {
+                varies[id] | Axes::one(axis.into())
+            } else {
+                varies[id]
+            };
+            instr.operands().iter().map(move |&operand| (operand, axes))
+        });
+        let stores = program.stores.iter().map(|store| (store.value, store.access.moving));
+        for (id, axes) in takes.chain(stores).chain(program.values.iter().map(|&id| (id, all))) {
+            let step = &mut steps[usize::from(id)];
+            step.is_spread |= step.along.is_none() && axes.meets(blocked);
+        }
+
+        let scan = match program.ending {
+            Some(Ending::Scan { op, finish }) => {
+                let sum = program.value_dtype(0);
+                Some((
+                    find(op, sum, sum)?,
+                    finish.map(|finish| find(finish, sum, finish.result(sum))).transpose()?,
+                ))
+            }
+            _ => None,
+        };
+        let (invariant, root) = root.into_iter().partition(|statement| match *statement {
+            Statement::Value(id) => varies[usize::from(id)].is_empty(),
+            Statement::Loop(axis) => program.within(axis).is_empty() && program.folded().has(axis),
+            Statement::Store(_) => false,
+        });
+        let is_map = program.ending.is_none() && program.folded().is_empty();
+        let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
+        let mut compiled = Self {
+            program: program.clone(),
+            invariant,
+            root,
+            bodies,
+            blocked,
+            block: if is_map { BLOCK.min(MAP_BYTES / widest_stream) } else { BLOCK },
+            widest: program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1),
+            steps,
+            registers: 0,
+            scan,
+        };
+        for body in
+            [compiled.invariant.clone(), compiled.root.clone()].into_iter().chain(compiled.bodies.clone())
+        {
+            compiled.assign_registers(&body);
+        }
+        Ok(compiled)
+    }
+
+    /// A register serves again once all its users, if they are in the same body, have run.
+    fn assign_registers(&mut self, body: &[Statement]) {
+        let (program, mut free) = (&self.program, Vec::new());
+        for (n, &statement) in body.iter().enumerate() {
+            match statement {
+                Statement::Value(id) => {
+                    let reused = free.pop();
+                    self.steps[usize::from(id)].register = reused.unwrap_or(self.registers);
+                    self.registers += usize::from(reused.is_none());
+                    let has_run = |id: Id| body[..=n].contains(&Statement::Value(id));
+                    for &operand in program.instr(id).operands() {
+                        let mut users =
+                            (0..).zip(&program.instrs).filter(|(_, user)| user.operands().contains(&operand));
+                        let is_kept = program.values.contains(&operand)
+                            || program.stores.iter().any(|store| store.value == operand);
+                        let register = self.steps[usize::from(operand)].register;
+                        if has_run(operand)
+                            && !is_kept
+                            && users.all(|(user, _)| has_run(user))
+                            && !free.contains(&register)
+                        {
+                            free.push(register);
+                        }
+                    }
+                }
+                Statement::Loop(axis) => {
+                    for (id, ..) in program.folds(axis) {
+                        self.steps[usize::from(id)].register = self.registers;
+                        self.registers += if self.blocked.has(axis) { 2 } else { SUMS };
+                    }
+                }
+                Statement::Store(_) => {}
+            }
+        }
+    }
+}

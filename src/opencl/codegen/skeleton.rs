@@ -1,0 +1,164 @@
+//! What the endings' skeletons in `kernels/` build on: their constants, `compute_one` for an element
+//! and `compute_pack` for `LANES` of them. Both write the stores and hand on the ending's values.
+
+use super::body::{Writer, put};
+use super::functions::{fold_name, literal};
+use super::memory::pack_type;
+use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, SPAN, TILE};
+use crate::program::{Axes, Ending, Extents, Program};
+use crate::schedule::{Limits, Schedule};
+
+/// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
+/// longer stretches to each bucket.
+const SORTED_ITEMS: usize = 32;
+
+/// How many groups a launch has.
+pub(in crate::opencl) fn groups(program: &Program, schedule: &Schedule, extents: &Extents) -> usize {
+    let mut axes = program.parallel();
+    let Some(ending) = program.ending else {
+        let cells = axes.map(|axis| extents[axis].div_ceil(schedule.items(axis) * schedule.lanes(axis)));
+        return cells.product::<usize>().div_ceil(schedule.cells_in_group());
+    };
+    let (len, lanes) = (axes.next_back().map_or(1, |last| extents[last]), program.count(axes, extents));
+    match ending {
+        Ending::Scan { .. } if schedule.scans_serially => lanes.div_ceil(schedule.group),
+        Ending::Scan { .. } | Ending::Compact => lanes * len.div_ceil(TILE),
+        Ending::Scatter => len.div_ceil(schedule.group * schedule.turns),
+        Ending::Count => len.div_ceil(COUNTED_SPAN),
+        Ending::Tally | Ending::Distribute => len.div_ceil(SPAN),
+    }
+}
+
+impl Writer<'_> {
+    pub fn write_skeleton(&mut self, ending: Ending, limits: Limits) {
+        let program = self.program;
+        let last = program.parallel().count() - 1;
+        for (name, value) in constants(program, self.schedule, ending, limits) {
+            put!(self, "#define {name} {value}");
+        }
+        let parameters = self.parameters();
+        let declarations: Vec<_> = parameters.iter().map(|(kind, name)| format!("{kind}{name}")).collect();
+        put!(self, "#define PARAMETERS {}", declarations.join(", "));
+        put!(
+            self,
+            "#define ARGUMENTS {}",
+            parameters.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(", ")
+        );
+        put!(
+            self,
+            "#define LEN n{last}\n#define OUTER ({}1)",
+            (0..last).map(|axis| format!("n{axis} * ")).collect::<String>()
+        );
+        for n in 0..program.values.len() {
+            put!(self, "typedef {} Value{n};", program.value_dtype(n).c_name());
+        }
+        if let Ending::Scan { op, finish } = ending {
+            let sum = program.value_dtype(0);
+            let result = finish.map_or(sum, |finish| finish.result(sum));
+            put!(
+                self,
+                "typedef {} Result;\ntypedef {} ResultPack;",
+                result.c_name(),
+                pack_type(result, self.lanes[last])
+            );
+            put!(self, "#define FOLD {}\n#define IDENTITY {}", fold_name(op, sum), literal(op.identity(sum)));
+            put!(self, "#define FINISH {}", finish.map(|finish| fold_name(finish, sum)).unwrap_or_default());
+        }
+
+        self.with_one_lane(Axes::one(last), |writer| writer.write_function("compute_one", last));
+        if !matches!(ending, Ending::Scatter | Ending::Distribute) {
+            self.write_function("compute_pack", last);
+        }
+        let skeleton = match ending {
+            Ending::Scan { .. } if self.schedule.scans_serially => {
+                include_str!("../../../kernels/scan_lanes.cl")
+            }
+            Ending::Scan { .. } | Ending::Compact => include_str!("../../../kernels/scan.cl"),
+            Ending::Scatter => include_str!("../../../kernels/scatter.cl"),
+            Ending::Count | Ending::Tally => include_str!("../../../kernels/count.cl"),
+            Ending::Distribute => include_str!("../../../kernels/distribute.cl"),
+        };
+        put!(self, "\n{skeleton}");
+    }
+
+    /// `outer` counts through the other parallel axes in row-major order.
+    fn write_function(&mut self, name: &str, last: usize) {
+        let (program, nest) = (self.program, self.nest.clone());
+        let values: String = (0..program.values.len()).map(|n| format!(", Value{n} *value{n}")).collect();
+        put!(self, "\nFUNCTION void {name}(PARAMETERS, Index outer, Index i{last}{values}) {{");
+        self.write_whole_axes();
+        for axis in (0..last).rev() {
+            put!(self, "const Index i{axis} = outer % (Index)n{axis};");
+            put!(self, "outer /= (Index)n{axis};");
+        }
+        self.write_body(&nest.root);
+        let lane = if self.lanes[last] > 1 { format!("k{last}") } else { "0".to_owned() };
+        for (n, &id) in program.values.iter().enumerate() {
+            put!(self, "{}value{n}[{lane}] = {};", self.each(Axes::one(last)), self.name(id));
+        }
+        put!(self, "}}");
+    }
+}
+
+pub(super) fn constants(
+    program: &Program,
+    schedule: &Schedule,
+    ending: Ending,
+    limits: Limits,
+) -> Vec<(&'static str, usize)> {
+    let (lanes, local_bytes) = (schedule.lanes(program.parallel().count() - 1), limits.usable_local_bytes());
+    // Several rows' loads in flight hide the latency of memory.
+    let rows = if schedule.group * lanes >= 512 {
+        1 << (512 / (program.instrs.len() * lanes)).clamp(1, 16).ilog2()
+    } else {
+        1
+    };
+    let own = match ending {
+        Ending::Scan { .. } | Ending::Compact => {
+            vec![
+                ("CHUNK", CHUNK),
+                ("TILE", TILE),
+                ("FEW_TILES", FEW_TILES),
+                ("COMPACT", usize::from(ending == Ending::Compact)),
+            ]
+        }
+        Ending::Scatter => vec![("TURNS", schedule.turns)],
+        Ending::Count => vec![
+            ("LOCAL_BINS", (local_bytes / 4).min(4096)),
+            ("TALLY", 0),
+            ("SPAN", COUNTED_SPAN),
+            ("ROWS", rows),
+        ],
+        Ending::Tally => vec![
+            ("LOCAL_BINS", BUCKETS),
+            ("TALLY", 1),
+            ("SPAN", SPAN),
+            ("ROWS", rows),
+            ("FEW_SPANS", FEW_SPANS),
+        ],
+        Ending::Distribute => vec![
+            ("BUCKETS", BUCKETS),
+            ("SPAN", SPAN),
+            ("FEW_SPANS", FEW_SPANS),
+            ("ITEMS", sorted_items(program, schedule.group, local_bytes)),
+            ("PAIRS", program.values.len() - 2),
+            ("PTX", usize::from(limits.ptx && schedule.group >= 32)),
+        ],
+    };
+    [vec![("LANES", lanes)], own].concat()
+}
+
+/// The most elements for each work-item of `distribute.cl` that its local arrays have room for.
+fn sorted_items(program: &Program, group: usize, local_bytes: usize) -> usize {
+    let widest = program.values.iter().map(|&id| program.dtype(id).size()).max().unwrap_or(1);
+    let counters = group.div_ceil(32) * BUCKETS;
+    let fits = |items: usize| {
+        let batch = items * group;
+        let scratch = (batch * widest).max(counters * 4).max(BUCKETS * 8);
+        counters * 2 + BUCKETS * 8 + batch + scratch <= local_bytes
+    };
+    let most = if group == 1 { CHUNK } else { SORTED_ITEMS };
+    std::iter::successors(Some(most), |items| Some(items / 2))
+        .find(|&items| items <= 1 || fits(items))
+        .unwrap_or(1)
+}

@@ -1,0 +1,151 @@
+//! Sets of axes, and what a kernel knows about how a position moves along them.
+
+use std::ops::{BitAnd, BitOr, Sub};
+
+use crate::shape::Affine;
+
+/// The widest access that a GPU makes in one instruction.
+pub(crate) const PACK_BYTES: usize = 16;
+
+/// A set of a program's axes. It iterates in ascending order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Axes(u16);
+
+impl Axes {
+    pub const NONE: Self = Self(0);
+
+    pub fn one(axis: usize) -> Self {
+        Self(1 << axis)
+    }
+
+    pub fn first(count: usize) -> Self {
+        Self((1 << count) - 1)
+    }
+
+    pub fn bits(self) -> u16 {
+        self.0
+    }
+
+    pub fn has(self, axis: usize) -> bool {
+        self.0 >> axis & 1 == 1
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        !(self & other).is_empty()
+    }
+
+    /// Those for which a condition holds.
+    pub fn that(self, wanted: impl Fn(usize) -> bool) -> Self {
+        self.filter(|&axis| wanted(axis)).collect()
+    }
+}
+
+// A set is its own iterator, as a range is.
+impl Iterator for Axes {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let lowest = (self.0 != 0).then(|| self.0.trailing_zeros() as usize)?;
+        self.0 &= self.0 - 1;
+        Some(lowest)
+    }
+}
+
+impl DoubleEndedIterator for Axes {
+    fn next_back(&mut self) -> Option<usize> {
+        let highest = self.0.checked_ilog2()?;
+        self.0 ^= 1 << highest;
+        Some(highest as usize)
+    }
+}
+
+impl FromIterator<usize> for Axes {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> Self {
+        Self(axes.into_iter().fold(0, |set, axis| set | 1 << axis))
+    }
+}
+
+macro_rules! set_operators {
+    ($($trait:ident $method:ident |$a:ident, $b:ident| $bits:expr;)*) => {$(
+        impl $trait for Axes {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                let ($a, $b) = (self.0, other.0);
+                Self($bits)
+            }
+        }
+    )*};
+}
+set_operators! {
+    BitAnd bitand |a, b| a & b;
+    BitOr bitor |a, b| a | b;
+    Sub sub |a, b| a & !b;
+}
+
+/// The part of an [`Affine`] that is compiled in. The rest are a kernel's arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Access {
+    /// The axes whose step is not 0, and those whose step is 1.
+    pub moving: Axes,
+    pub unit: Axes,
+    /// Whether the start may be other than 0.
+    pub is_shifted: bool,
+    /// Whether the start, and every step but 1, is a whole number of packs.
+    pub is_aligned: bool,
+    /// Whether the buffer ends with a whole pack, which one from elsewhere may not.
+    pub is_padded: bool,
+}
+
+impl Access {
+    /// For a generator's positions, whose start never makes another program.
+    #[inline]
+    pub fn of(affine: &Affine, axes: usize) -> Self {
+        let that = |wanted: fn(i64) -> bool| (0..axes).filter(|&axis| wanted(affine.steps[axis])).collect();
+        Self {
+            moving: that(|step| step != 0),
+            unit: that(|step| step == 1),
+            is_shifted: true,
+            ..Self::default()
+        }
+    }
+
+    /// For elements of `size` in a buffer of `capacity` bytes.
+    #[inline]
+    pub fn of_buffer(affine: &Affine, axes: usize, size: usize, capacity: usize) -> Self {
+        let access = Self::of(affine, axes);
+        if access.unit.is_empty() {
+            return access;
+        }
+        let is_packs = |elements: i64| elements.wrapping_mul(size as i64) % PACK_BYTES as i64 == 0;
+        let others = access.moving - access.unit;
+        // All slices of a vector share one program.
+        let starts_on_a_pack = affine.start == 0 || !others.is_empty() && is_packs(affine.start);
+        Self {
+            is_shifted: affine.start != 0,
+            is_aligned: starts_on_a_pack && others.into_iter().all(|axis| is_packs(affine.steps[axis])),
+            is_padded: capacity.is_multiple_of(PACK_BYTES),
+            ..access
+        }
+    }
+
+    /// The axes whose steps are arguments, after any start.
+    pub fn strided(self) -> Axes {
+        self.moving - self.unit
+    }
+
+    /// Those arguments.
+    #[inline]
+    pub fn words(self, affine: &Affine) -> impl Iterator<Item = i64> {
+        self.is_shifted
+            .then_some(affine.start)
+            .into_iter()
+            .chain(self.strided().map(|axis| affine.steps[axis]))
+    }
+}

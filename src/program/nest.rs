@@ -1,0 +1,88 @@
+//! A program as nested loops, with each value in the outermost body that can compute it.
+
+use super::{Axes, Code, Id, Program, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Statement {
+    Value(Id),
+    /// The store with this number.
+    Store(usize),
+    /// Runs through an axis's body, after which that axis's folds have their values.
+    Loop(usize),
+}
+
+pub(crate) struct Nest {
+    /// For each instruction, the axes along which its value can change.
+    pub varies: Vec<Axes>,
+    /// What runs for each index of the parallel axes. In each body, loads come first and stores last.
+    pub root: Vec<Statement>,
+    /// For each axis that is a loop.
+    pub bodies: Vec<Vec<Statement>>,
+    loops: Axes,
+    is_placed: Vec<bool>,
+}
+
+impl Program {
+    /// For each instruction, the axes along which its value can change.
+    pub fn varies(&self) -> Vec<Axes> {
+        let mut varies: Vec<Axes> = Vec::with_capacity(self.instrs.len());
+        for instr in &self.instrs {
+            let own = instr.code.access().map_or(Axes::NONE, |access| access.moving);
+            varies.push(match instr.code {
+                Code::Fold(_, axis) => self.within(axis.into()),
+                _ => instr.operands().iter().fold(own, |axes, &id| axes | varies[usize::from(id)]),
+            });
+        }
+        varies
+    }
+}
+
+impl Nest {
+    /// A folded or walked axis that is not among the `loops` is unrolled into its surrounding body.
+    pub fn new(program: &Program, loops: Axes) -> Self {
+        let mut nest = Self {
+            varies: program.varies(),
+            root: Vec::new(),
+            bodies: vec![Vec::new(); program.axes.len()],
+            loops,
+            is_placed: vec![false; program.instrs.len()],
+        };
+        // Loads are then in flight together, and a store may overwrite the buffer of one.
+        let ids = || (0..program.instrs.len()).map(|id| id as Id);
+        ids()
+            .filter(|&id| program.instr(id).operands().is_empty())
+            .chain(ids())
+            .for_each(|id| nest.place(program, id));
+        nest.root.extend((loops & program.axes_that(|role| role == Role::Walked)).map(Statement::Loop));
+        for (n, store) in program.stores.iter().enumerate() {
+            nest.body_for(store.access.moving | nest.varies[usize::from(store.value)])
+                .push(Statement::Store(n));
+        }
+        nest
+    }
+
+    fn body_for(&mut self, axes: Axes) -> &mut Vec<Statement> {
+        (axes & self.loops).next_back().map_or(&mut self.root, |innermost| &mut self.bodies[innermost])
+    }
+
+    fn place(&mut self, program: &Program, id: Id) {
+        if self.is_placed[usize::from(id)] {
+            return;
+        }
+        let statement = match program.instr(id).code {
+            Code::Fold(_, axis) if self.loops.has(axis.into()) => {
+                for (fold, _, operand) in program.folds(axis.into()) {
+                    self.place(program, operand);
+                    self.is_placed[usize::from(fold)] = true;
+                }
+                Statement::Loop(axis.into())
+            }
+            _ => {
+                program.instr(id).operands().iter().for_each(|&operand| self.place(program, operand));
+                self.is_placed[usize::from(id)] = true;
+                Statement::Value(id)
+            }
+        };
+        self.body_for(self.varies[usize::from(id)]).push(statement);
+    }
+}

@@ -1,0 +1,374 @@
+//! Chooses a schedule from a launch's extents and the device's limits.
+
+use super::{Fit, Limits, Schedule};
+use crate::program::order::{ROW, RUN, SHORT, TILE};
+use crate::program::{Access, Axes, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
+
+/// Enough `f32`s for a CPU's widest vector.
+const CPU_LANES: usize = 16;
+
+/// The weight that a work-item's unrolled code may grow to.
+const UNROLLED: usize = 512;
+
+/// A parallel axis this short is unrolled whole.
+const TINY: usize = 4;
+
+/// The most elements of one value that a work-item holds.
+const REGISTERS: usize = 64;
+
+/// Work-items that run in step, and so should touch nearby addresses.
+const WARP: usize = 32;
+
+/// The largest power of two that is no larger, or 1.
+fn round_down(number: usize) -> usize {
+    1 << number.max(1).ilog2()
+}
+
+/// The host runs each instruction over a block of one axis, which gets many lanes here.
+pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
+    let mut choice = Choice::new(program, extents, Limits::GPU);
+    let outer = choice.schedule.outer_loops(program);
+    let across = choice.block_axis().filter(|&axis| {
+        let is_across = |main| {
+            extents[axis] >= CPU_LANES && (extents[main] < 4 * CPU_LANES || choice.across(main).is_some())
+        };
+        program.ending.is_some() || choice.main_loop().is_none_or(is_across)
+    });
+    for axis in across.map_or(outer, Axes::one) {
+        choice.set_lanes(axis, ROW, Fit::Any);
+    }
+    choice.schedule
+}
+
+pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -> Schedule {
+    let mut choice = Choice::new(program, extents, limits);
+    choice.schedule.group = limits.group;
+    if program.axes.len() > 1 || !program.folded().is_empty() {
+        choice.varies = program.varies();
+        choice.unroll_short_axes();
+    }
+    match (program.ending, choice.main_loop()) {
+        (Some(ending), _) => choice.share_ending(ending),
+        (None, Some(main)) => choice.share_folds(main),
+        (None, None) => choice.share_map(),
+    }
+    for axis in choice.schedule.loops(program).rev() {
+        choice.unroll_loop(axis);
+    }
+    choice.schedule
+}
+
+struct Choice<'a> {
+    program: &'a Program,
+    extents: &'a Extents,
+    limits: Limits,
+    /// Empty for a vector's map, whose launch should cost little.
+    varies: Vec<Axes>,
+    schedule: Schedule,
+}
+
+impl<'a> Choice<'a> {
+    fn new(program: &'a Program, extents: &'a Extents, limits: Limits) -> Self {
+        Self { program, extents, limits, varies: Vec::new(), schedule: Schedule::SERIAL }
+    }
+
+    fn is_cpu(&self) -> bool {
+        self.limits.group == 1
+    }
+
+    fn set_lanes(&mut self, axis: usize, lanes: usize, fit: Fit) {
+        let share = &mut self.schedule.shares[axis];
+        (share.lanes, share.fit) = (lanes as u16, fit);
+    }
+
+    /// The parallel axes that can still get lanes. Each tile has its own length, so theirs cannot.
+    fn free_axes(&self) -> Axes {
+        (self.program.parallel() - self.program.tiles_of(self.program.folded()))
+            .that(|axis| self.schedule.shares[axis].fit != Fit::Whole)
+    }
+
+    /// Whether it folds vectors, whose kernel serves every length.
+    fn is_for_vectors(&self) -> bool {
+        (self.program.parallel() - self.program.tiles_of(self.program.folded())).is_empty()
+    }
+
+    /// The axis along which a CPU computes many elements at a time.
+    fn block_axis(&self) -> Option<usize> {
+        let free = self.free_axes();
+        let is_long = |&axis: &usize| self.program.ending.is_some() || self.extents[axis] >= CPU_LANES;
+        free.rev().find(is_long).or(free.max_by_key(|&axis| self.extents[axis]))
+    }
+
+    /// The longest of the outermost folds.
+    fn main_loop(&self) -> Option<usize> {
+        (self.schedule.outer_loops(self.program) & self.program.folded())
+            .max_by_key(|&axis| self.extents[axis])
+    }
+
+    /// The largest stream that moves along an axis.
+    fn main_stream(&self, axis: usize) -> Option<Access> {
+        let streams =
+            self.program.streams().map(|(access, _)| access).filter(|access| access.moving.has(axis));
+        streams.max_by_key(|access| self.program.count(access.moving, self.extents))
+    }
+
+    /// The parallel axis along which a fold's elements are neighbours in memory.
+    fn across(&self, fold: usize) -> Option<usize> {
+        (self.main_stream(fold)?.unit & self.free_axes()).next_back()
+    }
+
+    /// The elements that fill a GPU's widest access, for the widest type that moves.
+    fn pack(&self) -> usize {
+        let drawn = self
+            .program
+            .instrs
+            .iter()
+            .filter(|instr| matches!(instr.code, Code::Random(_)))
+            .map(|instr| instr.dtype);
+        let moved =
+            self.program.streams().filter(|(access, _)| !access.moving.is_empty()).map(|(_, dtype)| dtype);
+        let widest = moved.chain(drawn).map(|dtype| dtype.size()).max().unwrap_or(4);
+        (PACK_BYTES / widest).min(round_down(UNROLLED / self.program.instrs.len()))
+    }
+
+    /// Whether all that has neighbours along an axis can move in aligned packs of them.
+    fn is_aligned(&self, axis: usize) -> bool {
+        self.program.streams().all(|(access, _)| !access.unit.has(axis) || access.is_aligned)
+    }
+
+    /// The unrolled weight of all that varies along one of these axes.
+    fn weight(&self, axes: Axes) -> usize {
+        let weigh = |code: &Code| match code {
+            Code::Apply(op) => op.weight(),
+            Code::Random(_) => 64,
+            _ => 1,
+        };
+        let instrs = self.program.instrs.iter().zip(&self.varies).filter(|(_, varies)| varies.meets(axes));
+        instrs.map(|(instr, &varies)| weigh(&instr.code) * self.schedule.width(varies)).sum::<usize>().max(1)
+    }
+
+    fn widest_value(&self) -> usize {
+        let stored = self.program.stores.iter().map(|store| store.access.moving);
+        self.varies.iter().copied().chain(stored).map(|varies| self.schedule.width(varies)).max().unwrap_or(1)
+    }
+
+    fn unroll_short_axes(&mut self) {
+        let (program, all) = (self.program, Axes::first(self.program.axes.len()));
+        for axis in (all - program.tiles_of(all)).rev() {
+            let longest = match program.axes[axis] {
+                Role::Parallel if program.ending.is_some() => 0,
+                Role::Parallel => TINY,
+                _ if self.is_for_vectors() && program.within(axis) - program.parallel() == Axes::NONE => 0,
+                _ => SHORT,
+            };
+            if self.extents[axis] <= longest {
+                self.set_lanes(axis, self.extents[axis], Fit::Whole);
+                if self.weight(all) > 2 * UNROLLED || self.widest_value() > REGISTERS {
+                    self.set_lanes(axis, 1, Fit::Any);
+                }
+            }
+        }
+    }
+
+    fn share_ending(&mut self, ending: Ending) {
+        let Some(axis) = self.program.parallel().next_back() else { return };
+        let lanes = match ending {
+            Ending::Scan { .. } | Ending::Compact => RUN,
+            Ending::Scatter | Ending::Distribute => 1,
+            Ending::Count | Ending::Tally if self.is_cpu() => CPU_LANES,
+            Ending::Count | Ending::Tally => {
+                if self.is_packed(axis) {
+                    self.pack()
+                } else {
+                    4
+                }
+            }
+        };
+        self.set_lanes(axis, lanes, Fit::Lanes);
+        if ending == Ending::Scatter && self.is_cpu() {
+            self.schedule.turns = TILE;
+        }
+        // A short sort has few elements and a long loop for each, so it spreads over more cores.
+        if self.program.uses(|instr| instr.code == Code::Apply(Op::Place)) {
+            self.schedule.group = self.schedule.group.min(WARP);
+        }
+        // A group would be mostly idle on a short lane, and would read a strided one a word at a time.
+        let (len, lanes) =
+            (self.extents[axis], self.program.count(self.program.parallel() - Axes::one(axis), self.extents));
+        let is_strided = self.main_stream(axis).is_some_and(|access| !access.unit.has(axis));
+        self.schedule.scans_serially = lanes > 1
+            && (len <= ROW / 4 || len <= TILE && is_strided && lanes >= self.limits.busy_items / 16);
+    }
+
+    /// Whether all that moves along an axis has neighbours there.
+    fn is_packed(&self, axis: usize) -> bool {
+        let is_packed = |access: Access| access.unit.has(axis) && (access.is_aligned || access.is_padded);
+        self.program.streams().all(|(access, _)| !access.moving.has(axis) || is_packed(access))
+    }
+
+    fn share_map(&mut self) {
+        let mut free = self.free_axes();
+        let Some(last) = (if self.is_cpu() { self.block_axis() } else { free.next_back() }) else { return };
+        let (held, group) = (self.widest_value(), self.schedule.group);
+        // What is written along the last axis may have been read along another.
+        let transposed = self.program.streams().filter(|(access, _)| access.strided().has(last) && held == 1);
+        let transposed =
+            transposed.filter_map(|(access, _)| (access.unit & (free - Axes::one(last))).next_back()).next();
+        let pack = round_down(self.pack() / held);
+        let divides = |axis: usize, lanes| self.extents[axis].is_multiple_of(lanes) && self.is_aligned(axis);
+
+        if self.is_cpu() {
+            for axis in [last].into_iter().chain(transposed) {
+                self.set_lanes(axis, CPU_LANES, Fit::Any);
+            }
+            self.schedule.turns = round_down(TILE / self.widest_value());
+        } else if let Some(other) = transposed {
+            // A square in registers, from a tile whose rows and columns are both whole sectors.
+            let side = pack.min(4);
+            let [across, down] = [last, other].map(|axis| divides(axis, side));
+            self.set_lanes(last, if across { side } else { 1 }, Fit::Lanes);
+            self.set_lanes(other, if down { side } else { 4 }, if down { Fit::Lanes } else { Fit::Any });
+            let items = [(last, 8.min(group)), (other, group / 8.min(group))];
+            for (axis, most) in items {
+                let needed = self.extents[axis].div_ceil(self.schedule.lanes(axis)).next_power_of_two();
+                self.schedule.shares[axis].items = most.min(needed) as u16;
+            }
+        } else if let Some(before) = free.next_back() {
+            if divides(last, pack) {
+                self.set_lanes(last, pack, Fit::Lanes);
+            } else {
+                // Neighbouring work-items then read neighbours, and no row has a ragged end.
+                self.set_lanes(before, round_down(self.pack().clamp(4, 8) / held), Fit::Any);
+            }
+        } else if held > 1 || self.is_packed(last) {
+            self.set_lanes(last, pack, Fit::Any);
+        } else {
+            self.set_lanes(last, 4, Fit::Any);
+            (self.schedule.shares[last].items, self.schedule.is_spaced) = (group as u16, true);
+        }
+    }
+
+    fn share_folds(&mut self, main: usize) {
+        let (program, extents, group) = (self.program, self.extents, self.schedule.group);
+        let (len, pack) = (extents[main].min(TILE), if self.is_cpu() { CPU_LANES } else { self.pack() });
+        let places = program.count(program.parallel(), extents) / self.schedule.width(program.parallel());
+        let stream = self.main_stream(main);
+        let has_nested_loops = self.schedule.loops(program) != self.schedule.outer_loops(program);
+        let mut runs_along = stream.is_none_or(|stream| stream.unit.has(main)) && !has_nested_loops;
+        // With so many work-items for each place, they would fill the device.
+        let filling = |places: usize| (self.limits.busy_items / places).next_power_of_two();
+
+        let team = if self.is_for_vectors() {
+            runs_along = true;
+            let lanes = if self.is_cpu() || self.is_packed(main) { pack } else { 4 };
+            self.schedule.group = group.min(ROW / lanes);
+            self.schedule.outer_loops(program).for_each(|axis| self.set_lanes(axis, lanes, Fit::Any));
+            group
+        } else if let Some(axis) = self.across(main) {
+            let lanes = if self.is_cpu() { 4 * pack } else { pack };
+            let team = filling(places.div_ceil(lanes)).min(round_down(len / SHORT)).min(group);
+            let is_even = extents[axis].is_multiple_of(lanes);
+            let lanes = if team == 1 || is_even { lanes.min(round_down(extents[axis])) } else { 1 };
+            self.set_lanes(axis, lanes, if is_even { Fit::Lanes } else { Fit::Any });
+            // A cache line for each row of a cell, or a sector if that is what it takes to fill the device.
+            let line = 8 * pack / lanes;
+            let items =
+                line.min((group / team).max(line / 4)).min(extents[axis].div_ceil(lanes).next_power_of_two());
+            self.schedule.shares[axis].items = if team == 1 { 1 } else { items.clamp(1, group) as u16 };
+            runs_along &= !self.is_cpu();
+            team
+        } else if stream.is_some_and(|stream| stream.moving.meets(self.free_axes())) {
+            // Each place has a lane of its own to read, a few packs for each of its work-items.
+            let width = len.next_power_of_two() / if runs_along { pack } else { 1 };
+            (width / 4).max(filling(places).min(width))
+        } else {
+            // All places read the same, so a work-item takes several.
+            let team = filling(places).max(if len >= ROW / 4 { WARP } else { 1 }).min(round_down(len / 4));
+            let lanes = if self.is_cpu() {
+                CPU_LANES
+            } else {
+                round_down(UNROLLED / 2 / self.weight(Axes::one(main))).min(4)
+            };
+            let is_even = |&axis: &usize| {
+                extents[axis].is_multiple_of(lanes) && places * team / lanes >= self.limits.busy_items
+            };
+            if let Some(axis) =
+                if self.is_cpu() { self.block_axis() } else { self.free_axes().rfind(is_even) }
+            {
+                self.set_lanes(axis, lanes, if self.is_cpu() { Fit::Any } else { Fit::Lanes });
+                runs_along = false;
+            }
+            team
+        };
+
+        if runs_along && !self.is_for_vectors() {
+            let outer = self.schedule.outer_loops(program);
+            for axis in outer.that(|axis| self.is_cpu() || self.is_aligned(axis)) {
+                let lanes = pack
+                    .min(round_down(REGISTERS / self.schedule.width(program.parallel())))
+                    .min(round_down(extents[axis]));
+                self.set_lanes(axis, lanes, Fit::Any);
+            }
+        }
+        let lanes =
+            self.schedule.outer_loops(program).map(|axis| self.schedule.lanes(axis)).max().unwrap_or(1);
+        self.schedule.team = team.min(self.schedule.group / self.schedule.cell_items()).clamp(1, ROW / lanes);
+        self.fit_local_memory();
+        if self.is_cpu() && len < ROW && !self.is_for_vectors() {
+            self.schedule.turns = 16;
+        }
+    }
+
+    /// A team folds its columns in local memory.
+    fn fit_local_memory(&mut self) {
+        let program = self.program;
+        let folded = self.schedule.outer_loops(program) & program.folded();
+        let bytes = |schedule: &Schedule| {
+            let of_axis = |axis| program.folds(axis).map(|(id, ..)| program.dtype(id).size()).sum::<usize>();
+            let of_item =
+                folded.map(|axis| of_axis(axis) * schedule.width(program.within(axis) | Axes::one(axis)));
+            of_item.sum::<usize>() * schedule.group
+        };
+        while self.schedule.team > 1 && bytes(&self.schedule) > self.limits.usable_local_bytes() {
+            self.schedule = self.schedule.halved();
+        }
+    }
+
+    /// Several loads in flight hide the latency of memory. Inner loops come first.
+    fn unroll_loop(&mut self, axis: usize) {
+        let (program, schedule, extent) = (self.program, self.schedule, self.extents[axis]);
+        let is_outer = schedule.outer_loops(program).has(axis);
+        let (lanes, team) = (schedule.lanes(axis), if is_outer { schedule.team } else { 1 });
+        let has_inner_loops = schedule.loops(program).any(|inner| program.within(inner).has(axis));
+        let mut bodies = if has_inner_loops || self.is_cpu() {
+            1
+        } else {
+            round_down(UNROLLED / self.weight(Axes::one(axis))).min(TILE / ROW)
+        };
+        let serves_all = is_outer && self.is_for_vectors();
+        let (len, columns) = (if serves_all { TILE } else { extent.min(TILE) }, team * lanes);
+        let width = len.next_power_of_two().min(ROW);
+        let is_cpu = self.is_cpu();
+        let share = &mut self.schedule.shares[axis];
+        if !serves_all && extent.is_multiple_of(lanes) {
+            share.fit = Fit::Lanes;
+        }
+        if program.axes[axis] == Role::Walked {
+            share.rows = bodies.min(round_down(extent / columns)).min(4) as u16;
+            return;
+        }
+        let sums = program.folds(axis).count() * schedule.width(program.within(axis) | Axes::one(axis));
+        let rows = if len < ROW { 0 } else { bodies.min(round_down(len / ROW)) };
+        bodies /= rows.max(1);
+        let packs = match (width / columns).max(1) {
+            // A CPU streams along each row, and keeps the sums of all its columns.
+            all if is_cpu && lanes > 1 => all,
+            all @ ..=4 if serves_all => all,
+            all => all.min(bodies).min(round_down(REGISTERS / 2 / sums)).min(8),
+        };
+        (share.packs, share.rows) = (packs as u16, if packs > 2 && serves_all { 1 } else { rows as u16 });
+        if !serves_all && extent.is_multiple_of(width.max(columns)) {
+            share.fit = Fit::Rows;
+        }
+    }
+}

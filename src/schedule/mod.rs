@@ -1,0 +1,160 @@
+//! How a program is spread over work-items. A schedule never changes a result.
+
+mod choice;
+mod limits;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{Hash, Hasher};
+
+pub(crate) use self::limits::Limits;
+use crate::backend::{Input, Region};
+use crate::program::{Axes, Extents, Program};
+use crate::shape::MAX_AXES;
+
+/// A program with its schedule: the key of the kernel cache.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Routine {
+    pub program: Program,
+    pub schedule: Schedule,
+}
+
+impl Routine {
+    /// For a device with these limits, or for the host.
+    pub fn new(
+        program: Program,
+        extents: &Extents,
+        inputs: &[Input<'_>],
+        stores: &[Region],
+        limits: Option<Limits>,
+    ) -> Self {
+        let Some(limits) = limits else {
+            return Self { schedule: choice::for_host(&program, extents), program };
+        };
+        let mut schedule = choice::for_device(&program, extents, limits);
+        // A vector's kernel has little to gain, and serves every length.
+        if (Axes::first(program.axes.len()) - program.tiles_of(program.folded())).count() > 1 {
+            const SAFE: usize = 1 << 30;
+            let loads = inputs.iter().filter_map(|input| {
+                if let Input::Load(buffer, _) = input { Some(buffer.capacity()) } else { None }
+            });
+            let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
+            let mut elements = loads
+                .chain(stores.iter().map(|store| store.buffer.capacity()))
+                .map(|bytes| bytes / narrowest);
+            schedule.is_narrow = elements.all(|elements| elements <= SAFE)
+                && extents.iter().all(|&extent| extent <= SAFE)
+                && program.count(program.parallel(), extents) <= SAFE;
+        }
+        Self { program, schedule }
+    }
+}
+
+impl Hash for Routine {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.program.hash(state);
+    }
+}
+
+/// The parallel axes are cut into *cells*, each for the work-items of those axes. If there is a
+/// *team*, that many work-items stand at each place, and share the outermost folds and any walked axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Schedule {
+    /// Work-items in a group, a power of two.
+    pub group: usize,
+    /// Cells that a work-item takes one after the other.
+    pub turns: usize,
+    pub team: usize,
+    pub shares: [Share; MAX_AXES],
+    /// Whether a parallel axis's lanes lie its items apart, so that neighbouring items touch nearby
+    /// addresses. If not, they are neighbours, and can move in one access.
+    pub is_spaced: bool,
+    /// Whether every index and position fits an `int`.
+    pub is_narrow: bool,
+    /// Whether a scan takes a lane with one work-item rather than a group.
+    pub scans_serially: bool,
+}
+
+/// One axis's part in a [`Schedule`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Share {
+    /// Indices that a work-item computes at a time.
+    pub lanes: u16,
+    /// For a parallel axis, the work-items of a cell along it.
+    pub items: u16,
+    /// For a folded one, how many sets of lanes a work-item accumulates side by side.
+    pub packs: u16,
+    /// For a folded one, how many rows are unrolled. It is 0 if the extent is less than a row.
+    pub rows: u16,
+    pub fit: Fit,
+}
+
+/// What the kernel may assume about an extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fit {
+    Any,
+    /// It is a multiple of the lanes.
+    Lanes,
+    /// Every row of the fold is full, for all its packs and all the team.
+    Rows,
+    /// It is the lanes, so the axis is no loop.
+    Whole,
+}
+
+impl Schedule {
+    const SERIAL: Self = Self {
+        group: 1,
+        turns: 1,
+        team: 1,
+        shares: [Share { lanes: 1, items: 1, packs: 1, rows: 0, fit: Fit::Any }; MAX_AXES],
+        is_spaced: false,
+        is_narrow: false,
+        scans_serially: false,
+    };
+
+    pub fn lanes(&self, axis: usize) -> usize {
+        self.shares[axis].lanes.into()
+    }
+
+    pub fn items(&self, axis: usize) -> usize {
+        self.shares[axis].items.into()
+    }
+
+    /// The indices of these axes that a work-item holds at a time.
+    pub fn width(&self, axes: Axes) -> usize {
+        axes.map(|axis| self.lanes(axis)).product()
+    }
+
+    /// The folded and walked axes that are not unrolled whole.
+    pub fn loops(&self, program: &Program) -> Axes {
+        (Axes::first(program.axes.len()) - program.parallel())
+            .that(|axis| self.shares[axis].fit != Fit::Whole)
+    }
+
+    /// The loops that lie in no other, which a team shares.
+    pub fn outer_loops(&self, program: &Program) -> Axes {
+        let loops = self.loops(program);
+        loops.that(|axis| !program.within(axis).meets(loops))
+    }
+
+    /// The work-items of a cell, but for the team.
+    pub fn cell_items(&self) -> usize {
+        (0..MAX_AXES).map(|axis| self.items(axis)).product()
+    }
+
+    pub fn cells_in_group(&self) -> usize {
+        self.group * self.turns / (self.cell_items() * self.team)
+    }
+
+    /// The same with half the group, for a kernel that needs many registers.
+    pub fn halved(mut self) -> Self {
+        self.group /= 2;
+        if self.cell_items() * self.team > self.group {
+            match self.shares.iter_mut().find(|share| share.items > 1) {
+                Some(share) => share.items /= 2,
+                None => self.team /= 2,
+            }
+        }
+        self
+    }
+}

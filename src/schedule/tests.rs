@@ -1,0 +1,1 @@
+//! Which schedule a program gets. None of it needs a device.

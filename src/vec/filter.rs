@@ -1,0 +1,74 @@
+//! Convolution and correlation.
+
+use super::{GpuVec, Handle, Number};
+use crate::dtype::Class;
+use crate::error::or_panic;
+use crate::graph::Expr;
+use crate::program::Op;
+
+/// How far taps may hang over the ends of a signal. These are NumPy's modes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Overlap {
+    /// Wherever the two meet: one less than the sum of their lengths.
+    Full,
+    /// The middle of that, as long as the longer of the two.
+    Same,
+    /// Only where the shorter lies wholly within the longer.
+    Valid,
+}
+
+impl<T: Number> GpuVec<T> {
+    /// The [sum](crate::GpuArray::sum_axis) of each [window](Self::windows) times the reversed taps,
+    /// with zeros beyond the ends. It is lazy, but for a padded copy of this vector.
+    ///
+    /// ```
+    /// # use gpuvec::{Context, GpuVec, Overlap};
+    /// # let ctx = Context::new()?;
+    /// let (v, taps) = (GpuVec::from_slice(&ctx, &[1, 2, 4])?, GpuVec::from_slice(&ctx, &[1, -1])?);
+    /// assert_eq!(v.convolve(&taps, Overlap::Full).to_vec()?, [1, 1, 2, -4]);
+    /// # Ok::<(), gpuvec::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If either is empty, or the contexts differ.
+    #[track_caller]
+    pub fn convolve(&self, taps: &Self, overlap: Overlap) -> Self {
+        self.filter_by("convolve", taps.expr.flip(0), overlap, 1)
+    }
+
+    /// [`convolve`](Self::convolve) with the taps in their own order, and conjugated if they are complex.
+    ///
+    /// # Panics
+    ///
+    /// If either is empty, or the contexts differ.
+    #[track_caller]
+    pub fn correlate(&self, taps: &Self, overlap: Overlap) -> Self {
+        let part = |op| taps.expr.clone().unary(op);
+        let is_complex = T::DTYPE.class() == Class::Complex;
+        let weights = if is_complex {
+            part(Op::Re).binary(Op::FromParts, part(Op::Im).unary(Op::Neg))
+        } else {
+            taps.expr.clone()
+        };
+        // NumPy swaps the two if the taps are longer, and reverses the result.
+        self.filter_by("correlate", weights, overlap, usize::from(taps.len() <= self.len()))
+    }
+
+    /// With a `lean` of 1, a middle that falls between two places starts at the earlier.
+    #[track_caller]
+    fn filter_by(&self, action: &str, weights: Expr, overlap: Overlap, lean: usize) -> Self {
+        or_panic(weights.check_context(action, self.context()));
+        let (len, taps) = (self.len(), weights.len());
+        let short = len.min(taps);
+        assert!(short > 0, "cannot {action} vectors of lengths {len} and {taps}: neither may be empty");
+        // How many of the full result's elements are left out at each end.
+        let [first, last] = match overlap {
+            Overlap::Full => [0, 0],
+            Overlap::Same => [(short - lean) / 2, short - 1 - (short - lean) / 2],
+            Overlap::Valid => [short - 1; 2],
+        };
+        Self::wrap(or_panic(self.expr.correlate(weights, [taps - 1 - first, taps - 1 - last])))
+    }
+}
