@@ -24,6 +24,7 @@ def rows(
     return [(f"{name} 2^{log_length}", (others, ratio)) for name in names.split(", ")]
 
 
+SQUARE = "plus row square, plus column square, column sums square, row sums square"
 TARGETS: dict[str, list[tuple[str, Target]]] = {
     "Gpu": [
         *rows("add, saxpy", 28, "PyTorch", 1.02),
@@ -49,10 +50,18 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("argsort", 28, "PyTorch", 1.2),
         *rows("filter, gather, bincount", 28, PEERS, 1.05),
         *rows("long loop", 10, "short", 1.1),
+        *rows(f"{SQUARE}, transpose square, column sums by 4, row sums by 4", 28, PEERS, 1.1),
+        *rows("row softmax by 4096", 28, PEERS, 1.15),
+        *rows("seven points", 27, PEERS, 1.25),
+        *rows("nearest centre", 26, PEERS, 1.25),
+        *rows("convolve, convolve same", 26, PEERS, 1.1),
+        *rows("N-body", 30, "raw", 1.25),
+        *rows("N-body", 30, PEERS, 0),
     ],
     "Cpu": rows("add, saxpy, polynomial, chain, sum, dot, squared distance", 24, "raw", 1.15),
     "Host": [
         *rows("add", 24, "ndarray", 1.0),
+        *rows(SQUARE, 24, "ndarray", 1.0),
         *rows("chain", 24, "ndarray", 1 / 3),
         *rows("chain", 24, "rayon", 1.3),
         *rows("process without a driver", 10, "50 ms", 1.0),

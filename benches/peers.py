@@ -8,11 +8,16 @@ import importlib.util
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import peer_arrays
+
 Call = Callable[[], object]
 Workloads = dict[str, Call]
+Workshop = Callable[[Any, int], dict[str, Workloads]]
+ArrayWorkshop = Callable[[Any, str, int], Workloads]
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
@@ -95,6 +100,10 @@ def common(a: Any, b: Any, c: Any, d: Any, noise: Any, mask: Any, places: Any) -
         "max": lambda: a.max().item(),
         "argmax": lambda: a.argmax().item(),
         "stencil": lambda: a[:-2] - a[1:-1] * 2 + a[2:],
+        "mean": lambda: a.mean().item(),
+        "var": lambda: a.var().item(),
+        "product": lambda: a.prod().item(),
+        "cumprod": lambda: a.cumprod(0),
         "count": lambda: (a < 1.5).sum().item(),
         "cumsum": lambda: noise.cumsum(0),
         "filter": lambda: noise[mask],
@@ -176,26 +185,32 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
     return {"CuPy": workloads}
 
 
-def time_rows(
-    rows: list[str], module: Any, workloads: Callable[[Any, int], dict[str, Workloads]], finish: Call
-) -> None:
-    for log_length in sorted({int(row.rpartition("^")[2]) for row in rows}):
+def time_rows(rows: list[str], module: Any, workloads: Workshop, arrays: ArrayWorkshop, finish: Call) -> None:
+    def report(name: str, log_length: int, who: str, call: Call) -> None:
+        microseconds = median_microseconds(call, 1 << log_length, finish)
+        print(f"{name} 2^{log_length}\t{who}\t{microseconds:.3f}", flush=True)
+
+    vector_rows: dict[int, list[str]] = defaultdict(list)
+    for name, _, exponent in (row.rpartition(" 2^") for row in rows):
+        if peer_arrays.has(name):
+            for who, call in arrays(module, name, 1 << int(exponent)).items():
+                report(name, int(exponent), who, call)
+        else:
+            vector_rows[int(exponent)].append(name)
+    for log_length, names in sorted(vector_rows.items()):
         for who, calls in workloads(module, 1 << log_length).items():
-            for name, call in calls.items():
-                if (row := f"{name} 2^{log_length}") in rows:
-                    print(
-                        f"{row}\t{who}\t{median_microseconds(call, 1 << log_length, finish):.3f}", flush=True
-                    )
+            for name in (name for name in calls if name in names):
+                report(name, log_length, who, calls[name])
 
 
 def main(rows: list[str]) -> None:
     if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
         print(f"peer\tPyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
-        time_rows(rows, torch, torch_workloads, torch.cuda.synchronize)
+        time_rows(rows, torch, torch_workloads, peer_arrays.torch_calls, torch.cuda.synchronize)
         torch.cuda.empty_cache()
     if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).cuda.is_available():
         print(f"peer\tCuPy {cupy.__version__}")
-        time_rows(rows, cupy, cupy_workloads, cupy.cuda.runtime.deviceSynchronize)
+        time_rows(rows, cupy, cupy_workloads, peer_arrays.cupy_calls, cupy.cuda.runtime.deviceSynchronize)
 
 
 if __name__ == "__main__":

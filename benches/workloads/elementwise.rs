@@ -33,6 +33,21 @@ pub fn reductions(timer: &Timer<'_>) -> Result {
     timer.time("norm", 4, || a.norm())
 }
 
+pub fn statistics(timer: &Timer<'_>) -> Result {
+    if !timer.wants(&["mean", "var", "product", "cumprod", "sum, min and max"]) {
+        return Ok(());
+    }
+    let [a] = timer.inputs::<f32, 1>()?;
+    timer.time("mean", 4, || a.mean())?;
+    timer.time("var", 4, || a.var(0))?;
+    timer.time("product", 4, || a.product())?;
+    timer.time("cumprod", 8, || a.cumprod())?;
+    timer.time("sum, min and max", 4, || {
+        let (sum, _min, _max) = (a.sum_on_device()?, a.min_on_device()?, a.max_on_device()?);
+        sum.get()
+    })
+}
+
 /// `a + b` on vectors with as many bytes as those of `f32`.
 fn add<T: Number>(timer: &Timer<'_>, name: &str) -> Result {
     if !timer.wants(&[name]) {

@@ -4,6 +4,7 @@
 //! Usage: `cargo bench --bench workloads -- [--sweep] [PART OF A NAME]...`
 
 mod algorithms;
+mod arrays;
 mod elementwise;
 mod host;
 mod raw;
@@ -50,6 +51,14 @@ fn main() -> Result {
     }
     elementwise::types_and_views(&at(largest))?;
     algorithms::without_targets(&at(largest - 2))?;
+    elementwise::statistics(&at(largest))?;
+    arrays::matrices(&at(largest))?;
+    if ctx.device().kind() == DeviceKind::Host {
+        host::matrices(&at(largest))?;
+    }
+    arrays::stencil(&at(largest / 3 * 3))?;
+    arrays::nearest_and_filters(&at(largest - 2))?;
+    arrays::n_body(&at(if is_gpu { 30 } else { 24 }))?;
     solvers::fused_steps(&at(largest - 2))?;
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
     solvers::long_loops(&at(10))?;

@@ -39,9 +39,13 @@ impl Timer<'_> {
         self.time_as("gpuvec", name, bytes, || Ok(call()?))
     }
 
-    /// Prints the median wall-clock time of a call, with the queue finished. Short calls are timed
-    /// in batches.
-    pub fn time_as<R>(
+    pub fn time_as<R>(&self, who: &str, name: &str, bytes: usize, call: impl FnMut() -> Result<R>) -> Result {
+        self.time_bytes(who, name, bytes * self.len(), call)
+    }
+
+    /// Prints the median wall-clock time of a call that moves `bytes` in all, with the queue finished.
+    /// Short calls are timed in batches.
+    pub fn time_bytes<R>(
         &self,
         who: &str,
         name: &str,
@@ -69,7 +73,7 @@ impl Timer<'_> {
         }
         let launches =
             (self.ctx.stats().launches - launches) as f64 / (samples.len() as f64 * f64::from(batch));
-        self.report(who, name, median(samples), bytes * self.len(), launches);
+        self.report(who, name, median(samples), bytes, launches);
         Ok(())
     }
 

@@ -74,6 +74,8 @@ impl<'a> Plan<'a> {
             return Err(Blocked::Needs(snapshot.sources_needed.clone()));
         }
         let members = &snapshot.members;
+        // Before the program's inputs take references of their own.
+        let owned: Vec<_> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
         // A reshape changes no position in a new buffer, and its input's axes need no dividing.
         let unshaped = |root: usize| {
             let input = |&id: &usize| {
@@ -106,7 +108,7 @@ impl<'a> Plan<'a> {
         }
         let asked = if matches!(job.goal, Goal::Store) { results.len() } else { 0 };
         if job.stores_extras && snapshot.has_shared_work {
-            add_extra_stores(job, snapshot, &mut lowering, &mut results)?;
+            add_extra_stores(job, snapshot, &owned, &mut lowering, &mut results)?;
         }
 
         let mut plan = Self { space: lowering.space, results };
@@ -117,15 +119,14 @@ impl<'a> Plan<'a> {
         if plan.space.classify() + job.goal.argument_bytes() > job.ctx.limits().argument_bytes {
             return Err(Blocked::TooLarge);
         }
-        plan.reuse_buffers(snapshot, asked);
+        plan.reuse_buffers(snapshot, owned, asked);
         Ok(plan)
     }
 
     /// Lets stores take over buffers that die with the launch. One that nobody `asked` for, and that
     /// frees nothing, becomes a spare.
-    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, asked: usize) {
+    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, mut dying: Vec<usize>, asked: usize) {
         let members = &snapshot.members;
-        let mut dying: Vec<_> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
         if !dying.is_empty() {
             let keepers = keepers(snapshot, &self.results);
             let is_dying = |id: usize| {
@@ -219,6 +220,7 @@ fn keepers(snapshot: &Snapshot, results: &[Outcome<'_>]) -> Vec<Keepers> {
 fn add_extra_stores(
     job: &Job<'_>,
     snapshot: &Snapshot,
+    owned: &[usize],
     lowering: &mut Lowering<'_>,
     results: &mut Vec<Outcome<'_>>,
 ) -> Result<(), Blocked> {
@@ -240,7 +242,7 @@ fn add_extra_stores(
         let is_repeated = is_work(id)
             && ![0, job.number].contains(&node(id).computed_in.load(Ordering::Relaxed))
             && node(holder).bytes() <= job.ctx.pool().room() / 2;
-        if !(is_repeated || has_axes(id) && snapshot.owns_buffer(id)) {
+        if !(is_repeated || has_axes(id) && owned.contains(&id)) {
             continue;
         }
         match lowering.store_for(holder).filter(|_| job.goal.ending().is_none_or(|ending| ending.can_store()))

@@ -121,7 +121,6 @@ fn absurd_lengths_are_refused_at_once() {
             v.to_vec().map(drop),
             v.sum().map(drop),
             v.argmax().map(drop),
-            v.get(0).map(drop),
             v.median().map(drop),
             mask.count().map(drop),
         ];
@@ -133,8 +132,9 @@ fn absurd_lengths_are_refused_at_once() {
         for result in vectors.into_iter().map(|result| result.map(drop)).chain(others).chain(bins) {
             assert_error(result, ErrorKind::OutOfMemory, &["bytes"]);
         }
+        assert_same_bits(&v.slice(..4), &[2.0, 0.0, 0.0, 5.0]);
     }
-    // Only the two assigned elements were ever computed.
+    // Only that slice was ever computed.
     assert_eq!((ctx.stats().launches, ctx.stats().bytes_peak), (2, 256));
 }
 

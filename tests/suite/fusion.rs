@@ -201,7 +201,7 @@ fn arithmetic_on_device_scalars_fuses_into_its_user() {
     let x = stored(&ctx, 2.0);
     let scale = (x.dot_on_device(&x).unwrap() / x.sum_on_device().unwrap()).powi(3);
     assert_same_bits(&(&x * &scale), &[16.0; LEN]);
-    assert_eq!(ctx.stats().launches, 3);
+    assert_eq!(ctx.stats().launches, 2);
 
     let mut total = GpuScalar::new(&ctx, 0.0);
     (0..1000).for_each(|_| total += &scale);

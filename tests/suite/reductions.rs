@@ -9,11 +9,30 @@ for_types!(sums_follow_the_fixed_order: numbers => for len in awkward_lengths().
     assert_same_value(upload(&xs).sum().unwrap(), tree_fold(&xs, T::plus));
 });
 
-for_types!(dots_and_products_follow_it_too: i32 f32 f64 => check(30, vectors::<T, 2>(1..=2 * TILE + 2), |[xs, ys]| {
+for_types!(dots_follow_it_too: i32 f32 f64 => check(30, vectors::<T, 2>(1..=2 * TILE + 2), |[xs, ys]| {
     let products: Vec<_> = xs.iter().zip(&ys).map(|(&x, &y)| x.times(y)).collect();
     let (x, y) = (upload(&xs), upload(&ys));
     assert_same_value(x.dot(&y).unwrap(), tree_fold(&products, T::plus));
-    assert_same_value(x.product().unwrap(), tree_fold(&xs, T::times));
+}));
+
+#[test]
+fn an_integer_product_wraps() {
+    let odd: Vec<_> = wild::<i32>(TILE + 5, 1).into_iter().map(|x| x | 1).collect();
+    assert_eq!(upload(&odd).product().unwrap(), odd.iter().fold(1, |product, &x| product.times(x)));
+}
+
+for_types!(a_product_is_that_of_floats_with_unlimited_exponents: f32 f64 => check(30, vector::<T>(1..=2 * TILE + 2), |xs| {
+    let split = |(mut mantissa, mut exponent): (T, i32)| {
+        while mantissa.is_finite() && mantissa != 0.0 && !(1.0..2.0).contains(&mantissa.abs()) {
+            (mantissa, exponent) = if mantissa.abs() < 1.0 { (mantissa * 2.0, exponent - 1) } else { (mantissa / 2.0, exponent + 1) };
+        }
+        (mantissa, exponent)
+    };
+    let parts: Vec<_> = xs.iter().map(|&x| split((x, 0))).collect();
+    let (mantissa, exponent) = tree_fold(&parts, |a, b| split((a.0 * b.0, a.1 + b.1)));
+    let exponent = exponent.clamp(-T::MAX_EXP - 60, T::MAX_EXP + 60);
+    let power = |exponent: i32| (0..exponent.abs()).fold(1.0, |power: T, _| if exponent < 0 { power / 2.0 } else { power * 2.0 });
+    assert_same_value(upload(&xs).product().unwrap(), mantissa * power(exponent / 2) * power(exponent - exponent / 2));
 }));
 
 #[test]
