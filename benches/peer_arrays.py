@@ -76,9 +76,11 @@ def torch_calls(torch: Any, name: str, n: int) -> Calls:
     def conv1d(signal: Any, taps: Any) -> Any:
         return functional.conv1d(signal[None], taps.flip(0)[None, None], padding=32 * (kind != "convolve"))
 
-    both = COMMON | {"row softmax": lambda x: x.softmax(1), "nearest centre": nearest_centre}
+    both = COMMON | {"row softmax": lambda x: x.softmax(1)}
     eager = both | {"row sort": lambda x: x.sort(1), "convolve": conv1d, "convolve same": conv1d}
-    fused = both | {"N-body": n_body, "convolve": windowed, "convolve same": windowed}
+    # Unfused, these two store tens of gigabytes.
+    fused = both | {"nearest centre": nearest_centre, "N-body": n_body}
+    fused |= {"convolve": windowed, "convolve same": windowed}
     torch.compiler.reset()
     calls: Calls = {"PyTorch": partial(eager[kind], *inputs)} if kind in eager else {}
     if kind in fused and not kind.endswith("cumsum"):

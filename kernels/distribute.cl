@@ -63,8 +63,7 @@ FUNCTION uint members_with(uint bucket) {
     BARRIER();                                                              \
     UNROLL for (int k = 0; k < ITEMS; k++) {                                \
         const int place = k * GROUP + ITEM;                                 \
-        const ulong position = bases[buckets[place]] + place;               \
-        if (place < count && position < out##_len) out[position] = staged[place]; \
+        if (place < count) out[bases[buckets[place]] + place] = staged[place]; \
     }                                                                       \
     BARRIER();
 
@@ -172,7 +171,9 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
         SCAN_BUCKETS()
         EACH_OWN_BUCKET(k, bucket) {
             uint place = sums[k] - sizes[k];
-            bases[bucket] = cursors[k] - place;
+            // Whatever the tally says, a bucket's elements stay inside the output.
+            const long room = sorted1_len - (sizes[k] - (bucket == BUCKETS - 1 ? BATCH - count : 0));
+            bases[bucket] = min(cursors[k], room) - place;
             cursors[k] += sizes[k];
             UNROLL for (int t = 0; t < TEAMS; t++) {
                 const uint size = counts[t][bucket];

@@ -1,11 +1,10 @@
-// What every generated kernel starts with. The generator has defined GROUP, the work-items in a
+// What every generated kernel starts with. The generator has defined KERNEL, GROUP, the work-items in a
 // group, and Index, a type that holds every index and position.
 
 // Rust never fuses a * b + c.
 #pragma OPENCL FP_CONTRACT OFF
 
 #define FUNCTION static inline __attribute__((always_inline))
-#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define AS(type, x) JOIN(as_, type)(x)
@@ -17,7 +16,7 @@
 #define UNROLL
 #define EACH_LANE _Pragma("clang loop vectorize_width(16)")
 #else
-#define ITEM ((int)get_local_id(0))
+#define ITEM ((int)get_local_id(0) & (GROUP - 1))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
 #define EACH_LANE UNROLL
@@ -40,14 +39,6 @@
 #define IN_ORDER _Pragma("clang loop vectorize(disable)")
 // Some drivers count work-items in 32 bits, so a large launch comes in pieces.
 #define GROUP_ID (first_group + (long)get_group_id(0))
-
-// Folds the upper half of `len` parts onto the lower, from the width `first` down to `last`.
-#define HALVE(FOLD, parts, len, first, last)                               \
-    UNROLL_FEW for (int width = first; width >= last; width /= 2) {        \
-        UNROLL for    (int q = 0; q < width; q++) {                        \
-            if (q + width < len) parts[q] = FOLD(parts[q], parts[q + width]); \
-        }                                                                  \
-    }
 
 // A view as four parameters, and its element i.
 #define VIEW(type, name) global type *name, long name##_at, long name##_step, ulong name##_len

@@ -24,10 +24,17 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Value0, totals), long inne
 
         Value0 before = finished[LEVELS - 1], total = values[0];
         UNROLL_FEW for (int level = LEVELS - 2; level >= 0; level--) before = FOLD(before, finished[level]);
-        UNROLL_FEW for (int k = 0; k < LANES; k++, place += inner) {
+        union { Result lane[LANES]; ResultPack bits; } scanned;
+        UNROLL_FEW for (int k = 0; k < LANES; k++) {
             if (k > 0) total = FOLD(total, values[k]);
-            if (k < count) *place = FINISH(FOLD(before, total));
+            scanned.lane[k] = FINISH(FOLD(before, total));
         }
+        if (inner == 1 && LEN % LANES == 0 && out_at == 0) {
+            *(global ResultPack *)place = scanned.bits;
+        } else {
+            UNROLL_FEW for (int k = 0; k < LANES; k++) if (k < count) place[k * inner] = scanned.lane[k];
+        }
+        place += LANES * inner;
 
         // A fourth child finishes its parent. The chunks of a tile are the children of the last level.
         bool is_finished = true;

@@ -5,6 +5,9 @@ use std::ops::{Deref, Range};
 
 use crate::error::{Result, ensure};
 
+/// A list that allocates only past `N` items, as allocations are a large part of a small launch's cost.
+pub(crate) type Few<T, const N: usize> = smallvec::SmallVec<[T; N]>;
+
 /// The most axes of an array.
 pub(crate) const MAX_RANK: usize = 8;
 
@@ -48,7 +51,7 @@ impl Shape {
 
     /// For extents that come from a shape, and are no more and no larger.
     pub fn of(extents: impl IntoIterator<Item = usize>) -> Self {
-        Self::new(&extents.into_iter().collect::<Vec<_>>()).expect("a part of a shape is a shape")
+        Self::new(&extents.into_iter().collect::<Few<_, MAX_RANK>>()).expect("a part of a shape is a shape")
     }
 
     pub fn rank(&self) -> usize {
@@ -62,7 +65,14 @@ impl Shape {
 
     /// With `extents` in place of some axes.
     pub fn spliced(&self, axes: Range<usize>, extents: &[usize]) -> Result<Self> {
-        Self::new(&[&self[..axes.start], extents, &self[axes.end..]].concat())
+        Self::new(
+            &self[..axes.start]
+                .iter()
+                .chain(extents)
+                .chain(&self[axes.end..])
+                .copied()
+                .collect::<Few<_, MAX_RANK>>(),
+        )
     }
 
     pub fn without(&self, axis: usize) -> Self {
@@ -183,6 +193,9 @@ impl Affine {
     /// How many positions it reaches, at most. For the views that arrays have, this is below the
     /// shape's count just if some position is reached twice.
     pub fn footprint(&self, shape: &Shape) -> usize {
+        if shape.rank == 1 && self.steps[0] != 0 {
+            return shape.count;
+        }
         let mut axes: [_; MAX_RANK] =
             std::array::from_fn(|axis| (self.steps[axis].unsigned_abs() as usize, axis));
         let axes = &mut axes[..shape.rank];
@@ -201,7 +214,7 @@ impl Affine {
 /// The index along each axis of a value, as a sum of terms in other variables: a view's own
 /// indices, or a kernel's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Map(pub Vec<Term>);
+pub(crate) struct Map(pub Few<Term, 2>);
 
 /// Adds `step` to the index along `axis`, times the variable `by` if there is one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,7 +234,7 @@ impl Term {
 impl Map {
     /// In a normal form, so that equal maps compare equal.
     pub fn new(terms: impl IntoIterator<Item = Term>) -> Self {
-        let mut terms: Vec<_> = terms.into_iter().collect();
+        let mut terms: Few<_, 2> = terms.into_iter().collect();
         terms.sort_unstable_by_key(|term| (term.axis, term.by));
         terms.dedup_by(|next, kept| {
             let is_alike = (next.axis, next.by) == (kept.axis, kept.by);

@@ -51,9 +51,13 @@ fn row<T: Number>(
     result.eval()?;
     for place in [0, result.len() / 7 * 3, result.len() - 1] {
         let later = |axis: usize| result.shape()[axis + 1..].iter().product::<usize>();
-        let index: Vec<_> = (0..result.ndim()).map(|axis| place / later(axis) % result.shape()[axis]).collect();
+        let index: Vec<_> =
+            (0..result.ndim()).map(|axis| place / later(axis) % result.shape()[axis]).collect();
         let (got, expected) = (wide(result.get(&index)?), expected(&index));
-        assert!((got - expected).abs() <= 1e-4 * expected.abs().max(1e-3), "{name} at {index:?}: {got}, not {expected}");
+        assert!(
+            (got - expected).abs() <= 1e-4 * expected.abs().max(1e-3),
+            "{name} at {index:?}: {got}, not {expected}"
+        );
     }
     Ok(())
 }
@@ -76,20 +80,61 @@ fn matrix<T: Float>(timer: &Timer<'_>, label: &str, [rows, columns]: [usize; 2],
         let lane = |i: &[usize]| input.lane(axis, i[(1 - axis).min(i.len() - 1)]);
         match *kind {
             "plus row" => row(timer, name, 2 * once, || Ok(x + &top.0), |i| input.at(i) + top.at(&[i[1]])),
-            "plus column" => row(timer, name, 2 * once, || Ok(x + &side.0), |i| input.at(i) + side.at(&[i[0], 0])),
-            "transpose" => row(timer, name, 2 * once, || Ok(x.t().flatten().reshape([x.len()])), |i| input.at(&[i[0] % rows, i[0] / rows])),
-            "column sums" | "row sums" => row(timer, name, once + once / x.shape()[axis], || Ok(x.sum_axis(axis)), |i| sum(&lane(i))),
-            "column variances" | "row variances" => row(timer, name, once, || Ok(x.var_axis(axis, 0)), |i| {
-                let lane = lane(i);
-                let mean = sum(&lane) / lane.len() as f64;
-                lane.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / lane.len() as f64
-            }),
-            "column argmax" | "row argmax" => row(timer, name, once, || Ok(x.argmax_axis::<u32>(axis)), |i| {
-                lane(i).into_iter().enumerate().rev().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |(place, _)| place as f64)
-            }),
-            "column cumsum" | "row cumsum" => row(timer, name, 2 * once, || x.cumsum_axis(axis), |i| sum(&lane(i)[..=i[axis]])),
-            "row sort" => row(timer, name, 2 * once, || x.sorted_axis(1), |i| *lane(i).select_nth_unstable_by(i[1], f64::total_cmp).1),
-            "row softmax" => row(timer, name, 2 * once, || Ok(softmax(x)), |i| input.at(i).exp() / lane(i).iter().map(|x| x.exp()).sum::<f64>()),
+            "plus column" => {
+                row(timer, name, 2 * once, || Ok(x + &side.0), |i| input.at(i) + side.at(&[i[0], 0]))
+            }
+            "transpose" => row(
+                timer,
+                name,
+                2 * once,
+                || Ok(x.t().flatten().reshape([x.len()])),
+                |i| input.at(&[i[0] % rows, i[0] / rows]),
+            ),
+            "column sums" | "row sums" => {
+                row(timer, name, once + once / x.shape()[axis], || Ok(x.sum_axis(axis)), |i| sum(&lane(i)))
+            }
+            "column variances" | "row variances" => row(
+                timer,
+                name,
+                once,
+                || Ok(x.var_axis(axis, 0)),
+                |i| {
+                    let lane = lane(i);
+                    let mean = sum(&lane) / lane.len() as f64;
+                    lane.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / lane.len() as f64
+                },
+            ),
+            "column argmax" | "row argmax" => row(
+                timer,
+                name,
+                once,
+                || Ok(x.argmax_axis::<u32>(axis)),
+                |i| {
+                    lane(i)
+                        .into_iter()
+                        .enumerate()
+                        .rev()
+                        .max_by(|a, b| a.1.total_cmp(&b.1))
+                        .map_or(0.0, |(place, _)| place as f64)
+                },
+            ),
+            "column cumsum" | "row cumsum" => {
+                row(timer, name, 2 * once, || x.cumsum_axis(axis), |i| sum(&lane(i)[..=i[axis]]))
+            }
+            "row sort" => row(
+                timer,
+                name,
+                2 * once,
+                || x.sorted_axis(1),
+                |i| *lane(i).select_nth_unstable_by(i[1], f64::total_cmp).1,
+            ),
+            "row softmax" => row(
+                timer,
+                name,
+                2 * once,
+                || Ok(softmax(x)),
+                |i| input.at(i).exp() / lane(i).iter().map(|x| x.exp()).sum::<f64>(),
+            ),
             _ => Err(format!("there is no workload {kind:?}").into()),
         }?;
     }
@@ -110,11 +155,21 @@ pub fn matrices(timer: &Timer<'_>) -> Result {
     if timer.ctx.device().kind() == DeviceKind::Host {
         return Ok(());
     }
-    matrix::<f32>(timer, "square", [side, side], "column variances, row variances, column argmax, row argmax, column cumsum, row cumsum")?;
+    matrix::<f32>(
+        timer,
+        "square",
+        [side, side],
+        "column variances, row variances, column argmax, row argmax, column cumsum, row cumsum",
+    )?;
     matrix::<f32>(timer, "odd", [side + 1, side - 3], BASIC)?;
     matrix::<f64>(timer, "f64", [side, side / 2], BASIC)?;
     matrix::<f32>(timer, "by 3", [len / 3, 3], "plus row, transpose, column sums, row sums")?;
-    matrix::<f32>(timer, "by 100", [len / 100, 100], "plus row, column sums, row sums, row softmax, row cumsum, row sort")?;
+    matrix::<f32>(
+        timer,
+        "by 100",
+        [len / 100, 100],
+        "plus row, column sums, row sums, row softmax, row cumsum, row sort",
+    )?;
     matrix::<f32>(timer, "by 1001", [len / 1001, 1001], "column sums, row sums, row softmax")
 }
 
@@ -137,13 +192,16 @@ pub fn nearest_and_filters(timer: &Timer<'_>) -> Result {
     if !timer.wants(&["nearest centre", "convolve", "convolve same"]) {
         return Ok(());
     }
-    let (points, centres) = (Input::<f32>::new(timer, &[timer.len() / 16, 16])?, Input::<f32>::new(timer, &[1, 64, 16])?);
+    let (points, centres) =
+        (Input::<f32>::new(timer, &[timer.len() / 16, 16])?, Input::<f32>::new(timer, &[1, 64, 16])?);
     let nearest = || {
         let gap = points.0.insert_axis(1) - &centres.0;
         Ok((&gap * &gap).sum_axis(2).argmin_axis::<u32>(1))
     };
     row(timer, "nearest centre", 4 * timer.len(), nearest, |i| {
-        let distance = |c: usize| points.read(i[0]).iter().zip(centres.read((0, c))).map(|(x, y)| (x - y).powi(2)).sum::<f64>();
+        let distance = |c: usize| {
+            points.read(i[0]).iter().zip(centres.read((0, c))).map(|(x, y)| (x - y).powi(2)).sum::<f64>()
+        };
         (0..64).map(|c| (distance(c), c)).min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0.0, |(_, c)| c as f64)
     })?;
 
@@ -154,8 +212,15 @@ pub fn nearest_and_filters(timer: &Timer<'_>) -> Result {
             Ok(result.reshape([result.len()]))
         };
         row(timer, name, 8 * timer.len(), call, |i| {
-            let terms = taps.read(..).into_iter().enumerate().filter_map(|(k, tap)| Some(((i[0] + first).checked_sub(k)?, tap)));
-            terms.filter(|&(place, _)| place < timer.len()).map(|(place, tap)| signal.at(&[place]) * tap).sum()
+            let terms = taps
+                .read(..)
+                .into_iter()
+                .enumerate()
+                .filter_map(|(k, tap)| Some(((i[0] + first).checked_sub(k)?, tap)));
+            terms
+                .filter(|&(place, _)| place < timer.len())
+                .map(|(place, tap)| signal.at(&[place]) * tap)
+                .sum()
         })?;
     }
     Ok(())
@@ -177,7 +242,8 @@ pub fn n_body(timer: &Timer<'_>) -> Result {
     row(timer, "N-body", 28 * n, forces, |i| {
         let (all, own) = (places.read(..), places.read(i[0]));
         let pull = |(other, mass): (&[f64], f64)| {
-            let squares = other.iter().zip(&own).map(|(a, b)| (a - b).powi(2)).sum::<f64>() + f64::from(SOFTENING);
+            let squares =
+                other.iter().zip(&own).map(|(a, b)| (a - b).powi(2)).sum::<f64>() + f64::from(SOFTENING);
             (other[i[1]] - own[i[1]]) * mass / squares.powf(1.5)
         };
         all.chunks(3).zip(masses.read(..)).map(pull).sum()

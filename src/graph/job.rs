@@ -8,13 +8,13 @@ use super::Expr;
 use super::cut::split_point;
 use super::node::{Node, Spare};
 use super::plan::{Blocked, Plan};
-use super::snapshot::{Budget, Snapshot};
+use super::snapshot::{Budget, Member, Snapshot};
 use crate::backend::{Executable, Launch, Region, Targets};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::program::{Axes, Ending};
-use crate::schedule::Routine;
-use crate::shape::Shape;
+use crate::schedule::{Limits, Routine};
+use crate::shape::{Few, Shape};
 
 /// The most elements that are computed, even if they never need a buffer.
 const MAX_LEN: u64 = 1 << 40;
@@ -85,7 +85,7 @@ impl Expr {
 
     /// Runs an ending on values that are not empty. One that the caller wants to keep must be a clone.
     pub fn feed(values: impl IntoIterator<Item = Self>, targets: Targets<'_>, pass: Pass) -> Result<()> {
-        let (contexts, roots): (Vec<_>, Vec<_>) =
+        let (contexts, roots): (Few<_, 3>, Few<_, 3>) =
             values.into_iter().map(|value| (value.ctx, value.node)).unzip();
         let shape = &roots[0].shape;
         let len = shape[shape.rank() - 1];
@@ -101,8 +101,8 @@ impl Expr {
         check_len(&self.ctx, &self.node)
     }
 
-    /// What evaluating this value would run first, or on the host what a GPU would. `None` if it is ready.
-    pub fn next_routine(&self) -> Option<Routine> {
+    /// What evaluating this value would run first on a device with these limits. `None` if it is ready.
+    pub fn next_routine(&self, limits: Limits) -> Option<Routine> {
         let _lock = self.ctx.lock();
         let mut first = vec![self.node.clone()];
         loop {
@@ -114,7 +114,7 @@ impl Expr {
                         &plan.space.extents,
                         &plan.space.inputs,
                         &[],
-                        Some(self.ctx.limits()),
+                        Some(limits),
                     ))
                 })
                 .ok()?
@@ -142,7 +142,7 @@ pub(crate) fn eval_together<'a>(values: impl IntoIterator<Item = &'a Expr>) -> R
     let mut rest: Vec<_> = values.into_iter().collect();
     while let Some(&first) = rest.first() {
         let alike = rest.extract_if(.., |other| other.ctx == first.ctx && other.shape() == first.shape());
-        let roots: Vec<_> = alike.map(|value| value.node.clone()).collect();
+        let roots: Few<_, 4> = alike.map(|value| value.node.clone()).collect();
         let mut waiting = &roots[..];
         while !waiting.is_empty() {
             let (batch, later) = waiting.split_at(count_that_fit(&first.ctx, waiting));
@@ -163,6 +163,21 @@ fn count_that_fit(ctx: &Context, roots: &[Arc<Node>]) -> usize {
     }
 }
 
+/// What a job has done so far.
+#[derive(Default)]
+struct Trail {
+    /// These reach the ledger only at the end, or one that the job still needs might be given up.
+    spares: Vec<Weak<Node>>,
+    /// Whether it may have held or asked for memory that it can do without.
+    had_options: bool,
+}
+
+impl Trail {
+    fn give_up_spares(&mut self) {
+        self.spares.drain(..).filter_map(|node| node.upgrade()).for_each(|node| node.set_spare(None));
+    }
+}
+
 enum Next<T> {
     /// With nothing, if there was nothing to do.
     Done(Option<T>),
@@ -178,33 +193,24 @@ impl<'a> Job<'a> {
     pub fn run(self) -> Result<()> {
         self.ctx.check_not_lost()?;
         self.ctx.start_deferred();
-        match self.run_once() {
+        let mut trail = Trail::default();
+        let mut result = self.run_after_needs(&mut trail);
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) && trail.had_options {
             // What was only to save work is gone by now, and is not tried again.
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                Self { stores_extras: false, ..self }.run_once()
-            }
-            result => result,
-        }?;
+            trail.give_up_spares();
+            result = Self { stores_extras: false, ..self }.run_after_needs(&mut trail);
+        }
+        result.inspect_err(|_| trail.give_up_spares())?;
+        self.ctx.ledger().note_spares(trail.spares);
         self.ctx.pace()
     }
 
-    /// Its spares reach the ledger only at the end, or one that it still needs might be given up.
-    fn run_once(self) -> Result<()> {
-        let mut spares = Vec::new();
-        let result = self.run_after_needs(&mut spares);
-        match result {
-            Ok(()) => self.ctx.ledger().note_spares(spares),
-            Err(_) => spares.iter().filter_map(Weak::upgrade).for_each(|node| node.set_spare(None)),
-        }
-        result
-    }
-
     /// What it needs can be a long chain, so there is no recursion.
-    fn run_after_needs(self, spares: &mut Vec<Weak<Node>>) -> Result<()> {
+    fn run_after_needs(self, trail: &mut Trail) -> Result<()> {
         let mut needed: Vec<Vec<Arc<Node>>> = Vec::new();
         loop {
             let job = needed.last().map_or(self, |roots| Job { roots, goal: Goal::Provide, ..self });
-            if let Some(first) = job.attempt(spares)? {
+            if let Some(first) = job.attempt(trail)? {
                 needed.push(first);
             } else if needed.pop().is_none() {
                 return Ok(());
@@ -213,14 +219,17 @@ impl<'a> Job<'a> {
     }
 
     /// Launches the job's kernel, or names nodes that must be stored first.
-    fn attempt(self, spares: &mut Vec<Weak<Node>>) -> Result<Option<Vec<Arc<Node>>>> {
-        if self.roots[0].shape.count() == 0 {
+    fn attempt(self, trail: &mut Trail) -> Result<Option<Vec<Arc<Node>>>> {
+        let is_done = self.goal.stores_roots() && self.roots.iter().all(|root| root.region().is_some());
+        if is_done || self.roots[0].shape.count() == 0 {
             return Ok(None);
         }
         check_len(self.ctx, &self.roots[0])?;
         loop {
             let mut kernels = self.ctx.lock();
             let next = self.with_plan(|snapshot, mut plan| {
+                trail.had_options |=
+                    snapshot.has_shared_work || snapshot.members.iter().any(Member::is_spare);
                 // Before compiling, which is wasted if there is no room for the result.
                 let stores = self.regions_for(snapshot, &plan)?;
                 let (program, limits) = (
@@ -231,7 +240,7 @@ impl<'a> Job<'a> {
                 let slot = kernels.slot(&routine);
                 let Some(executable) = slot.get() else { return Ok(Some((slot, routine))) };
                 self.launch(&**executable, &routine, &plan, &stores)?;
-                self.publish(snapshot, &plan, stores, spares);
+                self.publish(snapshot, &plan, stores, &mut trail.spares);
                 Ok(None)
             })?;
             drop(kernels);
@@ -248,7 +257,7 @@ impl<'a> Job<'a> {
 
     fn with_plan<T>(self, work: impl FnOnce(&Snapshot, Plan<'_>) -> Result<T>) -> Result<Next<T>> {
         let (mut snapshot, mut roots) =
-            (Snapshot::new(Budget::new(self.ctx.limits().argument_bytes)), Vec::new());
+            (Snapshot::new(Budget::new(self.ctx.limits().argument_bytes)), Few::<_, 4>::new());
         let added = self.roots.iter().try_for_each(|root| {
             if matches!(self.goal, Goal::Store) {
                 root.keep_spare();
@@ -303,7 +312,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn regions_for(self, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<Vec<Region>> {
+    fn regions_for(self, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<Few<Region, 1>> {
         let space = &plan.space;
         for axis in space.program.folded() {
             let work = space.count(space.around(Axes::one(axis)));
@@ -313,7 +322,7 @@ impl<'a> Job<'a> {
                 "cannot fold {work} elements in one pass: the limit is {MAX_WORK}"
             );
         }
-        let mut regions = Vec::with_capacity(space.stores.len());
+        let mut regions = Few::new();
         for (n, &positions) in space.stores.iter().enumerate() {
             let buffer = match (plan.results.get(n), self.goal) {
                 (Some(result), _) => {
@@ -350,7 +359,7 @@ impl<'a> Job<'a> {
         self,
         snapshot: &Snapshot,
         plan: &Plan<'_>,
-        stores: Vec<Region>,
+        stores: Few<Region, 1>,
         spares: &mut Vec<Weak<Node>>,
     ) {
         for (result, Region { buffer, .. }) in plan.results.iter().zip(stores) {

@@ -10,7 +10,7 @@ use crate::backend::{Input, View};
 use crate::dtype::{DType, Scalar};
 use crate::program::order::{SHORT, TILE};
 use crate::program::{Axes, Code, Ending, Id, Instr, MAX_OPERANDS, Role};
-use crate::shape::{Affine, MAX_AXES, Map, Shape, Term};
+use crate::shape::{Affine, Few, MAX_AXES, Map, Shape, Term};
 
 /// What weighs no more than this is computed again for each element of a broadcast.
 const LIGHT: usize = 12;
@@ -51,10 +51,10 @@ pub(super) struct Lowering<'a> {
     pub(super) variables: Vec<Variable>,
     members: &'a [Member],
     result_len: usize,
-    visits: Vec<Visit>,
+    visits: Few<Visit, 16>,
     last_visits: [u16; Budget::MAX_NODES],
     /// Folded axes that others may share, with the number of folds under and at theirs.
-    shared_axes: Vec<(usize, usize)>,
+    shared_axes: Few<(usize, usize), 1>,
 }
 
 impl<'a> Lowering<'a> {
@@ -74,9 +74,9 @@ impl<'a> Lowering<'a> {
             variables: Vec::new(),
             members: &snapshot.members,
             result_len: shape.count(),
-            visits: Vec::with_capacity(snapshot.members.len()),
+            visits: Few::new(),
             last_visits: [0; Budget::MAX_NODES],
-            shared_axes: Vec::new(),
+            shared_axes: Few::new(),
         }
     }
 
@@ -235,7 +235,7 @@ impl<'a> Lowering<'a> {
         let is_nested = program.ending.is_some() || !(within - program.parallel()).is_empty();
         let may_nest =
             extent <= SHORT || self.is_oversized(member) && (extent <= TILE || shape.count() > STORED_TOTALS);
-        let tiles = match map.moved(axis, axis, 1).filter(|_| keeps_axis).collect::<Vec<_>>()[..] {
+        let tiles = match map.moved(axis, axis, 1).filter(|_| keeps_axis).collect::<Few<_, 2>>()[..] {
             _ if is_nested && !may_nest => return Ok(None),
             [Term { by: Some(by @ ..MAX_AXES), step: 1, .. }] => Some(by as u8),
             _ if extent <= TILE => None,

@@ -13,7 +13,7 @@ use super::space::Space;
 use crate::backend::Input;
 use crate::pool::Buffer;
 use crate::program::{Access, Axes, Id, Store};
-use crate::shape::Affine;
+use crate::shape::{Affine, Few};
 
 /// How many nodes a kernel may store without being asked.
 const MAX_EXTRA_STORES: usize = 4;
@@ -37,8 +37,10 @@ impl From<TooLarge> for Blocked {
 pub(super) struct Plan<'a> {
     pub space: Space<'a>,
     /// For each of the program's stores, but an assignment's, which is the last.
-    pub results: Vec<Outcome<'a>>,
+    pub results: Outcomes<'a>,
 }
+
+type Outcomes<'a> = Few<Outcome<'a>, 2>;
 
 /// What becomes of a member that is stored.
 pub(super) struct Outcome<'a> {
@@ -93,7 +95,7 @@ impl<'a> Plan<'a> {
         };
 
         let mut lowering = Lowering::new(snapshot, shape, job.goal.ending());
-        let (mut results, mut assigned) = (Vec::new(), None);
+        let (mut results, mut assigned) = (Outcomes::new(), None);
         for &root in roots {
             let id = lowering.visit(if is_unshaped { unshaped(root) } else { root }, Lowering::RESULT)?;
             match job.goal {
@@ -222,7 +224,7 @@ fn add_extra_stores(
     snapshot: &Snapshot,
     owned: &[usize],
     lowering: &mut Lowering<'_>,
-    results: &mut Vec<Outcome<'_>>,
+    results: &mut Outcomes<'_>,
 ) -> Result<(), Blocked> {
     let node = |id: usize| &snapshot.members[id].node;
     let has_axes = |id: usize| node(id).shape.rank() > 0;

@@ -80,6 +80,10 @@ impl Member {
         self.arity > 0
     }
 
+    pub fn is_spare(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.generation > 0)
+    }
+
     pub fn buffer(&self) -> Option<&Arc<Buffer>> {
         self.stored.as_ref().map(|stored| &stored.buffer)
     }

@@ -2,8 +2,9 @@
 
 use super::snapshot::TooLarge;
 use crate::backend::Input;
-use crate::program::{Access, Axes, Code, Extents, PACK_BYTES, Program, Role};
-use crate::shape::{Affine, MAX_AXES, Shape};
+use crate::pool::Buffer;
+use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role};
+use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
 /// A program, and the extents and inputs of its launch. Its accesses are filled in last.
 pub(super) struct Space<'a> {
@@ -11,7 +12,7 @@ pub(super) struct Space<'a> {
     pub extents: Extents,
     pub inputs: Vec<Input<'a>>,
     /// The positions of each store.
-    pub stores: Vec<Affine>,
+    pub stores: Few<Affine, 1>,
 }
 
 impl<'a> Space<'a> {
@@ -19,11 +20,11 @@ impl<'a> Space<'a> {
         let mut extents = Extents::default();
         extents[..shape.rank()].copy_from_slice(shape);
         let program = Program {
-            axes: vec![Role::Parallel; shape.rank()],
+            axes: Few::from_elem(Role::Parallel, shape.rank()),
             instrs: Vec::with_capacity(instrs),
             ..Program::default()
         };
-        Self { program, extents, inputs: Vec::with_capacity(instrs.min(8)), stores: Vec::new() }
+        Self { program, extents, inputs: Vec::with_capacity(instrs.min(7)), stores: Few::new() }
     }
 
     pub fn add_axis(&mut self, role: Role, extent: usize) -> Result<usize, TooLarge> {
@@ -109,6 +110,23 @@ impl<'a> Space<'a> {
         }
     }
 
+    /// One node that is read along two short axes, as N-body's gaps are, is then computed once.
+    fn find_twins(&mut self) {
+        let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.operands().is_empty());
+        let mut earlier: Vec<(Id, Access, &Buffer, &Affine)> = Vec::new();
+        for ((instr, id), input) in leaves.zip(&self.inputs) {
+            if let (Code::Load(access), Input::Load(buffer, at)) = (&mut instr.code, input) {
+                let is_twin = |&&(_, other, its_buffer, its_at): &&(Id, Access, &Buffer, &Affine)| {
+                    std::ptr::eq(its_buffer, *buffer)
+                        && (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
+                        && other.words(its_at).eq(access.words(at))
+                };
+                access.twin = earlier.iter().find(is_twin).map(|&(id, ..)| id);
+                earlier.push((id, *access, buffer, at));
+            }
+        }
+    }
+
     /// Fills in the accesses. Gives the most argument space that the inputs, stores and extents take.
     pub fn classify(&mut self) -> usize {
         let axes = self.program.axes.len();
@@ -125,6 +143,9 @@ impl<'a> Space<'a> {
                 Input::Constant(_) => (Code::Constant, words + if size > 8 { 3 } else { 1 }),
             };
             words += instr.code.access().map_or(0, |access| 1 + access.strided().count());
+        }
+        if !self.program.folded().is_empty() {
+            self.find_twins();
         }
         for (n, at) in self.stores.iter().enumerate() {
             let access = Access::of_buffer(

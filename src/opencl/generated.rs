@@ -8,6 +8,7 @@ use super::codegen;
 use super::entry::{Call, EntryPoint, WorkItems};
 use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
 use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::pool::Buffer;
 use crate::program::Access;
 use crate::schedule::Routine;
 use crate::shape::Affine;
@@ -35,7 +36,8 @@ impl Generated {
                 eprintln!("// {program}\n{source}");
             }
             // Without warnings, which some drivers print.
-            let built = backend.build(Text::Source(&source), "-w", &program, |_| String::new())?;
+            let options = if schedule.is_roomy && limits.ptx { "-w -cl-nv-maxrregcount=64" } else { "-w" };
+            let built = backend.build(Text::Source(&source), options, &program, |_| String::new())?;
             let entry = EntryPoint::new(&built.program, program.name(), backend.queue.clone())?;
             // A kernel that needs many registers may allow a smaller group than its device does.
             if schedule.group <= entry.largest_group(backend.device.id.0).max(1) {
@@ -60,12 +62,10 @@ impl Generated {
         // SAFETY: each of these is passed for a parameter of the type `long`.
         let word = |call: &mut Call<'_>, word: i64| unsafe { call.scalar((word as u64).into()) };
         let mut accesses = self.accesses.iter();
-        let mut positions = |call: &mut Call<'_>, positions: &Affine| {
-            accesses
-                .next()
-                .into_iter()
-                .flat_map(|access| access.words(positions))
-                .try_for_each(|value| word(call, value))
+        let mut positions = |call: &mut Call<'_>, buffer: Option<&Buffer>, positions: &Affine| {
+            let Some(access) = accesses.next().filter(|access| access.twin.is_none()) else { return Ok(()) };
+            buffer.map_or(Ok(()), |buffer| call.buffer(Some(buffer)))?;
+            access.words(positions).try_for_each(|value| word(call, value))
         };
         let view = |call: &mut Call<'_>, view: &View| {
             call.buffer(Some(&view.buffer))?;
@@ -75,17 +75,17 @@ impl Generated {
         };
         for input in launch.inputs {
             match input {
-                Input::Load(buffer, at) => call.buffer(Some(buffer)).and_then(|()| positions(call, at)),
-                Input::Index(at) => positions(call, at),
+                Input::Load(buffer, at) => positions(call, Some(buffer), at),
+                Input::Index(at) => positions(call, None, at),
                 Input::Random { positions: at, seed } => {
-                    positions(call, at).and_then(|()| word(call, *seed as i64))
+                    positions(call, None, at).and_then(|()| word(call, *seed as i64))
                 }
                 Input::Source(source) => view(call, source),
                 Input::Constant(_) => Ok(()),
             }?;
         }
         for store in launch.stores {
-            call.buffer(Some(&store.buffer)).and_then(|()| positions(call, &store.positions))?;
+            positions(call, Some(&store.buffer), &store.positions)?;
         }
         launch.extents[..self.routine.program.axes.len()]
             .iter()

@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
+use super::Id;
 use crate::shape::Affine;
 
 /// The widest access that a GPU makes in one instruction.
@@ -101,6 +102,8 @@ pub(crate) struct Access {
     pub is_aligned: bool,
     /// Whether the buffer ends with a whole pack, which one from elsewhere may not.
     pub is_padded: bool,
+    /// An earlier load whose arguments it shares, so that a compiler sees where the two meet.
+    pub twin: Option<Id>,
 }
 
 impl Access {

@@ -19,7 +19,7 @@ pub(crate) use self::access::{Access, Axes, PACK_BYTES};
 pub(crate) use self::nest::{Nest, Statement};
 pub(crate) use self::op::Op;
 use crate::dtype::DType;
-use crate::shape::MAX_AXES;
+use crate::shape::{Few, MAX_AXES};
 
 /// The position of an instruction in its program.
 pub(crate) type Id = u8;
@@ -33,13 +33,13 @@ pub(crate) type Extents = [usize; MAX_AXES];
 #[derive(Clone, Debug, Default, Eq)]
 pub(crate) struct Program {
     /// The folded ones come last, each after those that it lies within.
-    pub axes: Vec<Role>,
+    pub axes: Few<Role, 4>,
     /// Operands come before their users.
     pub instrs: Vec<Instr>,
-    pub stores: Vec<Store>,
+    pub stores: Few<Store, 2>,
     pub ending: Option<Ending>,
     /// Instructions that feed the ending.
-    pub values: Vec<Id>,
+    pub values: Few<Id, 8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -55,6 +55,7 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     for axis in choice.schedule.loops(program).rev() {
         choice.unroll_loop(axis);
     }
+    choice.schedule.is_roomy = choice.schedule.team > 1 && choice.streams_lightly();
     choice.schedule
 }
 
@@ -198,6 +199,9 @@ impl<'a> Choice<'a> {
         let is_strided = self.main_stream(axis).is_some_and(|access| !access.unit.has(axis));
         self.schedule.scans_serially = lanes > 1
             && (len <= ROW / 4 || len <= TILE && is_strided && lanes >= self.limits.busy_items / 16);
+        if self.schedule.scans_serially && lanes < self.limits.busy_items {
+            self.schedule.group = self.schedule.group.min(WARP);
+        }
     }
 
     /// Whether all that moves along an axis has neighbours there.
@@ -228,7 +232,8 @@ impl<'a> Choice<'a> {
             let [across, down] = [last, other].map(|axis| divides(axis, side));
             self.set_lanes(last, if across { side } else { 1 }, Fit::Lanes);
             self.set_lanes(other, if down { side } else { 4 }, if down { Fit::Lanes } else { Fit::Any });
-            let items = [(last, 8.min(group)), (other, group / 8.min(group))];
+            let wide = if across { 16 } else { WARP }.min(group);
+            let items = [(last, wide), (other, group / wide)];
             for (axis, most) in items {
                 let needed = self.extents[axis].div_ceil(self.schedule.lanes(axis)).next_power_of_two();
                 self.schedule.shares[axis].items = most.min(needed) as u16;
@@ -256,7 +261,8 @@ impl<'a> Choice<'a> {
         let has_nested_loops = self.schedule.loops(program) != self.schedule.outer_loops(program);
         let mut runs_along = stream.is_none_or(|stream| stream.unit.has(main)) && !has_nested_loops;
         // With so many work-items for each place, they would fill the device.
-        let filling = |places: usize| (self.limits.busy_items / places).next_power_of_two();
+        let busy_items = self.limits.busy_items;
+        let filling = |places: usize| (busy_items / places).next_power_of_two();
 
         let team = if self.is_for_vectors() {
             runs_along = true;
@@ -265,13 +271,15 @@ impl<'a> Choice<'a> {
             self.schedule.outer_loops(program).for_each(|axis| self.set_lanes(axis, lanes, Fit::Any));
             group
         } else if let Some(axis) = self.across(main) {
-            let lanes = if self.is_cpu() { 4 * pack } else { pack };
-            let team = filling(places.div_ceil(lanes)).min(round_down(len / SHORT)).min(group);
+            let lanes = if self.is_cpu() { 4 * pack } else { pack }.min(round_down(extents[axis]));
+            let team_for =
+                |lanes: usize| filling(places.div_ceil(lanes)).min(round_down(len / SHORT)).min(group);
+            // A team has no way to treat a ragged end apart.
             let is_even = extents[axis].is_multiple_of(lanes);
-            let lanes = if team == 1 || is_even { lanes.min(round_down(extents[axis])) } else { 1 };
+            let lanes = if is_even || team_for(lanes) == 1 { lanes } else { 1 };
             self.set_lanes(axis, lanes, if is_even { Fit::Lanes } else { Fit::Any });
             // A cache line for each row of a cell, or a sector if that is what it takes to fill the device.
-            let line = 8 * pack / lanes;
+            let (team, line) = (team_for(lanes), 8 * pack / lanes);
             let items =
                 line.min((group / team).max(line / 4)).min(extents[axis].div_ceil(lanes).next_power_of_two());
             self.schedule.shares[axis].items = if team == 1 { 1 } else { items.clamp(1, group) as u16 };
@@ -279,15 +287,18 @@ impl<'a> Choice<'a> {
             team
         } else if stream.is_some_and(|stream| stream.moving.meets(self.free_axes())) {
             // Each place has a lane of its own to read, a few packs for each of its work-items.
-            let width = len.next_power_of_two() / if runs_along { pack } else { 1 };
-            (width / 4).max(filling(places).min(width))
+            let is_packed = runs_along && self.is_aligned(main);
+            let width = len.next_power_of_two() / if is_packed { pack } else { 1 };
+            (width / if is_packed { 4 } else { 8 }).max(filling(places).min(width))
         } else {
             // All places read the same, so a work-item takes several.
-            let team = filling(places).max(if len >= ROW / 4 { WARP } else { 1 }).min(round_down(len / 4));
+            let team = filling(places)
+                .max(if len >= ROW / 4 { round_down(len / 128).max(WARP) } else { 1 })
+                .min(round_down(len / 4));
             let lanes = if self.is_cpu() {
                 CPU_LANES
             } else {
-                round_down(UNROLLED / 2 / self.weight(Axes::one(main))).min(4)
+                round_down(UNROLLED / 4 / self.weight(Axes::one(main))).min(4)
             };
             let is_even = |&axis: &usize| {
                 extents[axis].is_multiple_of(lanes) && places * team / lanes >= self.limits.busy_items
@@ -319,17 +330,34 @@ impl<'a> Choice<'a> {
         }
     }
 
+    /// Whether its time goes into waiting for memory, and it holds little else.
+    fn streams_lightly(&self) -> bool {
+        let (program, schedule) = (self.program, &self.schedule);
+        let reads_its_own =
+            |stream: Access| (program.parallel() - stream.moving).all(|axis| self.extents[axis] <= TINY);
+        let held = |axis| {
+            let sets = usize::from(schedule.shares[axis].packs) + schedule.levels(program, axis);
+            sets * self.sum_bytes(schedule, axis)
+        };
+        self.main_loop().and_then(|main| self.main_stream(main)).is_some_and(reads_its_own)
+            && self.weight(Axes::first(program.axes.len())) <= UNROLLED
+            && (schedule.loops(program) & program.folded()).all(|axis| held(axis) <= 128)
+    }
+
+    /// The size of one set of a work-item's accumulators for an axis.
+    fn sum_bytes(&self, schedule: &Schedule, axis: usize) -> usize {
+        let bytes: usize = self.program.folds(axis).map(|(id, ..)| self.program.dtype(id).size()).sum();
+        bytes * schedule.width(self.program.within(axis) | Axes::one(axis))
+    }
+
     /// A team folds its columns in local memory.
     fn fit_local_memory(&mut self) {
         let program = self.program;
         let folded = self.schedule.outer_loops(program) & program.folded();
-        let bytes = |schedule: &Schedule| {
-            let of_axis = |axis| program.folds(axis).map(|(id, ..)| program.dtype(id).size()).sum::<usize>();
-            let of_item =
-                folded.map(|axis| of_axis(axis) * schedule.width(program.within(axis) | Axes::one(axis)));
-            of_item.sum::<usize>() * schedule.group
+        let bytes = |choice: &Self| {
+            folded.map(|axis| choice.sum_bytes(&choice.schedule, axis)).sum::<usize>() * choice.schedule.group
         };
-        while self.schedule.team > 1 && bytes(&self.schedule) > self.limits.usable_local_bytes() {
+        while self.schedule.team > 1 && bytes(self) > self.limits.usable_local_bytes() {
             self.schedule = self.schedule.halved();
         }
     }
@@ -366,6 +394,7 @@ impl<'a> Choice<'a> {
             all @ ..=4 if serves_all => all,
             all => all.min(bodies).min(round_down(REGISTERS / 2 / sums)).min(8),
         };
+        share.columns = width.max(columns) as u16;
         (share.packs, share.rows) = (packs as u16, if packs > 2 && serves_all { 1 } else { rows as u16 });
         if !serves_all && extent.is_multiple_of(width.max(columns)) {
             share.fit = Fit::Rows;

@@ -3,7 +3,7 @@
 mod choice;
 mod limits;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::hash::{Hash, Hasher};
 
@@ -71,6 +71,8 @@ pub(crate) struct Schedule {
     pub is_spaced: bool,
     /// Whether every index and position fits an `int`.
     pub is_narrow: bool,
+    /// Whether a work-item should have more registers than a full device allows, for loads in flight.
+    pub is_roomy: bool,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
 }
@@ -84,6 +86,8 @@ pub(crate) struct Share {
     pub items: u16,
     /// For a folded one, how many sets of lanes a work-item accumulates side by side.
     pub packs: u16,
+    /// For a folded one, a power of two that covers the columns in use.
+    pub columns: u16,
     /// For a folded one, how many rows are unrolled. It is 0 if the extent is less than a row.
     pub rows: u16,
     pub fit: Fit,
@@ -106,9 +110,10 @@ impl Schedule {
         group: 1,
         turns: 1,
         team: 1,
-        shares: [Share { lanes: 1, items: 1, packs: 1, rows: 0, fit: Fit::Any }; MAX_AXES],
+        shares: [Share { lanes: 1, items: 1, packs: 1, columns: 1, rows: 0, fit: Fit::Any }; MAX_AXES],
         is_spaced: false,
         is_narrow: false,
+        is_roomy: false,
         scans_serially: false,
     };
 
@@ -135,6 +140,17 @@ impl Schedule {
     pub fn outer_loops(&self, program: &Program) -> Axes {
         let loops = self.loops(program);
         loops.that(|axis| !program.within(axis).meets(loops))
+    }
+
+    /// The work-items that share a loop.
+    pub fn team_for(&self, program: &Program, axis: usize) -> usize {
+        if self.outer_loops(program).has(axis) { self.team } else { 1 }
+    }
+
+    /// How often the blocks of columns that a work-item takes one after the other are halved.
+    pub fn levels(&self, program: &Program, axis: usize) -> usize {
+        let Share { columns, packs, lanes, .. } = self.shares[axis];
+        (usize::from(columns / packs / lanes) / self.team_for(program, axis)).ilog2() as usize
     }
 
     /// The work-items of a cell, but for the team.

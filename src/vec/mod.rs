@@ -183,7 +183,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// `GPUVEC_DUMP=1` prints every kernel as it is built, those of reductions too.
     pub fn opencl_source(&self) -> Option<String> {
-        let Routine { program, schedule } = self.expr.next_routine()?;
+        let Routine { program, schedule } = self.expr.next_routine(self.context().limits())?;
         Some(crate::opencl::generate(&program, &schedule, self.context().limits()))
     }
 

@@ -11,6 +11,14 @@ use crate::program::order::{ROW, TILE};
 use crate::program::{Axes, Id, Op, Role};
 use crate::schedule::Fit;
 
+/// The most totals that a stack keeps in registers.
+const STACK_REGISTERS: usize = 64;
+
+/// A loop of `q` over some accumulators.
+fn all(len: usize) -> String {
+    format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_LANE" } else { "UNROLL_FEW" })
+}
+
 impl Writer<'_> {
     pub fn write_kernel(&mut self) {
         let (program, schedule, nest) = (self.program, self.schedule, self.nest.clone());
@@ -78,6 +86,9 @@ impl Writer<'_> {
         let (schedule, cell_items) = (self.schedule, self.schedule.cell_items());
         if schedule.turns > 1 {
             put!(self, "ROLLED for (int slot = 0; slot < {}; slot++) {{", schedule.turns);
+        } else if schedule.cells_in_group() == 1 {
+            // What a whole group shares then takes none of a work-item's registers.
+            put!(self, "const int slot = 0;");
         } else {
             put!(self, "const int slot = ITEM / {};", cell_items * schedule.team);
         }
@@ -108,15 +119,11 @@ impl Writer<'_> {
                 put!(self, "cell /= cells{axis};");
             }
         }
-        let checks: Vec<_> = axes
-            .that(|axis| Some(axis) == outermost || schedule.items(axis) > 1)
-            .map(|axis| format!("first{axis} < (Index)n{axis}"))
-            .collect();
-        put!(
-            self,
-            "const bool is_live = {};",
-            if checks.is_empty() { "cell == 0".to_owned() } else { checks.join(" && ") }
-        );
+        let has_spare_cells = schedule.cells_in_group() > 1;
+        let checked =
+            axes.that(|axis| Some(axis) == outermost && has_spare_cells || schedule.items(axis) > 1);
+        let checks = checked.map(|axis| format!(" && first{axis} < (Index)n{axis}")).collect::<String>();
+        put!(self, "const bool is_live = {}{checks};", if axes.is_empty() { "slot == 0" } else { "true" });
         // A team's idle work-items must still reach its barriers.
         if schedule.team == 1 {
             put!(self, "if (!is_live) return;");
@@ -124,16 +131,14 @@ impl Writer<'_> {
     }
 
     /// Replaces the first `last` of `len` elements with the folds of all, upper half onto lower.
-    fn write_halving(&mut self, id: Id, op: Op, len: usize, last: usize) {
-        if len > last {
-            let (within, fold) = (self.varies(id), fold_name(op, self.program.dtype(id)));
+    fn write_halving(&mut self, id: Id, op: Op, mut len: usize, last: usize) {
+        let (within, fold) = (self.varies(id), fold_name(op, self.program.dtype(id)));
+        let (each, parts) = (self.each(within), format!("parts{id}{}", self.subscripts(within)));
+        // Level by level, as a compiler may not unroll a loop whose bound is another's index.
+        while len > last {
             let half = len.next_power_of_two() / 2;
-            put!(
-                self,
-                "{}{{ HALVE({fold}, parts{id}{}, {len}, {half}, {last}) }}",
-                self.each(within),
-                self.subscripts(within)
-            );
+            put!(self, "{each}{} {parts}[q] = {fold}({parts}[q], {parts}[q + {half}]);", all(len - half));
+            len = half;
         }
     }
 
@@ -170,7 +175,7 @@ impl Writer<'_> {
 
     pub fn write_loop(&mut self, axis: usize) {
         let (program, schedule) = (self.program, self.schedule);
-        let team = if schedule.outer_loops(program).has(axis) { schedule.team } else { 1 };
+        let team = schedule.team_for(program, axis);
         program.folds(axis).for_each(|(id, ..)| self.declare(id));
         put!(self, "{{");
         let count = match program.tiles(axis) {
@@ -236,42 +241,40 @@ impl Writer<'_> {
         }
     }
 
-    /// Runs the body at an index, and folds its values into accumulators from `first` on.
-    fn write_step(&mut self, axis: usize, name: &str, first: &str) {
+    /// Runs the body at an index, and folds its values into the accumulators from `first` on. If that is
+    /// no constant, it is one of `among`.
+    fn write_step(&mut self, axis: usize, first: &str, among: Option<usize>) {
         let (program, nest, within) = (self.program, self.nest.clone(), self.program.within(axis));
         self.write_body(&nest.bodies[axis]);
         for (id, op, operand) in program.folds(axis) {
-            let sum = format!("{name}{id}{}[{first} + {}]", self.subscripts(within), self.lane(axis));
-            put!(
-                self,
-                "{}{sum} = {}({sum}, {});",
-                self.each(within | Axes::one(axis)),
-                fold_name(op, program.dtype(id)),
-                self.name(operand)
-            );
+            let (each, parts) =
+                (self.each(within | Axes::one(axis)), format!("parts{id}{}", self.subscripts(within)));
+            let folded =
+                |sum: &str| format!("{}({sum}, {})", fold_name(op, program.dtype(id)), self.name(operand));
+            match among.filter(|_| self.schedule.group > 1) {
+                // An index that is not constant would keep them out of a GPU's registers.
+                Some(len) => put!(
+                    self,
+                    "{each}{} {parts}[q] = q == {first} ? {} : {parts}[q];",
+                    all(len),
+                    folded(&format!("{parts}[q]"))
+                ),
+                None => {
+                    let sum = format!("{parts}[{first} + {}]", self.lane(axis));
+                    put!(self, "{each}{sum} = {};", folded(&sum));
+                }
+            }
         }
     }
 
     fn write_folds(&mut self, a: usize, team: usize) {
         let (program, share, lanes) = (self.program, self.schedule.shares[a], self.lanes[a]);
         let (packs, is_long) = (usize::from(share.packs), share.rows > 0);
-        let (sums, columns) = (packs * lanes, packs * team * lanes);
-        let all = |len| {
-            format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_LANE" } else { "UNROLL_FEW" })
-        };
-
-        let width = if is_long || columns == ROW {
-            ROW.to_string()
-        } else {
-            format!("max(1 << (32 - clz(max(count{a}, 2) - 1)), {columns})")
-        };
-        put!(
-            self,
-            "const int width{a} = {width}, blocks{a} = width{a} / {columns}, apart{a} = width{a} / {packs};"
-        );
+        let (sums, levels) = (packs * lanes, self.schedule.levels(program, a));
+        put!(self, "const int blocks{a} = {}, apart{a} = {};", 1 << levels, share.columns / share.packs);
         self.declare_sums(a, "parts", "", sums);
-        if columns < ROW {
-            self.declare_sums(a, "stack", &format!("[{}]", (ROW / columns).ilog2()), lanes);
+        if levels > 0 {
+            self.declare_sums(a, "stack", &format!("[{levels}]"), lanes);
         }
         put!(
             self,
@@ -290,7 +293,7 @@ impl Writer<'_> {
                 share.rows.max(1)
             );
             put!(self, "const Index i{a} = row{a} * {ROW} + pack{a} * apart{a} + column{a};");
-            self.write_step(a, "parts", &format!("pack{a} * {lanes}"));
+            self.write_step(a, &format!("pack{a} * {lanes}"), None);
             put!(self, "}}");
         }
         if share.fit != Fit::Rows {
@@ -306,53 +309,66 @@ impl Writer<'_> {
             put!(self, "{each_pack}");
             put!(self, "const Index i{a} = rest{a} + pack{a} * apart{a};");
             put!(self, "if (i{a} + {lanes} <= count{a}) {{");
-            self.write_step(a, "parts", &format!("pack{a} * {lanes}"));
+            self.write_step(a, &format!("pack{a} * {lanes}"), None);
             put!(self, "}}");
             put!(self, "}}");
         }
         if share.fit == Fit::Any {
             let start = if has_packs { format!("count{a} / {lanes} * {lanes}") } else { "0".to_owned() };
-            // Arrays of their own, as an index that is not constant keeps them out of registers.
-            put!(self, "if (rest{a} < count{a}) {{");
-            self.declare_sums(a, "tails", "", sums);
-            self.for_each_fold(a, |id, identity, _, at| {
-                format!("{} tails{id}{at}[q] = {identity};", all(sums))
-            });
-            put!(self, "ROLLED for (int tail{a} = 0; tail{a} < {sums}; tail{a}++) {{");
+            put!(self, "IN_ORDER ROLLED for (int tail{a} = 0; tail{a} < {sums}; tail{a}++) {{");
             put!(self, "const Index i{a} = rest{a} + tail{a} / {lanes} * apart{a} + tail{a} % {lanes};");
             put!(self, "if (i{a} >= count{a}) break;");
             put!(self, "if (i{a} < {start}) continue;");
-            self.with_one_lane(Axes::one(a), |writer| writer.write_step(a, "tails", &format!("tail{a}")));
-            put!(self, "}}");
-            self.for_each_fold(a, |id, _, fold, at| {
-                format!("{} parts{id}{at}[q] = {fold}(parts{id}{at}[q], tails{id}{at}[q]);", all(sums))
-            });
+            self.with_one_lane(Axes::one(a), |writer| writer.write_step(a, &format!("tail{a}"), Some(sums)));
             put!(self, "}}");
         }
 
         program.folds(a).for_each(|(id, op, _)| self.write_halving(id, op, sums, lanes));
-        if columns < ROW {
-            put!(self, "int level = 0;");
-            put!(self, "IN_ORDER ROLLED for (; block{a} >> level & 1; level++) {{");
-            self.for_each_fold(a, |id, _, fold, at| {
-                format!(
-                    "{} parts{id}{at}[q] = {fold}(stack{id}[level]{at}[q], parts{id}{at}[q]);",
-                    all(lanes)
-                )
-            });
-            put!(self, "}}");
-            put!(self, "if (block{a} + 1 < blocks{a}) {{");
-            self.for_each_fold(a, |id, _, _, at| {
-                format!("{} stack{id}[level]{at}[q] = parts{id}{at}[q];", all(lanes))
-            });
-            put!(self, "}}");
-            put!(self, "reversed{a} ^= blocks{a} - (blocks{a} >> (level + 1));");
+        if levels > 0 {
+            self.write_stack(a, levels);
         }
         put!(self, "}}");
         if team > 1 {
             self.write_team_halving(a, team);
         }
         program.folds(a).for_each(|(id, op, _)| self.write_total(id, op, if team > 1 { 1 } else { lanes }));
+    }
+
+    /// Folds a block's total with those before it, as far as they make whole subtrees, and keeps it.
+    fn write_stack(&mut self, a: usize, levels: usize) {
+        let (each, sums) = (
+            all(self.lanes[a]),
+            self.program.folds(a).count() * self.schedule.width(self.program.within(a)) * self.lanes[a],
+        );
+        let pop = |writer: &mut Self, level: &str| {
+            writer.for_each_fold(a, |id, _, fold, at| {
+                format!("{each} parts{id}{at}[q] = {fold}(stack{id}[{level}]{at}[q], parts{id}{at}[q]);")
+            });
+        };
+        let push = |writer: &mut Self, level: &str| {
+            writer.for_each_fold(a, |id, _, _, at| {
+                format!("{each} stack{id}[{level}]{at}[q] = parts{id}{at}[q];")
+            });
+        };
+        put!(self, "const int depth{a} = popcount(block{a} & ~(block{a} + 1));");
+        // With constant levels it stays in registers. On a GPU, any other stack is written to memory.
+        if self.schedule.group > 1 && levels * sums <= STACK_REGISTERS {
+            for level in (0..levels).map(|level| level.to_string()) {
+                put!(self, "if (depth{a} > {level}) {{");
+                pop(self, &level);
+                put!(self, "}} else if (depth{a} == {level}) {{");
+                push(self, &level);
+                put!(self, "}}");
+            }
+        } else {
+            put!(self, "IN_ORDER ROLLED for (int level = 0; level < depth{a}; level++) {{");
+            pop(self, "level");
+            put!(self, "}}");
+            put!(self, "if (depth{a} < {levels}) {{");
+            push(self, &format!("depth{a}"));
+            put!(self, "}}");
+        }
+        put!(self, "reversed{a} ^= blocks{a} - (blocks{a} >> (depth{a} + 1));");
     }
 
     /// Leaves the total of all the team's columns in each member's first accumulator.

@@ -40,6 +40,7 @@ impl Writer<'_> {
         for (id, instr) in self.program.instrs.iter().enumerate() {
             let (name, pointer) = (format!("in{id}"), Some(format!("const {}", instr.dtype.c_name())));
             match instr.code {
+                Code::Load(Access { twin: Some(_), .. }) => {}
                 Code::Load(access) => add(name, pointer, words(access)),
                 Code::Index(access) => add(name, None, words(access)),
                 Code::Random(access) => add(name, None, [words(access), vec!["_seed".to_owned()]].concat()),
@@ -110,10 +111,10 @@ impl Writer<'_> {
     }
 
     pub fn write_load(&mut self, id: Id, access: Access) {
-        let (name, dtype) = (format!("in{id}"), self.program.dtype(id));
+        let (name, dtype) = (format!("in{}", access.twin.unwrap_or(id)), self.program.dtype(id));
         let is_wide = |run: &Run| access.is_padded && run.packs == 1 && run.pack * dtype.size() == PACK_BYTES;
         if let Some(run) = self.run_of(access, dtype).filter(|run| access.is_aligned || is_wide(run)) {
-            let (union, lane) = self.declare_run(&name, access, dtype, &run);
+            let (union, lane) = self.declare_run(&format!("in{id}"), access, dtype, &run);
             let (each, first) =
                 (self.each(access.moving - run.axes), self.position(&name, access, run.axes, "Index"));
             for n in 0..run.packs {

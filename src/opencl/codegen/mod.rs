@@ -47,6 +47,13 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
         schedule.group,
         if schedule.is_narrow { "int" } else { "long" }
     );
+    // NVIDIA's compiler takes a known group for a demand to use few registers.
+    let size = if schedule.is_roomy && limits.ptx {
+        ""
+    } else {
+        "__attribute__((reqd_work_group_size(GROUP, 1, 1)))"
+    };
+    emit!(source, "#define KERNEL kernel {size} void");
     source += include_str!("../../../kernels/prelude.cl");
     functions::write_generators(&mut source, program);
     functions::write_operations(&mut source, program);
