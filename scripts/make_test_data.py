@@ -4,6 +4,8 @@ Usage: python3 scripts/make_test_data.py   (needs mpmath and numpy)
 """
 
 import random
+import struct
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
 SAMPLES = 64
+CUBE = np.arange(24).reshape(2, 3, 4)
 
 Draw = Callable[[], float]
 
@@ -89,12 +92,37 @@ def write_npy_files() -> None:
         "big_c8_v1": ((values + 3j).astype(">c8"), 1),
         "empty_f4_v1": (values[:0].astype("<f4"), 1),
         "matrix_f4_v1": (values.reshape(2, 2).astype("<f4"), 1),
+        "column_f4_v1": (values.reshape(4, 1).astype("<f4"), 1),
+        "row_f4_v1": (values.reshape(1, 4).astype("<f4"), 1),
+        "scalar_f8_v1": (np.array(2.5, "<f8"), 1),
+        "cube_i2_v1": (CUBE.astype("<i2"), 1),
+        "fortran_big_i2_v1": (CUBE.astype(">i2", order="F"), 1),
+        "no_rows_f4_v1": (np.zeros((0, 3), "<f4"), 1),
+        "nine_axes_u1_v1": (np.zeros((1,) * 9, "u1"), 1),
     }
     for name, (array, version) in arrays.items():
         with (DATA / f"{name}.npy").open("wb") as file:
             np.lib.format.write_array(file, array, version=(version, 0))
 
 
+def write_npz_files() -> None:
+    cube, fortran = CUBE.astype("<i2"), CUBE.astype("<i2", order="F")
+    for name, save in [("stored", np.savez), ("deflated", np.savez_compressed)]:
+        save(DATA / f"{name}.npz", np.array(2.5, "<f8"), cube=cube, fortran=fortran)
+    np.savez_compressed(DATA / "many.npz", *np.zeros(53, "u1"))
+
+    # Two members that NumPy would not write: one is cut off, and one has the record of AES
+    # encryption without its flag.
+    with zipfile.ZipFile(DATA / "malformed.npz", "w") as archive:
+        with archive.open("huge.npy", "w") as file:
+            header = {"descr": "<i2", "fortran_order": False, "shape": (2**30, 2**30)}
+            np.lib.format.write_array_header_1_0(file, header)
+        member = zipfile.ZipInfo("aes.npy")
+        member.extra = struct.pack("<HHH2sBH", 0x9901, 7, 1, b"AE", 1, 0)
+        archive.writestr(member, b"")
+
+
 if __name__ == "__main__":
     write_references()
     write_npy_files()
+    write_npz_files()
