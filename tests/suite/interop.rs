@@ -109,7 +109,7 @@ fn serde_sees_a_plain_sequence() {
 }
 
 #[cfg(feature = "npy")]
-mod npy {
+pub mod npy {
     use super::*;
 
     fn file(name: &str) -> &'static [u8] {
@@ -172,7 +172,7 @@ mod npy {
     }
 
     /// A version 2 file with this header, and `ELEMENTS` in this machine's byte order.
-    fn with_header(descr: &str, shape: &str, padding: usize) -> Vec<u8> {
+    pub fn with_header(descr: &str, shape: &str, padding: usize) -> Vec<u8> {
         let padding = " ".repeat(padding);
         let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}{padding}\n");
         let length = (text.len() as u32).to_le_bytes();
