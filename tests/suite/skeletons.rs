@@ -1,7 +1,10 @@
-//! Every kernel skeleton once, on little data, so that Oclgrind can afford to check them all.
+//! Every kernel skeleton and kind of schedule once, on little data, so that Oclgrind can afford to
+//! check them all.
 
-use gpuvec::{GpuVec, Module, Rng};
+use gpuvec::{GpuVec, Module, Rng, step};
+use ndarray::{ArrayD, s};
 
+use crate::lanes::{self, Layout};
 use crate::support::*;
 
 const LEN: usize = TILE + 4096 + 37;
@@ -72,6 +75,87 @@ fn lookups() {
     let x = GpuVec::<i32>::iota(ctx(), 100);
     assert_same_bits(&x.segment_sums(&upload(&[0u8, 3, 100])).unwrap(), &[3, 4947]);
     assert_same_bits(&x.searchsorted::<u8>(&upload(&[-1, 50, 100])).unwrap(), &[0, 50, 100]);
+}
+
+#[test]
+fn maps_of_rows() {
+    // Rows of whole packs, rows that start anywhere, and rows so short that they are unrolled.
+    for len in [24, 19, 3] {
+        let (xs, row) = (lanes::numbers::<f32>(&[11, len]), lanes::numbers(&[len]));
+        assert_same_array(&(upload_array(&xs) + upload_array(&row)), &(xs + row), &format!("rows of {len}"));
+    }
+}
+
+#[test]
+fn transposing_maps() {
+    for shape in [[36, 40], [35, 9]] {
+        let xs = lanes::numbers::<f32>(&shape);
+        assert_same_array(&upload_array(&xs).t(), &xs.reversed_axes(), &format!("{shape:?}"));
+    }
+}
+
+#[test]
+fn assignments_with_steps() {
+    let (mut xs, column) = (lanes::numbers::<f32>(&[12, 20]), lanes::numbers(&[6, 1]));
+    let mut x = upload_array(&xs);
+    x.assign((step(1.., 2), step(1.., 3)), upload_array(&column));
+    xs.slice_mut(s![1..;2, 1..;3]).assign(&column);
+    assert_same_array(&x, &xs, "a grid");
+}
+
+#[test]
+fn picks_and_reshapes_that_compute_their_indices() {
+    let xs = lanes::numbers::<f32>(&[5, 7]);
+    let expected = ArrayD::from_shape_fn(&[35][..], |at| xs[[(at[0] + 3) % 5, at[0] / 5]]);
+    assert_same_array(&upload_array(&xs).roll(0, 2).t().reshape([35]), &expected, "rolled columns");
+}
+
+#[test]
+fn folds_along_rows() {
+    for shape in [[9, 3], [9, 40], [3, 301], [2, TILE + 8]] {
+        lanes::check_sums::<f32>(&shape, 1, Layout::Plain);
+    }
+}
+
+#[test]
+fn folds_across_columns() {
+    for shape in [[20, 37], [70, 32], [70, 13], [TILE + 1, 2]] {
+        lanes::check_sums::<f32>(&shape, 0, Layout::Plain);
+    }
+}
+
+#[test]
+fn folds_of_windows() {
+    lanes::check_windows(70, 20);
+}
+
+#[test]
+fn walked_rows() {
+    lanes::check_shares(&[3, 70], 1);
+}
+
+#[test]
+fn all_pairs() {
+    lanes::check_pairs(12, 260);
+}
+
+#[test]
+fn nested_folds() {
+    lanes::check_nearest(6, 19, 18);
+    lanes::check_forces(21);
+}
+
+#[test]
+fn scans_of_lanes() {
+    // A work-item for each lane, along and across the rows, and a group for each lane.
+    for (shape, axis) in [([5, 21], 1), ([21, 5], 0), ([2, 301], 1), ([301, 2], 0)] {
+        lanes::check_scans::<f32>(&shape, axis, Layout::Plain);
+    }
+}
+
+#[test]
+fn sorts_of_short_lanes() {
+    lanes::check_sorts::<u8>(&[9, 5], 0, Layout::Plain);
 }
 
 /// `scripts/oclgrind` runs this to show that it can fail.

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 pub use gpuvec::testing::{assert_same_bits, vector, vectors};
-use gpuvec::{Context, ContextBuilder, Device, DeviceKind, Element, GpuVec, Number};
+use gpuvec::{Context, ContextBuilder, Device, DeviceKind, Element, GpuArray, GpuVec, Number};
+use ndarray::ArrayD;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -59,6 +60,24 @@ pub fn affordable(on_opencl: u32) -> u32 {
 
 pub fn upload<T: Element>(data: &[T]) -> GpuVec<T> {
     GpuVec::from_slice(ctx(), data).unwrap()
+}
+
+pub fn shaped<T>(shape: &[usize], elements: Vec<T>) -> ArrayD<T> {
+    ArrayD::from_shape_vec(shape, elements).unwrap()
+}
+
+pub fn upload_array<T: Element>(data: &ArrayD<T>) -> GpuArray<T> {
+    GpuArray::from_slice(ctx(), data.shape(), &data.iter().copied().collect::<Vec<_>>()).unwrap()
+}
+
+/// Asserts the shape, and the bits of every element.
+#[track_caller]
+pub fn assert_same_array<T: Element>(got: &GpuArray<T>, expected: &ArrayD<T>, what: &str) {
+    assert_eq!(got.shape(), expected.shape(), "{what}");
+    let expected: Vec<_> = expected.iter().copied().collect();
+    if let Err(mismatch) = gpuvec::testing::compare(&got.to_vec().expect(what), &expected, 0) {
+        panic!("{what}: {mismatch}");
+    }
 }
 
 /// Runs a seeded property.
