@@ -34,6 +34,7 @@ mod skeletons;
 mod sorting;
 mod statistics;
 mod threads;
+mod totals;
 mod transfers;
 mod user_kernels;
 mod views;
