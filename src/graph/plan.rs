@@ -12,7 +12,7 @@ use super::snapshot::{Snapshot, TooLarge};
 use super::space::Space;
 use crate::backend::Input;
 use crate::pool::Buffer;
-use crate::program::{Access, Axes, Id, Store};
+use crate::program::{Access, Axes, Code, Id, Store};
 use crate::shape::{Affine, Few};
 
 /// How many nodes a kernel may store without being asked.
@@ -183,6 +183,7 @@ impl<'a> Plan<'a> {
             // The host hands on a load's elements where they lie.
             && !program.values.contains(&id)
             && program.stores.iter().all(|store| store.value != id)
+            && !program.uses(|user| matches!(user.code, Code::Fold(..)) && user.operands() == [id])
     }
 }
 
