@@ -205,7 +205,7 @@ impl Expr {
     /// A vector's element at each `u64` index, or `otherwise` where there is none.
     pub fn gather_or(&self, indices: Self, otherwise: Self) -> Self {
         if self.len() == 0 {
-            return otherwise.repeated(*indices.shape());
+            return otherwise.repeated(*indices.shape()).broadcast_to(indices.shape());
         }
         Self::apply(Op::Gather, [self.clone(), indices, otherwise])
     }
