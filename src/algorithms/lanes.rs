@@ -101,6 +101,7 @@ impl Expr {
         if shape.count() == 0 {
             return ctx.check_not_lost();
         }
+        self.check_len()?;
         let (sorted, order) = Sort::by_indices(indices.clone(), largest).pairs(indices.positions())?;
         let (starts, lens, places) = sorted.runs()?;
         let (lanes, longest) = (shape.count() / count, lens.largest()?);
