@@ -90,6 +90,10 @@ impl Shape {
         Some(Self::new(&extents))
     }
 
+    pub fn broadcasts_to(&self, other: &Self) -> bool {
+        matches!(self.joined(other), Some(Ok(joint)) if joint == *other)
+    }
+
     /// Pairs up the runs of this shape's axes and of another's that hold the same elements in
     /// row-major order. Axes of extent 1 are in none. The shapes have the same count, which is not 0.
     pub fn matching_runs(&self, other: &Self) -> Vec<[Vec<usize>; 2]> {

@@ -18,16 +18,6 @@ fn reshaped<T: Element>(expr: &Expr, shape: &[usize]) -> GpuArray<T> {
     GpuArray::wrap(expr.reshape(&to))
 }
 
-fn check_broadcasts_to(action: &str, from: &Shape, to: &Shape) -> Result<()> {
-    let fits = from.joined(to).is_some_and(|joint| joint.is_ok_and(|joint| joint == *to));
-    ensure!(
-        fits,
-        InvalidInput,
-        "cannot {action} the shape {from:?} to {to:?}: axes are matched from the last"
-    );
-    Ok(())
-}
-
 impl<T: Element> GpuVec<T> {
     /// The same elements as an array, in row-major order. It copies nothing.
     ///
@@ -111,9 +101,12 @@ impl<T: Element> GpuArray<T> {
     #[doc(alias = "expand")]
     #[track_caller]
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Self {
-        let shape = or_panic(Shape::new(shape.as_ref()));
-        or_panic(check_broadcasts_to("broadcast", self.expr.shape(), &shape));
-        Self::wrap(self.expr.broadcast_to(&shape))
+        let (from, to) = (self.expr.shape(), or_panic(Shape::new(shape.as_ref())));
+        assert!(
+            from.broadcasts_to(&to),
+            "cannot broadcast the shape {from:?} to {to:?}: axes are matched from the last"
+        );
+        Self::wrap(self.expr.broadcast_to(&to))
     }
 
     /// From last to first along an axis.
@@ -220,12 +213,13 @@ impl<T: Element> GpuArray<T> {
     pub(crate) fn operand(&self, action: &str, operand: impl ArrayOperand<T>, shape: &Shape) -> Result<Expr> {
         let operand = operand.into_expr(self.context());
         operand.check_context(action, self.context())?;
-        check_broadcasts_to(
-            &format!("{action} with an operand that does not broadcast from"),
-            operand.shape(),
-            shape,
-        )
-        .map(|()| operand)
+        let own = operand.shape();
+        ensure!(
+            own.broadcasts_to(shape),
+            InvalidInput,
+            "cannot {action}: the shape {own:?} does not broadcast to {shape:?}"
+        );
+        Ok(operand)
     }
 }
 
