@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::node::{Cost, Shape};
+use super::node::Cost;
 use super::snapshot::{Budget, Snapshot};
-use super::{Expr, Task, eval_together};
+use super::{Expr, Pass, eval_together};
+use crate::backend::Targets;
 use crate::dtype::{DType, Scalar};
-use crate::program::{Ending, Layout, Op};
+use crate::program::{Axes, Op, Program, Role};
+use crate::shape::{Shape, Span};
 use crate::{Context, Device, ErrorKind};
 
 /// Long enough for its dead buffers to matter.
@@ -21,7 +23,7 @@ fn stored(ctx: &Context, values: &[u64]) -> Expr {
 }
 
 fn elements(expr: &Expr) -> Vec<u64> {
-    (0..expr.len()).map(|i| expr.get(i).unwrap().get()).collect()
+    (0..expr.len()).map(|i| expr.flatten().get(i).unwrap().get()).collect()
 }
 
 fn plus(a: &Expr, b: &Expr) -> Expr {
@@ -32,12 +34,16 @@ fn negated(expr: Expr, times: usize) -> Expr {
     (0..times).fold(expr, |expr, _| expr.unary(Op::Neg))
 }
 
+fn program(expr: &Expr) -> Program {
+    expr.next_routine().unwrap().program
+}
+
 fn planned(expr: &Expr) -> String {
-    expr.next_program().unwrap().to_string()
+    program(expr).to_string()
 }
 
 fn sum(expr: Expr) -> u64 {
-    expr.reduce(Op::Add).unwrap().read_one().unwrap().get()
+    expr.total(Op::Add).unwrap().get()
 }
 
 fn address(expr: &Expr) -> usize {
@@ -56,26 +62,25 @@ fn a_shared_node_is_one_instruction() {
     let a = stored(&context(), &[1, 2]);
     let twice = plus(&a, &a);
     assert_eq!(planned(&twice.clone().binary(Op::Mul, twice)), "mul(t1 = add(v0, v0), t1): u64");
-    assert_eq!(a.next_program(), None);
+    assert_eq!(a.next_routine(), None);
 }
 
 #[test]
 fn a_program_holds_no_values_lengths_or_offsets() {
     let ctx = context();
-    let program = |len, offset, k: u64| {
-        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_program().unwrap()
+    let routine = |len, offset, k: u64| {
+        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_routine().unwrap()
     };
-    assert_eq!(program(3, 1, 7), program(100, 5, 8));
+    assert_eq!(routine(3, 1, 7), routine(100, 5, 8));
 }
 
 #[test]
-fn the_least_regular_view_sets_the_layout() {
+fn each_view_has_an_access_of_its_own() {
     let a = stored(&context(), &[1; 8]);
-    let layout = |start, step| plus(&a.part(0, 1, 3), &a.part(start, step, 3)).next_program().unwrap().layout;
-    assert_eq!(
-        [layout(0, 1), layout(1, 1), layout(0, 2)],
-        [Layout::Whole, Layout::Consecutive, Layout::Strided]
-    );
+    let program = program(&plus(&plus(&a.part(0, 1, 3), &a.part(1, 1, 3)), &a.part(0, 2, 3)));
+    let accesses: Vec<_> =
+        program.streams().map(|(access, _)| (access.unit.has(0), access.is_aligned)).collect();
+    assert_eq!((accesses[0], accesses[1], accesses[2].0), ((true, true), (true, false), false));
 }
 
 #[test]
@@ -128,7 +133,14 @@ fn a_cost_is_an_estimate_until_it_looks_too_large() {
     let (a, b) = (stored(&ctx, &[1; LONG]), stored(&ctx, &[2; LONG]));
     assert_eq!(
         negated(a.clone().with(Op::Add, 1u64), 19).node.cost(),
-        Cost { instrs: 22, argument_bytes: 24 + 16, elements: LONG, depth: 21, unchecked: 21 }
+        Cost {
+            instrs: 22,
+            argument_bytes: 24 + 16,
+            elements: LONG,
+            footprint: LONG,
+            depth: 21,
+            unchecked: 21
+        }
     );
 
     let total = plus(&a, &b);
@@ -136,8 +148,22 @@ fn a_cost_is_an_estimate_until_it_looks_too_large() {
     assert_eq!(
         [twice.node.cost(), negated(twice, 1).node.cost()],
         [
-            Cost { instrs: 7, argument_bytes: 96, elements: 4 * LONG, depth: 2, unchecked: 2 },
-            Cost { instrs: 5, argument_bytes: 48, elements: 2 * LONG, depth: 3, unchecked: 1 }
+            Cost {
+                instrs: 7,
+                argument_bytes: 96,
+                elements: 4 * LONG,
+                footprint: LONG,
+                depth: 2,
+                unchecked: 2
+            },
+            Cost {
+                instrs: 5,
+                argument_bytes: 48,
+                elements: 2 * LONG,
+                footprint: LONG,
+                depth: 3,
+                unchecked: 1
+            }
         ]
     );
 }
@@ -171,12 +197,12 @@ fn a_graph_that_is_too_large_is_evaluated_in_parts() {
     let ctx = context();
     let branch = |value, negations| negated(stored(&ctx, &[value]), negations);
     let tree = branch(1, 80).binary(Op::Add, branch(2, 90));
-    assert_eq!((ctx.stats().launches, tree.next_program().unwrap().instrs.len()), (0, 91));
+    assert_eq!((ctx.stats().launches, program(&tree).instrs.len()), (0, 91));
     assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
 
     let (places, mut target) = (branch(0, 70), stored(&ctx, &[5]));
-    let view = [target.writable_view(|_| true).unwrap()];
-    Task::new(Ending::Scatter, 1, [places, branch(9, 80)], &view).run().unwrap();
+    let out = &target.writable_view().unwrap();
+    Expr::feed([places, branch(9, 80)], Targets::Scatter { out }, Pass::First).unwrap();
     assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
 }
 
@@ -194,7 +220,7 @@ fn results_share_a_kernel_as_far_as_they_fit() {
 fn a_stored_result_takes_argument_space() {
     let a = stored(&context(), &[1]);
     let fits =
-        |argument_bytes| Snapshot::new(Budget { instrs: 9, argument_bytes }).add_stored(&a.node).is_ok();
+        |argument_bytes| Snapshot::new(Budget { nodes: 9, argument_bytes }).add_stored(&a.node).is_ok();
     assert_eq!([fits(24 + 7), fits(24 + 8)], [false, true]);
 }
 
@@ -202,7 +228,7 @@ fn a_stored_result_takes_argument_space() {
 fn a_held_node_is_stored_when_it_is_computed_again() {
     let a = stored(&context(), &[1, 2]);
     let (held, generator) = (plus(&a, &a), a.positions().with(Op::Add, 1u64).into_generator());
-    let scalar = a.clone().reduce(Op::Add).unwrap().unary(Op::Neg);
+    let scalar = a.clone().reduce(Op::Add, 0).unary(Op::Neg);
     let total = || sum(plus(&plus(&held, &generator), &scalar));
     assert_eq!((total(), held.is_pending()), (3, true));
     assert_eq!((total(), held.is_pending()), (3, false));
@@ -220,7 +246,7 @@ fn a_later_pass_stores_nothing_and_a_scan_evaluates_first() {
     sum(held.clone());
     held.clone().count_bins(5).unwrap();
     assert!(held.is_pending());
-    assert_eq!(elements(&held.clone().scan(Op::Add).unwrap()), [2, 6]);
+    assert_eq!(elements(&held.clone().scan(Op::Add, 0).unwrap()), [2, 6]);
     assert!(!held.is_pending());
 }
 
@@ -258,7 +284,7 @@ fn an_extra_store_needs_room() {
         !held.is_pending()
     };
     // It may take half of what is free.
-    assert_eq!([is_stored(3 * 8192), is_stored(3 * 8192 + 256)], [false, true]);
+    assert_eq!([is_stored(3 * 8192 - 256), is_stored(3 * 8192)], [false, true]);
 }
 
 #[test]
@@ -292,6 +318,15 @@ fn a_store_overwrites_only_what_nothing_else_can_read() {
 }
 
 #[test]
+fn a_store_does_not_overwrite_what_is_still_to_be_folded() {
+    let ctx = context();
+    let (first, held) = (stored(&ctx, &[1, 2]), stored(&ctx, &[10, 20]).with(Op::Add, 1u64));
+    let totals = [first, held.clone()].map(|x| x.reduce(Op::Add, 0));
+    eval_together(&totals).unwrap();
+    assert_eq!((totals.map(|total| elements(&total)[0]), held.is_pending()), ([3, 32], false));
+}
+
+#[test]
 fn a_part_of_a_generator_takes_no_memory() {
     let ctx = context();
     let numbers = Expr::sequence(&ctx, 10, 100, 3);
@@ -319,15 +354,15 @@ fn a_part_of_anything_else_evaluates_it() {
 fn an_assignment_moves_its_value_rather_than_its_target() {
     let mut a = stored(&context(), &[1, 2, 3, 4]);
     let place = address(&a);
-    a.assign(1..3, a.part(0, 1, 2));
-    a.assign(0..1, Expr::scalar(a.ctx(), 9u64.into()));
-    a.assign(2..2, Expr::empty(a.ctx(), DType::U64));
+    a.assign(&[Span::of(1..3)], a.part(0, 1, 2));
+    a.assign(&[Span::of(0..1)], Expr::scalar(a.ctx(), 9u64.into()));
+    a.assign(&[Span::of(2..2)], Expr::empty(a.ctx(), DType::U64));
     assert_eq!((elements(&a), address(&a)), (vec![9, 1, 2, 4], place));
 
     let before = a.clone();
-    a.assign(3..4, stored(a.ctx(), &[0]));
+    a.assign(&[Span::of(3..4)], stored(a.ctx(), &[0]));
     assert_eq!([elements(&a), elements(&before)], [[9, 1, 2, 0], [9, 1, 2, 4]]);
-    a.assign(0..4, Expr::scalar(a.ctx(), 5u64.into()));
+    a.assign(&[Span::of(0..4)], Expr::scalar(a.ctx(), 5u64.into()));
     assert!(a.is_pending() && elements(&a) == [5; 4]);
 }
 
@@ -357,7 +392,7 @@ fn a_read_follows_offset_and_stride() {
 fn what_cannot_be_evaluated_now_stays_an_expression() {
     let (ctx, ballast) = full_context();
     let mut a = Expr::sequence(&ctx, 4, 1, 1);
-    a.assign(1..3, Expr::scalar(&ctx, 0u64.into()));
+    a.assign(&[Span::of(1..3)], Expr::scalar(&ctx, 0u64.into()));
     let part = a.part(3, -3, 2);
     assert!(a.is_pending() && a.eval().is_err());
     drop(ballast);
@@ -413,7 +448,7 @@ fn operands_must_fit_but_a_scalar_fits_any_length() {
     assert!(Expr::check_fit("add", [&two, &stored(&context(), &[1, 2])]).is_err());
     assert_eq!(
         [plus(&scalar, &two), plus(&scalar, &scalar)].map(|sum| sum.node.shape),
-        [Shape::Vector(2), Shape::Scalar]
+        [Shape::vector(2), Shape::SCALAR]
     );
 }
 
@@ -422,13 +457,7 @@ fn halves_and_complex_numbers_are_lowered_to_plain_operations() {
     let ctx = context();
     let of = |dtype| Expr::full(&ctx, 1, Scalar::zero(dtype));
     let types = |expr: Expr| {
-        expr.next_program()
-            .unwrap()
-            .instrs
-            .iter()
-            .map(|instr| instr.dtype.name())
-            .collect::<Vec<_>>()
-            .join(" ")
+        program(&expr).instrs.iter().map(|instr| instr.dtype.name()).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(types(of(DType::F16).unary(Op::Neg)), "f16 f32 f32 f16");
     assert_eq!(types(of(DType::Bool).select(of(DType::F16), of(DType::F16))), "f16 f16 bool f16");
@@ -439,4 +468,92 @@ fn halves_and_complex_numbers_are_lowered_to_plain_operations() {
     assert_eq!(cast(DType::C32, DType::I8), "cast(re(s0))");
     assert_eq!(cast(DType::F32, DType::C32), "from_parts(s0, s1)");
     assert_eq!(cast(DType::C32, DType::C64), "from_parts(cast(re(s0)), cast(im(s0)))");
+}
+
+/// A stored array of 0, 1, 2 and so on.
+fn counting<const N: usize>(ctx: &Context, extents: [usize; N]) -> Expr {
+    let shape = Shape::of(extents);
+    stored(ctx, &(0..shape.count() as u64).collect::<Vec<_>>()).reshape(&shape)
+}
+
+/// A vector, and twice that, which has been computed often enough to be stored.
+fn with_spare(ctx: &Context) -> (Expr, Expr) {
+    let a = stored(ctx, &[1; 1024]);
+    let twice = plus(&a, &a);
+    assert_eq!([sum(twice.clone()), sum(twice.clone())], [2048; 2]);
+    assert!(!twice.is_pending());
+    (a, twice)
+}
+
+#[test]
+fn a_spare_is_given_up_when_memory_is_short() {
+    let ctx = Context::builder().device(&Device::host()).memory_limit(4 * 8192).build().unwrap();
+    let (_input, twice) = with_spare(&ctx);
+    let ballast = stored(&ctx, &[0; 3 * 1024]);
+    assert!(twice.is_pending());
+    drop(ballast);
+    assert_eq!(elements(&twice), [2; 1024]);
+}
+
+#[test]
+fn a_spare_that_is_asked_for_is_kept_without_a_launch() {
+    let ctx = context();
+    let ((_input, twice), before) = (with_spare(&ctx), ctx.stats().launches);
+    twice.eval().unwrap();
+    ctx.ledger().give_up_spares();
+    assert_eq!((elements(&twice), ctx.stats().launches), (vec![2; 1024], before));
+}
+
+#[test]
+fn a_write_does_not_reach_what_a_spare_was_computed_from() {
+    let ctx = context();
+    let (mut input, twice) = with_spare(&ctx);
+    input.assign(&[Span::of(0..9)], Expr::scalar(&ctx, 7u64.into()));
+    ctx.ledger().give_up_spares();
+    assert_eq!(elements(&twice), [2; 1024]);
+}
+
+#[test]
+fn deferred_reductions_wait_only_for_others_of_their_length() {
+    let ctx = context();
+    let (a, b) = (stored(&ctx, &[1, 2, 4]), stored(&ctx, &[8, 9]));
+    let deferred = |x: &Expr, op| x.clone().reduce(op, 0).deferred(x.len());
+    let totals = [deferred(&a, Op::Add), deferred(&a, Op::Maximum)];
+    assert_eq!(ctx.stats().launches, 0);
+    let other = deferred(&b, Op::Add);
+    assert_eq!((totals.map(|total| elements(&total)[0]), elements(&other)), ([7, 4], vec![17]));
+    assert_eq!(ctx.stats().launches, 2);
+}
+
+#[test]
+fn a_deferred_reduction_runs_before_a_write_and_not_at_all_if_it_is_dropped() {
+    let ctx = context();
+    let mut a = stored(&ctx, &[1, 2]);
+    let (place, total) = (address(&a), a.clone().reduce(Op::Add, 0).deferred(2));
+    a.overwrite(bytemuck::cast_slice(&[7u64, 8])).unwrap();
+    drop(a.clone().reduce(Op::Add, 0).deferred(2));
+    assert_eq!((elements(&total), address(&a), ctx.stats().launches), (vec![3], place, 1));
+}
+
+#[test]
+fn axes_that_everything_walks_alike_collapse() {
+    let ctx = context();
+    let a = counting(&ctx, [2, 1, 3, 4]);
+    let axes = |other: Expr| program(&plus(&a, &other)).axes.len();
+    let others = [a.clone(), counting(&ctx, [4]), counting(&ctx, [3, 4]), a.flip(0), counting(&ctx, [3, 1])];
+    assert_eq!(others.map(axes), [1, 2, 2, 2, 3]);
+    assert_eq!(
+        program(&a.fold(Op::Add, 3)).axes,
+        [Role::Parallel, Role::Folded { within: Axes::one(0), tiles: None }]
+    );
+}
+
+#[test]
+fn a_broadcast_is_not_stored_when_it_is_computed_again() {
+    let ctx = context();
+    let pairs = plus(&counting(&ctx, [3, 1]), &counting(&ctx, [2]));
+    for _ in 0..3 {
+        assert_eq!(elements(&pairs.clone().fold(Op::Add, 1)), [1, 3, 5]);
+    }
+    assert!(pairs.is_pending());
 }
