@@ -1,6 +1,6 @@
 //! Tests that need a GPU's memory. Run them with `--ignored large`.
 
-use gpuvec::{ErrorKind, GpuVec, Rng};
+use gpuvec::{ErrorKind, GpuArray, GpuVec, Rng, step};
 
 use crate::support::*;
 
@@ -35,6 +35,46 @@ fn more_elements_than_u32_can_count() {
     let floats = GpuVec::<u64>::iota(&ctx, PAST_U32).rev().equal(0).cast::<f32>();
     floats.eval().unwrap();
     assert_eq!((&floats + &floats).cumsum().unwrap().slice(PAST_U32 - 2..).to_vec().unwrap(), [0.0, 2.0]);
+}
+
+#[test]
+#[ignore = "needs 20 GB"]
+fn an_array_of_more_elements_than_u32_can_count() {
+    const ROWS: usize = (1 << 16) + 3;
+    const COLUMNS: usize = (1 << 16) + 16;
+    let ctx = fresh_context();
+    let (down, across) = (wild::<u8>(ROWS, 1), wild::<u8>(COLUMNS, 2));
+    let column = GpuArray::from_slice(&ctx, [ROWS, 1], &down).unwrap();
+    let row = GpuVec::from_slice(&ctx, &across).unwrap();
+    let mut a = &column * &row;
+    a.eval().unwrap();
+
+    // Each sum is a factor times the sum of the other factors, as `u8`s wrap.
+    let scaled = |factors: &[u8], by: u8| factors.iter().map(|x| x.times(by)).collect::<Vec<_>>();
+    let [down_sum, across_sum] = [&down, &across].map(|factors| tree_fold(factors, u8::plus));
+    assert_same_bits(&a.sum_axis(0).flatten(), &scaled(&across, down_sum));
+    assert_same_bits(&a.sum_axis(1).flatten(), &scaled(&down, across_sum));
+    assert_same_bits(&a.t().flip(1).sum_axis(1).flatten(), &scaled(&across, down_sum));
+    assert_same_bits(&(&column * &row).sum_axis(1).flatten(), &scaled(&down, across_sum));
+    assert_same_bits(&a.slice(ROWS - 1).flatten(), &scaled(&across, down[ROWS - 1]));
+    assert_same_bits(&a.slice((.., COLUMNS - 1)).flatten(), &scaled(&down, across[COLUMNS - 1]));
+    assert_same_bits(&a.roll(0, 2).slice(0).flatten(), &scaled(&across, down[ROWS - 2]));
+    assert_same_bits(
+        &a.diagonal().flatten(),
+        &(0..ROWS).map(|i| down[i].times(across[i])).collect::<Vec<_>>(),
+    );
+    assert_same_bits(&a.cumsum_axis(0).unwrap().slice(ROWS - 1).flatten(), &scaled(&across, down_sum));
+
+    let transposed = a.t().flatten().to_vec().unwrap();
+    assert!(transposed.chunks(ROWS).zip(&across).all(|(lane, &factor)| lane == scaled(&down, factor)));
+    drop(transposed);
+
+    a += &column;
+    a.assign(step(2.., 1 << 16), &row);
+    for (i, lane) in a.to_vec().unwrap().chunks(COLUMNS).enumerate() {
+        let expected = |&x: &u8| if i % (1 << 16) == 2 { x } else { down[i].times(x).plus(down[i]) };
+        assert!(lane.iter().copied().eq(across.iter().map(expected)), "row {i}");
+    }
 }
 
 #[test]
