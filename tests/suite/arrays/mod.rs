@@ -1,0 +1,7 @@
+//! Arrays. The bits of calls along an axis are in `lanes`.
+
+mod costs;
+mod filters;
+mod mistakes;
+mod model;
+mod values;

@@ -1,0 +1,363 @@
+//! Random programs on arrays give what `ndarray` gives.
+
+use gpuvec::{GpuArray, GpuVec, step};
+use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, Slice};
+
+use crate::support::*;
+
+/// An array, and what it should hold.
+#[derive(Clone)]
+struct Pair(GpuArray<i32>, ArrayD<i32>);
+
+struct Model {
+    rng: fastrand::Rng,
+    /// The most elements that a step aims for.
+    most: usize,
+    pairs: Vec<Pair>,
+    /// The steps so far, for a failure's message.
+    history: String,
+}
+
+fn row_major(view: ArrayViewD<'_, i32>, shape: &[usize]) -> ArrayD<i32> {
+    shaped(shape, view.iter().copied().collect())
+}
+
+fn with_extent(shape: &[usize], axis: usize, extent: usize) -> Vec<usize> {
+    [&shape[..axis], &[extent], &shape[axis + 1..]].concat()
+}
+
+fn combined(a: &ArrayD<i32>, b: &ArrayD<i32>, op: fn(i32, i32) -> i32) -> ArrayD<i32> {
+    let mut result = a.clone();
+    result.zip_mut_with(b, |a, &b| *a = op(*a, b));
+    result
+}
+
+fn by_lane(data: &ArrayD<i32>, axis: usize, change: impl Fn(&mut Vec<i32>)) -> ArrayD<i32> {
+    let mut result = data.clone();
+    for mut lane in result.lanes_mut(Axis(axis)) {
+        let mut elements = lane.to_vec();
+        change(&mut elements);
+        lane.assign(&ndarray::aview1(&elements));
+    }
+    result
+}
+
+impl Model {
+    fn note(&mut self, step: std::fmt::Arguments<'_>) {
+        self.history += &format!(" {step}");
+    }
+
+    fn shape(&mut self) -> Vec<usize> {
+        let (rank, mut shape) =
+            (if self.rng.bool() { self.rng.usize(1..=3) } else { self.rng.usize(..=8) }, vec![]);
+        for _ in 0..rank {
+            let extent = match self.rng.u8(..40) {
+                0 => 0,
+                1..8 => self.rng.usize(15..70),
+                8..24 if self.most > TILE => self.rng.usize(200..TILE + ROW),
+                _ => self.rng.usize(1..=5),
+            };
+            shape.push(extent.min(self.most / shape.iter().map(|&n: &usize| n.max(1)).product::<usize>()));
+        }
+        self.rng.shuffle(&mut shape);
+        shape
+    }
+
+    /// Another shape with as many elements.
+    fn regrouped(&mut self, len: usize) -> Vec<usize> {
+        let (mut shape, mut rest) = (vec![1; self.rng.usize(usize::from(len != 1)..=5)], len);
+        while rest != 1 {
+            let (factor, axis) =
+                ((2..=rest).find(|&n| rest % n == 0).unwrap_or(0), self.rng.usize(..shape.len()));
+            shape[axis] *= factor;
+            rest = rest.checked_div(factor).unwrap_or(1);
+        }
+        shape
+    }
+
+    fn fresh(&mut self, shape: &[usize]) -> Pair {
+        let (len, kind) = (shape.iter().product(), self.rng.u8(..6));
+        self.note(format_args!("fresh({kind}, {shape:?})"));
+        match kind {
+            0 => Pair(GpuArray::full(ctx(), shape, 7), ArrayD::from_elem(shape, 7)),
+            1 => Pair(GpuVec::iota(ctx(), len).reshape(shape), shaped(shape, (0..len as i32).collect())),
+            2 => {
+                let draws = || gpuvec::Rng::new(1).bits(ctx(), len);
+                Pair(draws().reshape(shape), shaped(shape, draws().to_vec().unwrap()))
+            }
+            _ => {
+                let data = tame(len, self.rng.u64(..));
+                Pair(GpuArray::from_slice(ctx(), shape, &data).unwrap(), shaped(shape, data))
+            }
+        }
+    }
+
+    /// Something that broadcasts to a shape: if it can be, a part of an earlier array.
+    fn operand(&mut self, shape: &[usize]) -> Pair {
+        let skipped = if self.rng.bool() { 0 } else { self.rng.usize(..=shape.len()) };
+        let own: Vec<_> =
+            shape[skipped..].iter().map(|&n| if self.rng.u8(..4) == 0 { 1 } else { n }).collect();
+        let (len, n) = (own.iter().product(), self.rng.usize(..self.pairs.len()));
+        let Pair(array, data) = self.pairs[n].clone();
+        if data.len() < len {
+            return self.fresh(&own);
+        }
+        let start = self.rng.usize(..=data.len() - len);
+        self.note(format_args!("(#{n} from {start} as {own:?})"));
+        let elements = data.iter().skip(start).take(len).copied().collect();
+        Pair(array.flatten().slice(start..start + len).reshape(&own), shaped(&own, elements))
+    }
+
+    /// A start, an end and a step.
+    fn span(&mut self, extent: usize) -> (usize, usize, usize) {
+        let (start, end) = (self.rng.usize(..=extent / 2), extent - self.rng.usize(..=extent / 2));
+        (start, end, if self.rng.bool() { 1 } else { self.rng.usize(2..=3) })
+    }
+
+    fn indices(&mut self, extent: usize) -> (GpuVec<u32>, Vec<usize>) {
+        let count = if extent == 0 { 0 } else { self.rng.usize(..=extent + 2) };
+        let indices: Vec<_> = (0..count).map(|_| self.rng.usize(..extent)).collect();
+        self.note(format_args!("at {count} indices"));
+        let narrow: Vec<_> = indices.iter().map(|&i| i as u32).collect();
+        (GpuVec::from_slice(ctx(), &narrow).unwrap(), indices)
+    }
+
+    /// A step that needs no axis.
+    fn whole(&mut self, Pair(mut array, data): Pair) -> Pair {
+        let (shape, rank, kind) = (data.shape(), data.ndim(), self.rng.u8(..13));
+        self.note(format_args!("whole({kind})"));
+        match kind {
+            0 | 1 => {
+                let shape = self.regrouped(data.len());
+                Pair(array.reshape(&shape), row_major(data.view(), &shape))
+            }
+            2 => {
+                let mut axes: Vec<_> = (0..rank).collect();
+                self.rng.shuffle(&mut axes);
+                self.note(format_args!("{axes:?}"));
+                Pair(array.permute(&axes), data.permuted_axes(axes))
+            }
+            3 if rank < 8 && data.len() < self.most => {
+                let (axis, extent) =
+                    (self.rng.usize(..=rank), self.rng.usize(1..=(self.most / data.len().max(1)).min(20)));
+                let data = data.insert_axis(Axis(axis));
+                let shape = with_extent(data.shape(), axis, extent);
+                Pair(array.insert_axis(axis).broadcast_to(&shape), data.broadcast(shape).unwrap().to_owned())
+            }
+            4 if rank >= 2 => {
+                let short = [&shape[..rank - 2], &[shape[rank - 2].min(shape[rank - 1])]].concat();
+                let diagonal =
+                    ArrayD::from_shape_fn(short, |at| data[&[at.slice(), &[at[rank - 2]]].concat()[..]]);
+                Pair(array.t().diagonal(), diagonal)
+            }
+            5 if (1..self.most / 4).contains(&data.len()) => {
+                let (width, flat) =
+                    (self.rng.usize(1..=data.len().min(20)), data.iter().copied().collect::<Vec<_>>());
+                let windows = flat.windows(width).flatten().copied().collect();
+                Pair(array.flatten().windows(width), shaped(&[flat.len() - width + 1, width], windows))
+            }
+            6 => {
+                let other = self.operand(shape);
+                array += other.0;
+                Pair(array, combined(&data, &other.1, i32::wrapping_add))
+            }
+            7 => {
+                let total = data.iter().copied().fold(0, i32::wrapping_add);
+                Pair(array.flatten().sum_on_device().unwrap() ^ &array, data.mapv(|x| total ^ x))
+            }
+            8 => {
+                let other = self.operand(shape);
+                Pair(other.0.less(&array).select(&array, &other.0), combined(&data, &other.1, i32::max))
+            }
+            // Too heavy to compute again for each element of a broadcast.
+            9 => Pair(array / 3 % 1009 / 2, data / 3 % 1009 / 2),
+            _ => {
+                let other = self.operand(shape);
+                Pair(other.0 * 3 - array, combined(&data, &other.1, |a, b| b.wrapping_mul(3).wrapping_sub(a)))
+            }
+        }
+    }
+
+    fn view(&mut self, Pair(array, mut data): Pair, axis: usize) -> Pair {
+        let (extent, kind) = (data.shape()[axis], self.rng.u8(..7));
+        let offset = self.rng.isize(-2 - extent as isize..=extent as isize + 2);
+        self.note(format_args!("view({kind}, {offset})"));
+        match kind {
+            0 => {
+                data.invert_axis(Axis(axis));
+                Pair(array.flip(axis), data)
+            }
+            1 => {
+                let places = offset.rem_euclid(extent.max(1) as isize) as usize;
+                Pair(array.roll(axis, offset), by_lane(&data, axis, |lane| lane.rotate_right(places)))
+            }
+            2 => {
+                let fill = self.operand(data.shape());
+                let mut shifted = fill.1.broadcast(data.shape()).unwrap().to_owned();
+                for (from, slice) in data.axis_iter(Axis(axis)).enumerate() {
+                    if let Some(to) = from.checked_add_signed(offset).filter(|&to| to < extent) {
+                        shifted.index_axis_mut(Axis(axis), to).assign(&slice);
+                    }
+                }
+                Pair(array.shift(axis, offset, fill.0), shifted)
+            }
+            3 if extent > 0 => {
+                let index = offset.unsigned_abs() % extent;
+                Pair(array.slice_axis(axis, index), data.index_axis_move(Axis(axis), index))
+            }
+            4 => {
+                let (on_device, indices) = self.indices(extent);
+                Pair(array.take(axis, &on_device).unwrap(), data.select(Axis(axis), &indices))
+            }
+            _ => {
+                let (start, end, by) = self.span(extent);
+                self.note(format_args!("{start}..{end};{by}"));
+                data.slice_axis_inplace(Axis(axis), Slice::from(start..end).step_by(by as isize));
+                Pair(array.slice_axis(axis, step(start..end, by)), data)
+            }
+        }
+    }
+
+    fn write(&mut self, Pair(mut array, mut data): Pair, axis: usize) -> Pair {
+        let (extent, kind) = (data.shape()[axis], self.rng.u8(..7));
+        let (start, end, by) = self.span(extent);
+        self.note(format_args!("write({kind}, {start}..{end};{by})"));
+        let part = Slice::from(start..end).step_by(by as isize);
+        match kind {
+            0 => {
+                let (on_device, indices) = self.indices(extent);
+                let shape = with_extent(data.shape(), axis, indices.len());
+                let values = self.operand(&shape);
+                array.scatter_add_axis(axis, &on_device, values.0).unwrap();
+                for (&index, slice) in
+                    indices.iter().zip(values.1.broadcast(shape).unwrap().axis_iter(Axis(axis)))
+                {
+                    data.index_axis_mut(Axis(axis), index)
+                        .zip_mut_with(&slice, |a, &b| *a = a.wrapping_add(b));
+                }
+            }
+            1 => {
+                let len = (end - start).div_ceil(by);
+                array.assign_axis(axis, step(start..end, by), array.flip(axis).slice_axis(axis, ..len) ^ 5);
+                let value =
+                    data.slice_axis(Axis(axis), Slice::from(extent - len..).step_by(-1)).mapv(|x| x ^ 5);
+                data.slice_axis_mut(Axis(axis), part).assign(&value);
+            }
+            2 if start < extent => {
+                let value = self.operand(data.index_axis(Axis(axis), start).shape());
+                array.assign_axis(axis, start, value.0);
+                data.index_axis_mut(Axis(axis), start).assign(&value.1);
+            }
+            3 if axis == 1 => {
+                let rows = self.span(data.shape()[0]);
+                let mut target = data.slice_axis_mut(Axis(1), part);
+                target.slice_axis_inplace(Axis(0), Slice::from(rows.0..rows.1).step_by(rows.2 as isize));
+                let value = self.operand(target.shape());
+                array.assign((step(rows.0..rows.1, rows.2), step(start..end, by)), value.0);
+                target.assign(&value.1);
+            }
+            4 if data.len() < self.most => {
+                let other = self.fresh(&with_extent(data.shape(), axis, start));
+                array = GpuArray::concat(axis, &[&array, &other.0, &array]).unwrap();
+                data = ndarray::concatenate(Axis(axis), &[data.view(), other.1.view(), data.view()]).unwrap();
+            }
+            5 if data.len() < self.most && data.ndim() < 8 => {
+                let (other, axis) = (self.fresh(data.shape()), axis + start % 2);
+                array = GpuArray::stack(axis, &[&other.0, &array]).unwrap();
+                data = ndarray::stack(Axis(axis), &[other.1.view(), data.view()]).unwrap();
+            }
+            _ => {
+                let value = self.operand(data.slice_axis(Axis(axis), part).shape());
+                array.assign_axis(axis, step(start..end, by), value.0);
+                data.slice_axis_mut(Axis(axis), part).assign(&value.1);
+            }
+        }
+        Pair(array, data)
+    }
+
+    fn along(&mut self, Pair(array, data): Pair, axis: usize) -> Pair {
+        let (has_elements, kind) = (data.shape()[axis] > 0, self.rng.u8(..9));
+        self.note(format_args!("along({kind})"));
+        let folded = |start, op: fn(i32, i32) -> i32| data.fold_axis(Axis(axis), start, |&a, &b| op(a, b));
+        match kind {
+            0 => Pair((array | 1).product_axis(axis), folded(1, |a, b| a.wrapping_mul(b | 1))),
+            1 => Pair(array.less(0).count_axis(axis).cast(), folded(0, |a, b| a + i32::from(b < 0))),
+            2 if has_elements => {
+                let first_lowest =
+                    |lane: ndarray::ArrayView1<'_, i32>| (0..lane.len()).min_by_key(|&i| lane[i]);
+                Pair(
+                    array.argmin_axis(axis),
+                    data.map_axis(Axis(axis), |lane| first_lowest(lane).unwrap() as i32),
+                )
+            }
+            3 | 4 if has_elements => {
+                let tops = folded(i32::MIN, i32::max).insert_axis(Axis(axis));
+                Pair(
+                    &array - array.max_axis(axis).insert_axis(axis),
+                    combined(&data, &tops, i32::wrapping_sub),
+                )
+            }
+            5 => {
+                let mut sums = data.clone();
+                sums.accumulate_axis_inplace(Axis(axis), |&before, x| *x = x.wrapping_add(before));
+                Pair(array.cumsum_axis(axis).unwrap(), sums)
+            }
+            6 => Pair(array.sorted_axis(axis).unwrap(), by_lane(&data, axis, |lane| lane.sort())),
+            _ => Pair(array.sum_axis(axis), folded(0, i32::wrapping_add)),
+        }
+    }
+
+    /// An array that is taken out of the list may be written in place.
+    fn step(&mut self) {
+        let n = if self.rng.bool() { self.pairs.len() - 1 } else { self.rng.usize(..self.pairs.len()) };
+        let is_taken = self.pairs.len() > 1 && self.rng.bool();
+        let pair = if is_taken { self.pairs.remove(n) } else { self.pairs[n].clone() };
+        let axis = self.rng.choice(0..pair.1.ndim());
+        self.note(format_args!("\n#{n} {:?}, taken: {is_taken}, axis: {axis:?}:", pair.1.shape()));
+        let result = match (axis, self.rng.u8(..8)) {
+            (Some(axis), 0 | 1) => self.view(pair, axis),
+            (Some(axis), 2) => self.write(pair, axis),
+            (Some(axis), 3 | 4) => self.along(pair, axis),
+            _ => self.whole(pair),
+        };
+        assert_eq!(result.0.shape(), result.1.shape(), "{}", self.history);
+        if self.rng.u8(..6) == 0 {
+            self.note(format_args!("read"));
+            assert_same_array(&result.0, &result.1, &self.history);
+        }
+        self.pairs.push(result);
+    }
+
+    fn run(seed: u32, steps: usize, most: usize) {
+        let (rng, history) = (fastrand::Rng::with_seed(seed.into()), format!("seed {seed}:"));
+        let mut model = Self { rng, most, pairs: Vec::new(), history };
+        let shape = model.shape();
+        let first = model.fresh(&shape);
+        model.pairs.push(first);
+        (0..steps).for_each(|_| model.step());
+        if model.rng.bool() {
+            gpuvec::eval_together(&model.pairs.iter().map(|pair| &pair.0 as _).collect::<Vec<_>>()).unwrap();
+        }
+        while let Some(Pair(array, data)) = model.pairs.pop() {
+            let what = format!("{}\n#{}", model.history, model.pairs.len());
+            assert_eq!(array.sum().unwrap(), data.iter().copied().fold(0, i32::wrapping_add), "{what}");
+            assert_same_array(&array, &data, &what);
+        }
+    }
+}
+
+#[test]
+fn short_programs() {
+    let programs = if on_host() { 10 * affordable(4) } else { affordable(4) };
+    (0..programs).for_each(|seed| Model::run(seed, 6, 3000));
+}
+
+#[test]
+fn long_programs() {
+    (0..affordable(1)).for_each(|seed| Model::run(seed, if on_host() { 150 } else { 20 }, 3000));
+}
+
+#[test]
+fn programs_on_several_tiles() {
+    (0..affordable(1)).for_each(|seed| Model::run(seed, 8, 6 * TILE));
+}
