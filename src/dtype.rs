@@ -20,6 +20,7 @@ macro_rules! dtypes {
     ($($dtype:ident $name:literal $c_name:literal $size:literal $class:ident;)*) => {
         /// An element type at run time.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[cfg_attr(not(feature = "half"), allow(dead_code))]
         pub(crate) enum DType { $($dtype),* }
 
         impl DType {

@@ -228,11 +228,10 @@ impl<'a> Machine<'a> {
             (Some(Input::Load(buffer, positions)), _) => with_bits!(instr.dtype, {
                 let (start, stride) = self.walk(positions, step.along);
                 let from = Strided::<B>::new(buffer.memory(), start, stride, len);
-                // SAFETY: only this machine may write these elements, and it does so later.
-                cast_slice_mut::<u8, B>(out)
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(i, out)| *out = unsafe { *from.at(i) });
+                for (i, out) in cast_slice_mut::<u8, B>(out).iter_mut().enumerate() {
+                    // SAFETY: only this machine may write these elements, and it does so later.
+                    *out = unsafe { *from.at(i) };
+                }
             }),
             (Some(Input::Index(positions)), _) => {
                 let (mut index, stride) = self.walk(positions, step.along);

@@ -159,11 +159,8 @@ impl<'a> KernelCall<'a> {
         if !global.contains(&0) {
             let arguments = self.arguments.iter_mut().map(Argument::prepare).collect::<Result<Vec<_>>>()?;
             // SAFETY: the arguments were checked as far as is possible, and the caller vouches for the rest.
-            ctx.launch(
-                name,
-                || bytes as u64,
-                |timed| unsafe { kernel.launch(&arguments, &global, local.as_deref(), timed) },
-            )?;
+            let launch = |timed| unsafe { kernel.launch(&arguments, &global, local.as_deref(), timed) };
+            ctx.launch(name, || bytes as u64, launch)?;
             ctx.pace()?;
         }
         ctx.event()

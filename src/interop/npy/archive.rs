@@ -6,7 +6,7 @@ use std::panic::catch_unwind;
 use std::path::Path;
 
 use npyz::npz::{array_name_from_file_name, file_name_from_array_name};
-use npyz::zip::ZipArchive;
+use zip::ZipArchive;
 
 use super::read::{Contents, Shapes, open};
 use crate::dtype::DType;
