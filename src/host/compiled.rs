@@ -3,7 +3,7 @@
 use super::loops::{self, Loop};
 use crate::error::{Result, error};
 use crate::program::order::ROW;
-use crate::program::{Axes, Code, Ending, Id, Nest, Program, Statement};
+use crate::program::{Access, Axes, Code, Ending, Id, Nest, Program, Statement};
 use crate::schedule::Routine;
 
 /// The most elements in a block. A few blocks fit in the first-level cache.
@@ -11,6 +11,10 @@ pub(super) const BLOCK: usize = ROW;
 
 /// A map's block of its widest stream: little enough that prefetching one does not stall.
 const MAP_BYTES: usize = 2048;
+
+/// The same where columns are folded side by side. Rows are not taken in order, so each stretch of
+/// one must be long enough for the processor to start prefetching.
+const ACROSS_BYTES: usize = 16 << 10;
 
 /// A fold's registers: a total for each halving of a row's columns, and one to spare.
 pub(super) const SUMS: usize = ROW.ilog2() as usize + 2;
@@ -112,6 +116,10 @@ impl Compiled {
             Statement::Store(_) => false,
         });
         let is_map = program.ending.is_none() && program.folded().is_empty();
+        let is_scattered = |(access, _): (Access, _)| {
+            access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.folded())
+        };
+        let is_across = program.ending.is_none() && program.streams().any(is_scattered);
         let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
         let mut compiled = Self {
             program: program.clone(),
@@ -119,7 +127,11 @@ impl Compiled {
             root,
             bodies,
             blocked,
-            block: if is_map { BLOCK.min(MAP_BYTES / widest_stream) } else { BLOCK },
+            block: match (is_map, is_across) {
+                (true, _) => BLOCK.min(MAP_BYTES / widest_stream),
+                (_, true) => ACROSS_BYTES / widest_stream.max(4),
+                _ => BLOCK,
+            },
             widest: program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1),
             steps,
             registers: 0,

@@ -15,6 +15,7 @@ use crate::backend::{Launch, Targets, View};
 use crate::dtype::with_bits;
 use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
 use crate::program::{Axes, Op};
+use crate::shape::Few;
 use crate::threads::{cores, in_parallel, lock};
 
 /// Instructions times elements that repay waking a thread.
@@ -115,7 +116,8 @@ impl Work<'_> {
             block = block.min(extents[axis].div_ceil(cores()).next_multiple_of(64));
         }
         let step = |axis| if Some(axis) == blocked { block } else { 1 };
-        let cells: Vec<_> = parallel.rev().map(|axis| (axis, extents[axis].div_ceil(step(axis)))).collect();
+        let cells: Few<_, 2> =
+            parallel.rev().map(|axis| (axis, extents[axis].div_ceil(step(axis)))).collect();
         self.share(cells.iter().map(|&(_, cells)| cells).product(), |machine, (), mut cell| {
             for &(axis, cells) in &cells {
                 machine.index[axis] = cell % cells * step(axis);

@@ -14,7 +14,7 @@ use crate::dtype::with_bits;
 use crate::pool::Buffer;
 use crate::program::order::{ROW, TILE};
 use crate::program::{Extents, Id, Role, Statement};
-use crate::shape::Affine;
+use crate::shape::{Affine, Few};
 
 /// A view's elements, for a launch that only reads it.
 pub(super) fn source<B: Pod>(view: &View) -> Source<'_, B> {
@@ -54,9 +54,9 @@ pub(super) struct Machine<'a> {
     /// The elements in the current block.
     len: usize,
     /// Where each instruction's current elements start: in its register, or in a buffer.
-    places: Vec<*mut u8>,
+    places: Few<*mut u8, 16>,
     /// For each store, its memory, and whether an input has it too.
-    stores: Vec<(&'a Block, bool)>,
+    stores: Few<(&'a Block, bool), 2>,
     /// The instructions whose places are in a long buffer, to be prefetched.
     streams: Vec<Id>,
 }
@@ -65,7 +65,8 @@ impl<'a> Machine<'a> {
     pub fn new(compiled: &'a Compiled, launch: &'a Launch<'a>) -> Self {
         let capacity =
             compiled.blocked.map(|axis| launch.extents[axis]).max().unwrap_or(1).min(compiled.block);
-        let spacing = (capacity * compiled.widest).next_multiple_of(CACHE_LINE);
+        // Not a multiple of a page apart, or they would compete for the same places in the cache.
+        let spacing = (capacity * compiled.widest).next_multiple_of(CACHE_LINE) + CACHE_LINE * (capacity / 256);
         let is_read = |store: &Buffer| {
             launch.inputs.iter().any(|input| matches!(input, Input::Load(read, _) if ptr::eq(*read, store)))
         };
@@ -77,7 +78,7 @@ impl<'a> Machine<'a> {
             spacing,
             index: Extents::default(),
             len: 1,
-            places: vec![ptr::null_mut(); compiled.steps.len()],
+            places: Few::from_elem(ptr::null_mut(), compiled.steps.len()),
             stores: launch
                 .stores
                 .iter()
@@ -289,7 +290,7 @@ impl<'a> Machine<'a> {
         let count =
             compiled.program.tiles(axis).map_or(extent, |tiles| TILE.min(extent - self.index[tiles] * TILE));
         let is_blocked = compiled.blocked.has(axis);
-        let mut folds: Vec<_> = compiled
+        let mut folds: Few<_, 2> = compiled
             .program
             .folds(axis)
             .map(|(id, _, operand)| {

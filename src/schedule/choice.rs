@@ -56,6 +56,12 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
         choice.unroll_loop(axis);
     }
     choice.schedule.is_roomy = choice.schedule.team > 1 && choice.streams_lightly();
+    for axis in choice.schedule.loops(program) & program.folded() {
+        // Any other stack is written to memory, which only much arithmetic hides.
+        let bytes = choice.schedule.levels(program, axis) * choice.sum_bytes(&choice.schedule, axis);
+        let room = if choice.schedule.shares[axis].rows == 0 { 256 } else if choice.schedule.is_roomy { 96 } else { 0 };
+        choice.schedule.shares[axis].stacks_in_registers = !choice.is_cpu() && bytes <= room;
+    }
     choice.schedule
 }
 
@@ -335,10 +341,7 @@ impl<'a> Choice<'a> {
         let (program, schedule) = (self.program, &self.schedule);
         let reads_its_own =
             |stream: Access| (program.parallel() - stream.moving).all(|axis| self.extents[axis] <= TINY);
-        let held = |axis| {
-            let sets = usize::from(schedule.shares[axis].packs) + schedule.levels(program, axis);
-            sets * self.sum_bytes(schedule, axis)
-        };
+        let held = |axis: usize| usize::from(schedule.shares[axis].packs) * self.sum_bytes(schedule, axis);
         self.main_loop().and_then(|main| self.main_stream(main)).is_some_and(reads_its_own)
             && self.weight(Axes::first(program.axes.len())) <= UNROLLED
             && (schedule.loops(program) & program.folded()).all(|axis| held(axis) <= 128)

@@ -90,6 +90,7 @@ pub(crate) struct Share {
     pub columns: u16,
     /// For a folded one, how many rows are unrolled. It is 0 if the extent is less than a row.
     pub rows: u16,
+    pub stacks_in_registers: bool,
     pub fit: Fit,
 }
 
@@ -110,7 +111,7 @@ impl Schedule {
         group: 1,
         turns: 1,
         team: 1,
-        shares: [Share { lanes: 1, items: 1, packs: 1, columns: 1, rows: 0, fit: Fit::Any }; MAX_AXES],
+        shares: [Share { lanes: 1, items: 1, packs: 1, columns: 1, rows: 0, stacks_in_registers: false, fit: Fit::Any }; MAX_AXES],
         is_spaced: false,
         is_narrow: false,
         is_roomy: false,

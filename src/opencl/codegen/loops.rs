@@ -11,9 +11,6 @@ use crate::program::order::{ROW, TILE};
 use crate::program::{Axes, Id, Op, Role};
 use crate::schedule::Fit;
 
-/// The most totals that a stack keeps in registers.
-const STACK_REGISTERS: usize = 64;
-
 /// A loop of `q` over some accumulators.
 fn all(len: usize) -> String {
     format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_LANE" } else { "UNROLL_FEW" })
@@ -336,10 +333,7 @@ impl Writer<'_> {
 
     /// Folds a block's total with those before it, as far as they make whole subtrees, and keeps it.
     fn write_stack(&mut self, a: usize, levels: usize) {
-        let (each, sums) = (
-            all(self.lanes[a]),
-            self.program.folds(a).count() * self.schedule.width(self.program.within(a)) * self.lanes[a],
-        );
+        let each = all(self.lanes[a]);
         let pop = |writer: &mut Self, level: &str| {
             writer.for_each_fold(a, |id, _, fold, at| {
                 format!("{each} parts{id}{at}[q] = {fold}(stack{id}[{level}]{at}[q], parts{id}{at}[q]);")
@@ -351,8 +345,7 @@ impl Writer<'_> {
             });
         };
         put!(self, "const int depth{a} = popcount(block{a} & ~(block{a} + 1));");
-        // With constant levels it stays in registers. On a GPU, any other stack is written to memory.
-        if self.schedule.group > 1 && levels * sums <= STACK_REGISTERS {
+        if self.schedule.shares[a].stacks_in_registers {
             for level in (0..levels).map(|level| level.to_string()) {
                 put!(self, "if (depth{a} > {level}) {{");
                 pop(self, &level);
