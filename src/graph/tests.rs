@@ -8,6 +8,7 @@ use super::{Expr, Pass, eval_together};
 use crate::backend::Targets;
 use crate::dtype::{DType, Scalar};
 use crate::program::{Axes, Op, Program, Role};
+use crate::schedule::Limits;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device, ErrorKind};
 
@@ -35,7 +36,7 @@ fn negated(expr: Expr, times: usize) -> Expr {
 }
 
 fn program(expr: &Expr) -> Program {
-    expr.next_routine().unwrap().program
+    expr.next_routine(Limits::GPU).unwrap().program
 }
 
 fn planned(expr: &Expr) -> String {
@@ -62,14 +63,14 @@ fn a_shared_node_is_one_instruction() {
     let a = stored(&context(), &[1, 2]);
     let twice = plus(&a, &a);
     assert_eq!(planned(&twice.clone().binary(Op::Mul, twice)), "mul(t1 = add(v0, v0), t1): u64");
-    assert_eq!(a.next_routine(), None);
+    assert_eq!(a.next_routine(Limits::GPU), None);
 }
 
 #[test]
 fn a_program_holds_no_values_lengths_or_offsets() {
     let ctx = context();
     let routine = |len, offset, k: u64| {
-        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_routine().unwrap()
+        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_routine(Limits::GPU).unwrap()
     };
     assert_eq!(routine(3, 1, 7), routine(100, 5, 8));
 }
@@ -543,7 +544,7 @@ fn axes_that_everything_walks_alike_collapse() {
     let others = [a.clone(), counting(&ctx, [4]), counting(&ctx, [3, 4]), a.flip(0), counting(&ctx, [3, 1])];
     assert_eq!(others.map(axes), [1, 2, 2, 2, 3]);
     assert_eq!(
-        program(&a.fold(Op::Add, 3)).axes,
+        program(&a.fold(Op::Add, 3)).axes[..],
         [Role::Parallel, Role::Folded { within: Axes::one(0), tiles: None }]
     );
 }
