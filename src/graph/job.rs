@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::Expr;
 use super::cut::split_point;
-use super::node::{Node, Spare};
+use super::node::{Cost, Node, Spare, load_bytes};
 use super::plan::{Blocked, Plan};
 use super::snapshot::{Budget, Member, Snapshot};
 use crate::backend::{Executable, Launch, Region, Targets};
@@ -139,10 +139,12 @@ fn check_len(ctx: &Context, node: &Node) -> Result<()> {
 
 /// Evaluates values of the same context and shape in one kernel, as far as they fit.
 pub(crate) fn eval_together<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<()> {
-    let mut rest: Vec<_> = values.into_iter().collect();
+    let mut rest: Few<_, 4> = values.into_iter().collect();
     while let Some(&first) = rest.first() {
-        let alike = rest.extract_if(.., |other| other.ctx == first.ctx && other.shape() == first.shape());
-        let roots: Few<_, 4> = alike.map(|value| value.node.clone()).collect();
+        let is_alike = |other: &Expr| other.ctx == first.ctx && other.shape() == first.shape();
+        let roots: Few<_, 4> =
+            rest.iter().filter(|other| is_alike(other)).map(|value| value.node.clone()).collect();
+        rest.retain(|other| !is_alike(other));
         let mut waiting = &roots[..];
         while !waiting.is_empty() {
             let (batch, later) = waiting.split_at(count_that_fit(&first.ctx, waiting));
@@ -155,12 +157,14 @@ pub(crate) fn eval_together<'a>(values: impl IntoIterator<Item = &'a Expr>) -> R
 
 /// At least one.
 fn count_that_fit(ctx: &Context, roots: &[Arc<Node>]) -> usize {
-    let mut snapshot = Snapshot::new(Budget::new(ctx.limits().argument_bytes));
-    if roots.len() == 1 {
-        1
-    } else {
-        roots.iter().take_while(|root| snapshot.add_stored(root).is_ok()).count().max(1)
+    let budget = Budget::new(ctx.limits().argument_bytes);
+    let estimate = roots.iter().fold(Cost::default(), |all, root| all.and(root.cost()));
+    let stores: usize = roots.iter().map(|root| load_bytes(&root.shape)).sum();
+    if roots.len() == 1 || budget.covers(estimate.instrs, estimate.argument_bytes.saturating_add(stores)) {
+        return roots.len();
     }
+    let mut snapshot = Snapshot::new(budget);
+    roots.iter().take_while(|root| snapshot.add_stored(root).is_ok()).count().max(1)
 }
 
 /// What a job has done so far.

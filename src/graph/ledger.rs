@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::node::Node;
 use super::{Expr, eval_together};
 use crate::context::Context;
+use crate::shape::Few;
 use crate::threads::lock;
 
 /// The most reductions that wait for each other.
@@ -14,7 +15,7 @@ const MAX_DEFERRED: usize = 8;
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// Reductions to a scalar, and how many elements each of them folds.
-    deferred: Mutex<(Vec<Weak<Node>>, usize)>,
+    deferred: Mutex<(Few<Weak<Node>, MAX_DEFERRED>, usize)>,
     has_deferred: AtomicBool,
     spares: Mutex<Vec<Weak<Node>>>,
     jobs: AtomicU64,
@@ -48,7 +49,7 @@ impl Expr {
     pub fn deferred(self, len: usize) -> Self {
         let ledger = self.ctx.ledger();
         let can_join =
-            |(waiting, their_len): &(Vec<_>, usize)| *their_len == len && waiting.len() < MAX_DEFERRED;
+            |(waiting, their_len): &(Few<_, MAX_DEFERRED>, usize)| *their_len == len && waiting.len() < MAX_DEFERRED;
         if !can_join(&lock(&ledger.deferred)) {
             self.ctx.start_deferred();
         }
@@ -71,7 +72,7 @@ impl Context {
         if ledger.has_deferred.load(Ordering::Relaxed) {
             ledger.has_deferred.store(false, Ordering::Relaxed);
             let waiting = std::mem::take(&mut lock(&ledger.deferred).0);
-            let values: Vec<_> = waiting
+            let values: Few<_, 2> = waiting
                 .iter()
                 .filter_map(Weak::upgrade)
                 .map(|node| Expr { ctx: self.clone(), node })

@@ -61,6 +61,8 @@ impl<'a> Lowering<'a> {
     /// The cursors of the result, and of any scalar.
     pub const RESULT: usize = 0;
     const SCALAR: usize = 1;
+    /// In place of a cursor, for a source of lookups.
+    const WHOLE: usize = u8::MAX as usize;
 
     pub fn new(snapshot: &'a Snapshot, shape: &Shape, ending: Option<Ending>) -> Self {
         let mut space = Space::new(shape, snapshot.members.len());
@@ -111,6 +113,9 @@ impl<'a> Lowering<'a> {
     fn compute(&mut self, id: usize, cursor: usize) -> Result<Id, TooLarge> {
         let member = &self.members[id];
         let dtype = member.node.dtype;
+        if cursor == Self::WHOLE {
+            return self.source(member);
+        }
         let Some(recipe) = member.recipe() else { return self.load(member, cursor) };
         let is_view = matches!(recipe, Recipe::View { .. } | Recipe::Reshape);
         if !self.cursors[cursor].covers && !is_view && self.is_better_stored(member, cursor) {
@@ -160,8 +165,7 @@ impl<'a> Lowering<'a> {
         let (mut operands, mut arity) = ([0; MAX_OPERANDS], 0);
         for input in member.inputs() {
             let is_source = arity == 0 && matches!(code, Code::Apply(op) if op.looks_up());
-            operands[arity] =
-                if is_source { self.source(&self.members[input]) } else { self.visit(input, cursor) }?;
+            operands[arity] = self.visit(input, if is_source { Self::WHOLE } else { cursor })?;
             arity += 1;
         }
         self.push(code, member.node.dtype, &operands[..arity])
@@ -269,7 +273,7 @@ impl<'a> Lowering<'a> {
             self.cursors.push(cursor);
             self.cursors.len() - 1
         });
-        u8::try_from(known).map(usize::from).map_err(|_| TooLarge)
+        (known < Self::WHOLE).then_some(known).ok_or(TooLarge)
     }
 
     fn need(&mut self, member: &Member) -> Result<Id, TooLarge> {

@@ -100,22 +100,19 @@ impl Member {
 
 impl Snapshot {
     pub fn new(budget: Budget) -> Self {
-        // Room for most expressions, as growing is a large part of a small launch's cost.
-        const USUAL: usize = 14;
-        let (argument_bytes, sources_needed, has_shared_work, entered) = Default::default();
-        Self {
-            members: Vec::with_capacity(USUAL),
-            argument_bytes,
-            sources_needed,
-            has_shared_work,
-            entered,
-            budget,
-        }
+        let (members, argument_bytes, sources_needed, has_shared_work, entered) = Default::default();
+        Self { members, argument_bytes, sources_needed, has_shared_work, entered, budget }
     }
 
     /// Adds a node and all that it needs. The caller's reference counts as one of its uses.
-    #[inline(always)]
     pub fn add(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
+        // Growing is a large part of a small launch's cost.
+        self.members.reserve(node.cost().instrs.min(Budget::MAX_NODES / 2));
+        self.add_input(node)
+    }
+
+    #[inline(always)]
+    fn add_input(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
         let is_shared = Arc::strong_count(node) > 1;
         if is_shared && let Some(id) = self.members.iter().rposition(|member| Arc::ptr_eq(&member.node, node))
         {
@@ -149,7 +146,7 @@ impl Snapshot {
                     if n == 0 && recipe.looks_up() && input.cost().depth > 0 {
                         self.sources_needed.push(input.clone());
                     } else {
-                        let input = self.add(input)?;
+                        let input = self.add_input(input)?;
                         member.follow(input, &self.members[input]);
                     }
                 }

@@ -24,7 +24,7 @@ impl<'a> Space<'a> {
             instrs: Vec::with_capacity(instrs),
             ..Program::default()
         };
-        Self { program, extents, inputs: Vec::with_capacity(instrs.min(7)), stores: Few::new() }
+        Self { program, extents, inputs: Vec::with_capacity(instrs.div_ceil(2).max(4)), stores: Few::new() }
     }
 
     pub fn add_axis(&mut self, role: Role, extent: usize) -> Result<usize, TooLarge> {

@@ -146,6 +146,8 @@ impl<'a> Choice<'a> {
     /// The unrolled weight of all that varies along one of these axes.
     fn weight(&self, axes: Axes) -> usize {
         let weigh = |code: &Code| match code {
+            // It waits for memory, which is what unrolling hides.
+            Code::Apply(Op::Gather) => 2,
             Code::Apply(op) => op.weight(),
             Code::Random(_) => 64,
             _ => 1,

@@ -151,15 +151,14 @@ impl Writer<'_> {
         }
     }
 
+    /// Its lanes get no array, so that a compiler sees that a lookup with them reads neighbours.
     pub fn write_index(&mut self, id: Id, access: Access) {
-        self.declare(id);
-        put!(
-            self,
-            "{}{} = {};",
-            self.each(access.moving),
-            self.name(id),
-            self.position(&format!("in{id}"), access, Axes::NONE, "ulong")
-        );
+        let position = self.position(&format!("in{id}"), access, Axes::NONE, "ulong");
+        if self.has_lanes(access.moving) {
+            self.lane_names[usize::from(id)] = format!("(ulong)({position})");
+        } else {
+            put!(self, "const ulong x{id} = {position};");
+        }
     }
 
     /// One call draws all the lanes of an axis, as neighbours share a block of the generator.
