@@ -48,8 +48,9 @@ impl Expr {
     /// those that follow it share its pass. Any longer, and it would keep its inputs alive.
     pub fn deferred(self, len: usize) -> Self {
         let ledger = self.ctx.ledger();
-        let can_join =
-            |(waiting, their_len): &(Few<_, MAX_DEFERRED>, usize)| *their_len == len && waiting.len() < MAX_DEFERRED;
+        let can_join = |(waiting, their_len): &(Few<_, MAX_DEFERRED>, usize)| {
+            *their_len == len && waiting.len() < MAX_DEFERRED
+        };
         if !can_join(&lock(&ledger.deferred)) {
             self.ctx.start_deferred();
         }

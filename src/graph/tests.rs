@@ -70,7 +70,11 @@ fn a_shared_node_is_one_instruction() {
 fn a_program_holds_no_values_lengths_or_offsets() {
     let ctx = context();
     let routine = |len, offset, k: u64| {
-        stored(&ctx, &vec![1; 9 + len]).part(offset, 1, len).with(Op::Add, k).next_routine(Limits::GPU).unwrap()
+        stored(&ctx, &vec![1; 9 + len])
+            .part(offset, 1, len)
+            .with(Op::Add, k)
+            .next_routine(Limits::GPU)
+            .unwrap()
     };
     assert_eq!(routine(3, 1, 7), routine(100, 5, 8));
 }

@@ -66,7 +66,8 @@ impl<'a> Machine<'a> {
         let capacity =
             compiled.blocked.map(|axis| launch.extents[axis]).max().unwrap_or(1).min(compiled.block);
         // Not a multiple of a page apart, or they would compete for the same places in the cache.
-        let spacing = (capacity * compiled.widest).next_multiple_of(CACHE_LINE) + CACHE_LINE * (capacity / 256);
+        let spacing =
+            (capacity * compiled.widest).next_multiple_of(CACHE_LINE) + CACHE_LINE * (capacity / 256);
         let is_read = |store: &Buffer| {
             launch.inputs.iter().any(|input| matches!(input, Input::Load(read, _) if ptr::eq(*read, store)))
         };

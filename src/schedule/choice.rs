@@ -59,7 +59,13 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     for axis in choice.schedule.loops(program) & program.folded() {
         // Any other stack is written to memory, which only much arithmetic hides.
         let bytes = choice.schedule.levels(program, axis) * choice.sum_bytes(&choice.schedule, axis);
-        let room = if choice.schedule.shares[axis].rows == 0 { 256 } else if choice.schedule.is_roomy { 96 } else { 0 };
+        let room = if choice.schedule.shares[axis].rows == 0 {
+            256
+        } else if choice.schedule.is_roomy {
+            96
+        } else {
+            0
+        };
         choice.schedule.shares[axis].stacks_in_registers = !choice.is_cpu() && bytes <= room;
     }
     choice.schedule
