@@ -1,4 +1,4 @@
-//! A typed vector in GPU memory that computes like a Rust slice.
+//! Typed vectors and arrays in GPU memory that compute like Rust slices.
 //!
 //! ```
 //! use gpuvec::{Context, GpuVec};
@@ -17,7 +17,7 @@
 //! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts and
 //! random numbers give the same bits on every device.
 //!
-//! Start with [`GpuVec`], or with the [guide](manual::guide).
+//! Start with [`GpuVec`] or [`GpuArray`], or with the [guide](manual::guide).
 
 mod algorithms;
 mod array;
