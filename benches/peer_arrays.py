@@ -7,6 +7,7 @@ from typing import Any
 
 Calls = dict[str, Callable[[], object]]
 Shapes = list[tuple[int, ...]]
+Functions = dict[str, Callable[..., Any]]
 OTHERS = ("seven points", "nearest centre", "convolve", "convolve same", "N-body")
 
 
@@ -46,7 +47,7 @@ def n_body(places: Any, masses: Any) -> Any:
 
 
 # What PyTorch and CuPy spell alike.
-COMMON: dict[str, Callable[..., Any]] = {
+COMMON: Functions = {
     "plus row": lambda x, row: x + row,
     "plus column": lambda x, column: x + column,
     "transpose": lambda x: x.T.flatten(),
@@ -76,10 +77,10 @@ def torch_calls(torch: Any, name: str, n: int) -> Calls:
     def conv1d(signal: Any, taps: Any) -> Any:
         return functional.conv1d(signal[None], taps.flip(0)[None, None], padding=32 * (kind != "convolve"))
 
-    both = COMMON | {"row softmax": lambda x: x.softmax(1)}
-    eager = both | {"row sort": lambda x: x.sort(1), "convolve": conv1d, "convolve same": conv1d}
+    both: Functions = COMMON | {"row softmax": lambda x: x.softmax(1)}
+    eager: Functions = both | {"row sort": lambda x: x.sort(1), "convolve": conv1d, "convolve same": conv1d}
     # Unfused, these two store tens of gigabytes.
-    fused = both | {"nearest centre": nearest_centre, "N-body": n_body}
+    fused: Functions = both | {"nearest centre": nearest_centre, "N-body": n_body}
     fused |= {"convolve": windowed, "convolve same": windowed}
     torch.compiler.reset()
     calls: Calls = {"PyTorch": partial(eager[kind], *inputs)} if kind in eager else {}

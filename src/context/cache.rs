@@ -1,11 +1,14 @@
 //! A bounded cache of things that are slow to build.
 
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use crate::backend::Executable;
 use crate::error::Result;
+use crate::schedule::{Routine, Workload};
 use crate::threads::lock;
 
 const CAPACITY: usize = 512;
@@ -46,6 +49,32 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
         let slot = Arc::new(Slot { value: OnceLock::new(), building: Mutex::new(()) });
         self.slots.insert(key.clone(), (slot.clone(), self.clock));
         slot
+    }
+}
+
+/// A context's generated kernels. Choosing a schedule would be a large part of a small launch's cost,
+/// so the latest workloads lead straight to theirs.
+#[derive(Default)]
+pub(crate) struct Kernels {
+    all: Cache<Routine, Box<dyn Executable>>,
+    latest: VecDeque<(Workload, Arc<KernelSlot>)>,
+}
+
+type KernelSlot = Slot<Box<dyn Executable>>;
+
+impl Kernels {
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn slot(&mut self, workload: &Workload, routine: impl FnOnce() -> Routine) -> &Arc<KernelSlot> {
+        const LATEST: usize = 16;
+        let place = self.latest.iter().position(|(known, _)| known == workload).unwrap_or_else(|| {
+            self.latest.truncate(LATEST - 1);
+            self.latest.push_front((workload.clone(), self.all.slot(&routine())));
+            0
+        });
+        &self.latest[place].1
     }
 }
 

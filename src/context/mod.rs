@@ -13,16 +13,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::builder::ContextBuilder;
-use self::cache::Cache;
+use self::cache::{Cache, Kernels};
 pub use self::profile::{KernelProfile, Profile};
-use crate::backend::{Backend, Executable, Signal};
+use crate::backend::{Backend, Signal};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::graph::Ledger;
 use crate::opencl::{UserCode, UserProgram};
 use crate::pool::Pool;
-use crate::schedule::{Limits, Routine};
+use crate::schedule::Limits;
 use crate::threads::lock;
 
 /// A device in use: one queue, the kernels compiled for it and a pool of buffers.
@@ -37,8 +37,6 @@ use crate::threads::lock;
 /// ```
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
-
-pub(crate) type Kernels = Cache<Routine, Box<dyn Executable>>;
 
 struct Shared {
     device: Device,

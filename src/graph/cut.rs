@@ -85,7 +85,14 @@ fn exact_cost_within(node: &Arc<Node>, budget: Budget, dead_allowed: usize) -> O
         }
     }
     let (instrs, argument_bytes) = (snapshot.members.len(), snapshot.argument_bytes);
-    (dead <= dead_allowed).then_some(Cost { instrs, argument_bytes, elements, unchecked: 0, ..node.cost() })
+    (dead <= dead_allowed).then_some(Cost {
+        instrs,
+        argument_bytes,
+        elements,
+        only_buffer: 0,
+        unchecked: 0,
+        ..node.cost()
+    })
 }
 
 /// The inputs that are more than a leaf to compute.

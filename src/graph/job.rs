@@ -13,7 +13,7 @@ use crate::backend::{Executable, Launch, Region, Targets};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::program::{Axes, Ending};
-use crate::schedule::{Limits, Routine};
+use crate::schedule::{Limits, Routine, Workload};
 use crate::shape::{Few, Shape};
 
 /// The most elements that are computed, even if they never need a buffer.
@@ -107,18 +107,10 @@ impl Expr {
         let mut first = vec![self.node.clone()];
         loop {
             let job = Job::new(&self.ctx, &first, Goal::Store, Pass::First);
-            match job
-                .with_plan(|_, plan| {
-                    Ok(Routine::new(
-                        plan.space.program,
-                        &plan.space.extents,
-                        &plan.space.inputs,
-                        &[],
-                        Some(limits),
-                    ))
-                })
-                .ok()?
-            {
+            let routine = |_: &Snapshot, Plan { space, .. }: Plan<'_>| {
+                Ok(Workload::new(space.program, space.extents, &space.inputs, &[]).routine(Some(limits)))
+            };
+            match job.with_plan(routine).ok()? {
                 Next::Done(routine) => return routine,
                 Next::First(nodes) => first = nodes,
             }
@@ -236,14 +228,12 @@ impl<'a> Job<'a> {
                     snapshot.has_shared_work || snapshot.members.iter().any(Member::is_spare);
                 // Before compiling, which is wasted if there is no room for the result.
                 let stores = self.regions_for(snapshot, &plan)?;
-                let (program, limits) = (
-                    std::mem::take(&mut plan.space.program),
-                    self.ctx.device().info().map(|info| info.limits),
-                );
-                let routine = Routine::new(program, &plan.space.extents, &plan.space.inputs, &stores, limits);
-                let slot = kernels.slot(&routine);
-                let Some(executable) = slot.get() else { return Ok(Some((slot, routine))) };
-                self.launch(&**executable, &routine, &plan, &stores)?;
+                let program = std::mem::take(&mut plan.space.program);
+                let workload = Workload::new(program, plan.space.extents, &plan.space.inputs, &stores);
+                let routine = || workload.routine(self.ctx.device().info().map(|info| info.limits));
+                let slot = kernels.slot(&workload, routine);
+                let Some(executable) = slot.get() else { return Ok(Some((slot.clone(), routine()))) };
+                self.launch(&**executable, &workload, &plan, &stores)?;
                 self.publish(snapshot, &plan, stores, &mut trail.spares);
                 Ok(None)
             })?;
@@ -347,14 +337,14 @@ impl<'a> Job<'a> {
     fn launch(
         self,
         executable: &dyn Executable,
-        routine: &Routine,
+        Workload { program, extents, .. }: &Workload,
         plan: &Plan<'_>,
         stores: &[Region],
     ) -> Result<()> {
-        let (extents, inputs, targets) = (&plan.space.extents, &plan.space.inputs[..], self.goal.targets());
+        let (inputs, targets) = (&plan.space.inputs[..], self.goal.targets());
         self.ctx.launch(
-            &routine.program,
-            || routine.program.bytes(extents),
+            program,
+            || program.bytes(extents),
             |timed| executable.launch(&Launch { extents, inputs, stores, targets, timed }),
         )
     }

@@ -83,7 +83,6 @@ impl<'a> Lowering<'a> {
     }
 
     /// The instruction for a member at a cursor of its shape. A scalar fits any.
-    #[inline]
     pub fn visit(&mut self, member: usize, cursor: usize) -> Result<Id, TooLarge> {
         let is_spread = self.members[member].node.shape.rank() == 0 && !self.cursors[cursor].map.0.is_empty();
         let cursor = if is_spread { Self::SCALAR } else { cursor };
@@ -110,9 +109,9 @@ impl<'a> Lowering<'a> {
         computed.is_empty().then_some((visit.id, positions))
     }
 
+    #[inline(always)]
     fn compute(&mut self, id: usize, cursor: usize) -> Result<Id, TooLarge> {
         let member = &self.members[id];
-        let dtype = member.node.dtype;
         if cursor == Self::WHOLE {
             return self.source(member);
         }
@@ -121,6 +120,16 @@ impl<'a> Lowering<'a> {
         if !self.cursors[cursor].covers && !is_view && self.is_better_stored(member, cursor) {
             return self.need(member);
         }
+        match *recipe {
+            Recipe::Apply(op) => self.apply(Code::Apply(op), member, cursor),
+            _ => self.follow(recipe, member, cursor),
+        }
+    }
+
+    /// Out of line, as the common cases are a large part of a small launch's cost.
+    #[inline(never)]
+    fn follow(&mut self, recipe: &Recipe, member: &Member, cursor: usize) -> Result<Id, TooLarge> {
+        let dtype = member.node.dtype;
         match *recipe {
             Recipe::Constant(value) => self.constant(value),
             Recipe::Index { start, step } => self.index(&Affine::line(start, step), cursor),
@@ -160,7 +169,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&mut self, code: Code, member: &Member, cursor: usize) -> Result<Id, TooLarge> {
         let (mut operands, mut arity) = ([0; MAX_OPERANDS], 0);
         for input in member.inputs() {
@@ -171,6 +180,7 @@ impl<'a> Lowering<'a> {
         self.push(code, member.node.dtype, &operands[..arity])
     }
 
+    #[inline(never)]
     fn source(&mut self, member: &'a Member) -> Result<Id, TooLarge> {
         let Some(buffer) = member.buffer() else { return self.need(member) };
         let Affine { start, steps } = member.positions();
@@ -184,6 +194,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Whether a member would be computed many times over, and is small enough to store instead.
+    #[inline(never)]
     fn is_better_stored(&mut self, member: &Member, cursor: usize) -> bool {
         let len = member.node.shape.count();
         if member.folds == 0 && member.weight <= LIGHT

@@ -123,6 +123,8 @@ pub(super) struct Cost {
     pub argument_bytes: usize,
     /// In the buffers that it reads.
     pub elements: usize,
+    /// The address of the only buffer that it reads, or 0. A stencil then counts its input once.
+    pub only_buffer: usize,
     /// The number of different elements in its largest input or generator.
     pub footprint: usize,
     /// The longest chain of pending nodes, at most.
@@ -135,10 +137,19 @@ impl Cost {
     /// The cost of two graphs side by side.
     #[inline]
     pub fn and(self, other: Self) -> Self {
+        let (elements, only_buffer) = match (self.elements, other.elements) {
+            (0, _) => (other.elements, other.only_buffer),
+            (_, 0) => (self.elements, self.only_buffer),
+            (own, _) if self.only_buffer == other.only_buffer && self.only_buffer != 0 => {
+                (own, self.only_buffer)
+            }
+            (own, others) => (own.saturating_add(others), 0),
+        };
         Self {
             instrs: self.instrs.saturating_add(other.instrs),
             argument_bytes: self.argument_bytes.saturating_add(other.argument_bytes),
-            elements: self.elements.saturating_add(other.elements),
+            elements,
+            only_buffer,
             footprint: self.footprint.max(other.footprint),
             depth: self.depth.max(other.depth),
             unchecked: self.unchecked.max(other.unchecked),
@@ -176,8 +187,13 @@ impl Node {
     /// `below` is the sum of the inputs' costs.
     #[inline]
     pub fn pending(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs, below: Cost) -> Arc<Self> {
-        let own = Cost { instrs: 1, argument_bytes: recipe.argument_bytes(), ..Cost::default() };
-        let estimate = Cost { depth: below.depth + 1, unchecked: below.unchecked + 1, ..below.and(own) };
+        let estimate = Cost {
+            instrs: below.instrs.saturating_add(1),
+            argument_bytes: below.argument_bytes.saturating_add(recipe.argument_bytes()),
+            depth: below.depth + 1,
+            unchecked: below.unchecked + 1,
+            ..below
+        };
         Arc::new(Self::new(dtype, shape, Some(recipe), estimate, inputs))
     }
 
@@ -203,13 +219,20 @@ impl Node {
 
     #[inline]
     pub fn cost(&self) -> Cost {
-        let elements = match self.region() {
-            Some(region) => self.elements_held(&region.buffer),
-            None if self.has_spare.load(Ordering::Relaxed) => self.shape.count(),
+        let (elements, only_buffer) = match self.region() {
+            Some(Region { buffer, .. }) => (self.elements_held(buffer), Arc::as_ptr(buffer).addr()),
+            None if self.has_spare.load(Ordering::Relaxed) => (self.shape.count(), 0),
             None => return self.estimate,
         };
         let footprint = if self.recipe.is_none() { self.estimate.footprint } else { self.shape.count() };
-        Cost { instrs: 1, argument_bytes: load_bytes(&self.shape), elements, footprint, ..Cost::default() }
+        Cost {
+            instrs: 1,
+            argument_bytes: load_bytes(&self.shape),
+            elements,
+            only_buffer,
+            footprint,
+            ..Cost::default()
+        }
     }
 
     /// Whether it is a pending broadcast, larger than anything that it is computed from.

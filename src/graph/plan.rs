@@ -77,7 +77,7 @@ impl<'a> Plan<'a> {
         }
         let members = &snapshot.members;
         // Before the program's inputs take references of their own.
-        let owned: Vec<_> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
+        let owned: Few<_, 8> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
         // A reshape changes no position in a new buffer, and its input's axes need no dividing.
         let unshaped = |root: usize| {
             let input = |&id: &usize| {
@@ -127,7 +127,7 @@ impl<'a> Plan<'a> {
 
     /// Lets stores take over buffers that die with the launch. One that nobody `asked` for, and that
     /// frees nothing, becomes a spare.
-    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, mut dying: Vec<usize>, asked: usize) {
+    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, mut dying: Few<usize, 8>, asked: usize) {
         let members = &snapshot.members;
         if !dying.is_empty() {
             let keepers = keepers(snapshot, &self.results);
@@ -136,7 +136,7 @@ impl<'a> Plan<'a> {
                     snapshot.readers_of(buffer).all(|id| keepers[id] == Keepers::Nobody)
                 })
             };
-            dying.retain(|&id| is_dying(id));
+            dying.retain(|id| is_dying(*id));
         }
         for n in asked..self.results.len() {
             let member = &members[self.results[n].member];

@@ -112,7 +112,7 @@ impl<'a> Lowering<'a> {
         )
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn load(&mut self, member: &'a Member, cursor: usize) -> Result<Id, TooLarge> {
         let (buffer, dtype) =
             (member.buffer().expect("a member has a recipe or a buffer"), member.node.dtype);

@@ -142,11 +142,14 @@ fn a_cost_is_an_estimate_until_it_looks_too_large() {
             instrs: 22,
             argument_bytes: 24 + 16,
             elements: LONG,
+            only_buffer: address(&a),
             footprint: LONG,
             depth: 21,
             unchecked: 21
         }
     );
+
+    assert_eq!(plus(&plus(&a, &a), &a).node.cost().elements, LONG);
 
     let total = plus(&a, &b);
     let twice = plus(&total, &total);
@@ -157,6 +160,7 @@ fn a_cost_is_an_estimate_until_it_looks_too_large() {
                 instrs: 7,
                 argument_bytes: 96,
                 elements: 4 * LONG,
+                only_buffer: 0,
                 footprint: LONG,
                 depth: 2,
                 unchecked: 2
@@ -165,6 +169,7 @@ fn a_cost_is_an_estimate_until_it_looks_too_large() {
                 instrs: 5,
                 argument_bytes: 48,
                 elements: 2 * LONG,
+                only_buffer: 0,
                 footprint: LONG,
                 depth: 3,
                 unchecked: 1

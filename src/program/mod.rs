@@ -122,12 +122,12 @@ impl Ending {
 impl PartialEq for Program {
     fn eq(&self, other: &Self) -> bool {
         let Self { axes, instrs, stores, ending, values } = self;
-        (axes, instrs, stores, ending) == (&other.axes, &other.instrs, &other.stores, &other.ending)
+        (instrs, axes, stores, ending) == (&other.instrs, &other.axes, &other.stores, &other.ending)
             && values.iter().eq(&other.values)
     }
 }
 
-// One word for each instruction, as every launch looks its program up.
+// One word for each instruction, as launches look their programs up.
 impl Hash for Program {
     fn hash<H: Hasher>(&self, state: &mut H) {
         for instr in &self.instrs {

@@ -19,34 +19,43 @@ pub(crate) struct Routine {
     pub schedule: Schedule,
 }
 
-impl Routine {
-    /// For a device with these limits, or for the host.
-    pub fn new(
-        program: Program,
-        extents: &Extents,
-        inputs: &[Input<'_>],
-        stores: &[Region],
-        limits: Option<Limits>,
-    ) -> Self {
-        let Some(limits) = limits else {
-            return Self { schedule: choice::for_host(&program, extents), program };
-        };
-        let mut schedule = choice::for_device(&program, extents, limits);
+/// All that a schedule is chosen from, but for the device.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Workload {
+    pub program: Program,
+    pub extents: Extents,
+    is_narrow: bool,
+}
+
+impl Workload {
+    #[inline]
+    pub fn new(program: Program, extents: Extents, inputs: &[Input<'_>], stores: &[Region]) -> Self {
+        const SAFE: usize = 1 << 30;
+        let axes = program.axes.len();
         // A vector's kernel has little to gain, and serves every length.
-        if (Axes::first(program.axes.len()) - program.tiles_of(program.folded())).count() > 1 {
-            const SAFE: usize = 1 << 30;
+        let is_narrow = axes > 1 && (Axes::first(axes) - program.tiles_of(program.folded())).count() > 1 && {
             let loads = inputs.iter().filter_map(|input| {
                 if let Input::Load(buffer, _) = input { Some(buffer.capacity()) } else { None }
             });
             let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
-            let mut elements = loads
-                .chain(stores.iter().map(|store| store.buffer.capacity()))
-                .map(|bytes| bytes / narrowest);
-            schedule.is_narrow = elements.all(|elements| elements <= SAFE)
+            let mut bytes = loads.chain(stores.iter().map(|store| store.buffer.capacity()));
+            bytes.all(|bytes| bytes / narrowest <= SAFE)
                 && extents.iter().all(|&extent| extent <= SAFE)
-                && program.count(program.parallel(), extents) <= SAFE;
-        }
-        Self { program, schedule }
+                && program.count(program.parallel(), &extents) <= SAFE
+        };
+        Self { program, extents, is_narrow }
+    }
+
+    /// For a device with these limits, or for the host.
+    pub fn routine(&self, limits: Option<Limits>) -> Routine {
+        let Self { program, extents, is_narrow } = self;
+        let schedule = match limits {
+            Some(limits) => {
+                Schedule { is_narrow: *is_narrow, ..choice::for_device(program, extents, limits) }
+            }
+            None => choice::for_host(program, extents),
+        };
+        Routine { program: program.clone(), schedule }
     }
 }
 

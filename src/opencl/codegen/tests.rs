@@ -35,7 +35,7 @@ fn constant(ending: Ending, values: &[DType], limits: Limits, name: &str) -> usi
         ..Program::default()
     };
     let Routine { program, schedule } =
-        Routine::new(program, &[1; crate::shape::MAX_AXES], &[], &[], Some(limits));
+        crate::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], &[], &[]).routine(Some(limits));
     constants(&program, &schedule, ending, limits).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
