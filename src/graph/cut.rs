@@ -19,8 +19,12 @@ impl Expr {
     ///
     /// One that the user still holds is cut sooner. That is where a loop's turn begins, so the
     /// loop repeats the same few programs. A source of lookups is always evaluated.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cost_after_cut(&self, is_source: bool) -> Cost {
+        if self.node.region().is_some() { self.node.cost() } else { self.pending_cost_after_cut(is_source) }
+    }
+
+    fn pending_cost_after_cut(&self, is_source: bool) -> Cost {
         if self.node.is_deferred.load(Ordering::Relaxed) {
             self.ctx.start_deferred();
         }

@@ -51,6 +51,8 @@ pub(super) struct Lowering<'a> {
     pub(super) variables: Vec<Variable>,
     members: &'a [Member],
     result_len: usize,
+    /// Whether only stored members can be reached twice, so that no other visit needs a record.
+    is_tree: bool,
     visits: Few<Visit, 16>,
     last_visits: [u16; Budget::MAX_NODES],
     /// Folded axes that others may share, with the number of folds under and at theirs.
@@ -64,6 +66,7 @@ impl<'a> Lowering<'a> {
     /// In place of a cursor, for a source of lookups.
     const WHOLE: usize = u8::MAX as usize;
 
+    #[inline(always)]
     pub fn new(snapshot: &'a Snapshot, shape: &Shape, ending: Option<Ending>) -> Self {
         let mut space = Space::new(shape, snapshot.members.len());
         space.program.ending = ending;
@@ -76,6 +79,7 @@ impl<'a> Lowering<'a> {
             variables: Vec::new(),
             members: &snapshot.members,
             result_len: shape.count(),
+            is_tree: !snapshot.has_shared_work,
             visits: Few::new(),
             last_visits: [0; Budget::MAX_NODES],
             shared_axes: Few::new(),
@@ -86,9 +90,17 @@ impl<'a> Lowering<'a> {
     pub fn visit(&mut self, member: usize, cursor: usize) -> Result<Id, TooLarge> {
         let is_spread = self.members[member].node.shape.rank() == 0 && !self.cursors[cursor].map.0.is_empty();
         let cursor = if is_spread { Self::SCALAR } else { cursor };
+        if self.is_tree && !self.members[member].is_used_twice() {
+            return self.compute(member, cursor);
+        }
         if let Some(visit) = self.visits_of(member).find(|visit| usize::from(visit.cursor) == cursor) {
             return Ok(visit.id);
         }
+        self.first_visit(member, cursor)
+    }
+
+    #[inline(never)]
+    fn first_visit(&mut self, member: usize, cursor: usize) -> Result<Id, TooLarge> {
         let id = self.compute(member, cursor)?;
         self.visits.push(Visit { cursor: cursor as u8, id, earlier: self.last_visits[member] });
         self.last_visits[member] = self.visits.len() as u16;

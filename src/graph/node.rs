@@ -198,7 +198,7 @@ impl Node {
     }
 
     /// A pending node's state may be held while its inputs' are taken, never the other way round.
-    #[inline]
+    #[inline(always)]
     pub fn state(&self) -> State<'_> {
         if let Some(region) = self.region() {
             return State::Ready(region);

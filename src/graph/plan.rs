@@ -77,7 +77,8 @@ impl<'a> Plan<'a> {
         }
         let members = &snapshot.members;
         // Before the program's inputs take references of their own.
-        let owned: Few<_, 8> = (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).collect();
+        let mut owned = Few::new();
+        (0..members.len()).filter(|&id| snapshot.owns_buffer(id)).for_each(|id| owned.push(id));
         // A reshape changes no position in a new buffer, and its input's axes need no dividing.
         let unshaped = |root: usize| {
             let input = |&id: &usize| {

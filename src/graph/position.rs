@@ -69,12 +69,17 @@ impl<'a> Lowering<'a> {
     }
 
     /// A node's positions at a cursor: the part that is affine, and the terms in computed indices.
-    #[inline]
+    #[inline(always)]
     pub(super) fn locate(&self, positions: &Affine, cursor: usize) -> (Affine, Vec<Term>) {
         let map = &self.cursors[cursor].map;
         if self.variables.is_empty() {
-            return (positions.through(map), Vec::new());
+            (positions.through(map), Vec::new())
+        } else {
+            self.split(positions, map)
         }
+    }
+
+    fn split(&self, positions: &Affine, map: &Map) -> (Affine, Vec<Term>) {
         let scaled = map.0.iter().map(|term| Term {
             axis: 0,
             step: term.step.wrapping_mul(positions.steps[term.axis]),

@@ -80,6 +80,10 @@ impl Member {
         self.arity > 0
     }
 
+    pub fn is_used_twice(&self) -> bool {
+        self.uses > 1
+    }
+
     pub fn is_spare(&self) -> bool {
         self.stored.as_ref().is_some_and(|stored| stored.generation > 0)
     }

@@ -16,9 +16,10 @@ pub(super) struct Space<'a> {
 }
 
 impl<'a> Space<'a> {
+    #[inline(always)]
     pub fn new(shape: &Shape, instrs: usize) -> Self {
         let mut extents = Extents::default();
-        extents[..shape.rank()].copy_from_slice(shape);
+        extents.iter_mut().zip(shape.iter()).for_each(|(extent, &own)| *extent = own);
         let program = Program {
             axes: Few::from_elem(Role::Parallel, shape.rank()),
             instrs: Vec::with_capacity(instrs),

@@ -75,28 +75,42 @@ impl Call<'_> {
     /// # Safety
     ///
     /// `value` is null or points to `size` bytes, which are a live buffer if the kernel takes one.
+    #[inline(always)]
     unsafe fn set(&mut self, size: usize, value: *const u8, argument: Option<Argument>) -> Result<()> {
-        let index = self.next;
+        let is_held = argument.is_some() && self.arguments.get(self.next) == Some(&argument);
         self.next += 1;
+        // SAFETY: passed on to the caller.
+        if is_held { Ok(()) } else { unsafe { self.change(self.next - 1, size, value, argument) } }
+    }
+
+    /// # Safety
+    ///
+    /// As for `set`.
+    unsafe fn change(
+        &mut self,
+        index: usize,
+        size: usize,
+        value: *const u8,
+        argument: Option<Argument>,
+    ) -> Result<()> {
         if self.arguments.len() == index {
             self.arguments.push(None);
         }
-        if argument.is_none() || self.arguments[index] != argument {
-            self.arguments[index] = None;
-            // SAFETY: the caller vouches for the value, and we hold the kernel's lock.
-            let status =
-                unsafe { call!(clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast())) };
-            if status != ffi::CL_SUCCESS {
-                return check(status, ErrorKind::InvalidInput, &format!("take argument {}", index + 1));
-            }
-            self.arguments[index] = argument;
+        self.arguments[index] = None;
+        // SAFETY: the caller vouches for the value, and we hold the kernel's lock.
+        let status =
+            unsafe { call!(clSetKernelArg(self.entry.kernel.raw(), index as u32, size, value.cast())) };
+        if status != ffi::CL_SUCCESS {
+            return check(status, ErrorKind::InvalidInput, &format!("take argument {}", index + 1));
         }
+        self.arguments[index] = argument;
         Ok(())
     }
 
     /// # Safety
     ///
     /// The kernel's next parameter is not a pointer.
+    #[inline]
     pub unsafe fn scalar(&mut self, value: Scalar) -> Result<()> {
         // SAFETY: the bytes are the scalar's own.
         unsafe { self.set(value.dtype.size(), value.bytes().as_ptr(), Some(Argument::Scalar(value))) }

@@ -105,7 +105,7 @@ impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
         let Routine { program, schedule } = &self.routine;
         let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
-        for first in (0..groups).step_by(self.most_groups) {
+        for first in (0..).map(|piece| piece * self.most_groups).take_while(|&first| first < groups) {
             let (mut call, items) =
                 (self.entry.call(), self.most_groups.min(groups - first) * schedule.group);
             // SAFETY: a kernel reaches only the positions that its extents give, checks every index that

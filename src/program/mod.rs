@@ -120,6 +120,7 @@ impl Ending {
 
 // Not derived: `memcmp` of an empty list is slow on some processors.
 impl PartialEq for Program {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         let Self { axes, instrs, stores, ending, values } = self;
         (instrs, axes, stores, ending) == (&other.instrs, &other.axes, &other.stores, &other.ending)

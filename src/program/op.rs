@@ -53,6 +53,7 @@ impl Op {
     }
 
     /// Roughly how many instructions it costs a device.
+    #[inline]
     pub fn weight(self) -> usize {
         match self {
             Self::Div | Self::Sqrt | Self::Gather => 8,
