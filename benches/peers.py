@@ -187,7 +187,13 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
 
 def time_rows(rows: list[str], module: Any, workloads: Workshop, arrays: ArrayWorkshop, finish: Call) -> None:
     def report(name: str, log_length: int, who: str, call: Call) -> None:
-        microseconds = median_microseconds(call, 1 << log_length, finish)
+        try:
+            microseconds = median_microseconds(call, 1 << log_length, finish)
+        except (MemoryError, RuntimeError) as error:
+            if "out of memory" not in str(error).lower():
+                raise
+            print(f"{who} has no memory for {name} 2^{log_length}", file=sys.stderr)
+            return
         print(f"{name} 2^{log_length}\t{who}\t{microseconds:.3f}", flush=True)
 
     vector_rows: dict[int, list[str]] = defaultdict(list)
