@@ -82,7 +82,11 @@ impl Writer<'_> {
     fn write_cell(&mut self, axes: Axes) {
         let (schedule, cell_items) = (self.schedule, self.schedule.cell_items());
         if schedule.turns > 1 {
-            put!(self, "ROLLED for (int slot = 0; slot < {}; slot++) {{", schedule.turns);
+            // The loop is counted beforehand, as PoCL 7.1 miscompiles a `return` or `continue` in it.
+            let cells = |axis| format!(" * (long)((ulong)(n{axis} + {0} - 1) / {0})", self.lanes[axis]);
+            let (cells, turns) = (axes.map(cells).collect::<String>(), schedule.turns);
+            put!(self, "const int slots = min(1L{cells} - GROUP_ID * {turns}, {turns}L);");
+            put!(self, "ROLLED for (int slot = 0; slot < slots; slot++) {{");
         } else if schedule.cells_in_group() == 1 {
             // What a whole group shares then takes none of a work-item's registers.
             put!(self, "const int slot = 0;");
@@ -115,6 +119,9 @@ impl Writer<'_> {
                 put!(self, "const Index first{axis} = cell % cells{axis} * {}{item};", items * lanes);
                 put!(self, "cell /= cells{axis};");
             }
+        }
+        if schedule.turns > 1 {
+            return;
         }
         let has_spare_cells = schedule.cells_in_group() > 1;
         let checked =
