@@ -50,7 +50,7 @@ impl Context {
     ///
     /// If the context is lost.
     pub fn event(&self) -> Result<Event> {
-        self.start_deferred();
+        self.start_all();
         Ok(Event::new(self, self.marker()?, None))
     }
 }

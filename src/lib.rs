@@ -56,6 +56,7 @@ pub use crate::event::Event;
 pub use crate::interop::proptest as testing;
 pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::vec::{
-    ArrayOperand, Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, Number, Operand, Overlap,
-    PinnedVec, Rng, ScalarOperand, Upload, eval_together,
+    ArrayOperand, Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask, Number,
+    Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together, iterate, iterate_while,
+    try_iterate,
 };

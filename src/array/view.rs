@@ -184,7 +184,7 @@ impl<T: Element> GpuArray<T> {
     #[track_caller]
     fn part(&self, bounds: Vec<Bounds>) -> Self {
         let (spans, shape) = or_panic(self.resolve(&bounds));
-        Self::wrap(self.expr.region_of(&spans).reshape(&shape))
+        Self::wrap(self.expr.slice(&spans).reshape(&shape))
     }
 
     #[track_caller]

@@ -111,6 +111,7 @@ impl ContextBuilder {
             backend,
             pool: Pool::new(size(limit), size(device.largest_buffer())),
             kernels: Default::default(),
+            claim_released: Default::default(),
             ledger: Default::default(),
             user_programs: Default::default(),
             launches: Default::default(),

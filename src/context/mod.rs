@@ -10,7 +10,7 @@ mod work;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 pub use self::builder::ContextBuilder;
 use self::cache::{Cache, Kernels};
@@ -43,8 +43,9 @@ struct Shared {
     limits: Limits,
     backend: Box<dyn Backend>,
     pool: Arc<Pool>,
-    /// Its lock also covers every change to the context's graph.
+    /// Its lock also covers the planning of every kernel, and the claims on nodes.
     kernels: Mutex<Kernels>,
+    claim_released: Condvar,
     ledger: Ledger,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     launches: AtomicU64,
@@ -149,7 +150,7 @@ impl Context {
     ///
     /// If the work failed, which loses the context.
     pub fn finish(&self) -> Result<()> {
-        self.start_deferred();
+        self.start_all();
         self.drain()
     }
 
@@ -158,8 +159,9 @@ impl Context {
         self.0.pool.trim();
     }
 
-    /// The counters, as they stand now.
+    /// The counters, as they stand now. Any `+=` that was waiting for company is queued first.
     pub fn stats(&self) -> Stats {
+        self.start_updates();
         let usage = self.0.pool.usage();
         let kernels = lock(&self.0.kernels).len();
         Stats {

@@ -37,9 +37,24 @@ impl Context {
         &self.0.ledger
     }
 
-    /// The lock under which the graph changes and kernels are queued.
+    /// The lock under which kernels are planned. Nothing that is slow or a user's runs under it.
     pub(crate) fn lock(&self) -> MutexGuard<'_, Kernels> {
         lock(&self.0.kernels)
+    }
+
+    /// Lets go of the lock until another thread has released its claims on nodes.
+    pub(crate) fn wait_for_claims(&self, mut kernels: MutexGuard<'_, Kernels>) {
+        kernels.is_awaited = true;
+        drop(self.0.claim_released.wait(kernels));
+    }
+
+    pub(crate) fn release_claims(&self, release: impl FnOnce()) {
+        let mut kernels = self.lock();
+        release();
+        // Waking nobody is a system call too.
+        if std::mem::take(&mut kernels.is_awaited) {
+            self.0.claim_released.notify_all();
+        }
     }
 
     /// `needed_for` names the feature in the error that the host gives.

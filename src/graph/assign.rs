@@ -4,16 +4,25 @@ use std::sync::Arc;
 
 use super::Expr;
 use super::job::{Goal, Job, Pass};
+use super::journal;
 use crate::backend::Region;
 use crate::error::Result;
 use crate::program::Op;
 use crate::shape::{Shape, Span};
 
 impl Expr {
-    /// Takes a new value and evaluates it. The old one is gone by then, so its buffer can be reused.
+    /// Takes a new value, and evaluates it now or with what follows. The old one is gone by then, so
+    /// its buffer can be reused.
     pub fn update(&mut self, value: Self) {
-        *self = value;
-        self.settle();
+        let old = Arc::as_ptr(&std::mem::replace(self, value).node).addr();
+        journal::evaluate_update(self, old);
+    }
+
+    /// Evaluates new values, except in a loop's body. After a failure they stay pending, and a read reports it.
+    pub fn settle_together<const N: usize>(values: [&Self; N]) {
+        if !journal::is_paused() {
+            let _ = super::eval_together(values);
+        }
     }
 
     /// Replaces the part that has these spans, which ascend, with a value that broadcasts to it.
@@ -80,6 +89,8 @@ impl Expr {
                 *operand = Self::from_region(&self.ctx, operand.dtype(), *operand.shape(), apart);
             }
         }
-        self.writable_region(|_| true)
+        let has_views = |region: &Region| Arc::strong_count(&region.buffer) > 1;
+        let flees_views = Arc::strong_count(&self.node) == 1 && self.node.region().is_some_and(has_views);
+        self.writable_region(|_| true).inspect(|region| region.buffer.note_assignment(flees_views))
     }
 }

@@ -1,9 +1,11 @@
 //! Adds element-wise nodes and folds to the graph. Operands have been checked to fit together.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::Expr;
-use super::node::{Cost, Inputs, Node, Recipe};
+use super::journal;
+use super::node::{Inputs, Node, Recipe};
 use crate::context::Context;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, ensure, error};
@@ -13,9 +15,8 @@ use crate::shape::Shape;
 
 impl Expr {
     #[inline]
-    fn leaf(ctx: &Context, dtype: DType, shape: Shape, recipe: Recipe) -> Self {
-        let below = Cost { footprint: shape.count(), ..Cost::default() };
-        Self { ctx: ctx.clone(), node: Node::pending(dtype, shape, recipe, Inputs::default(), below) }
+    pub(super) fn leaf(ctx: &Context, dtype: DType, shape: Shape, recipe: Recipe) -> Self {
+        Self { ctx: ctx.clone(), node: Node::leaf(dtype, shape, recipe) }
     }
 
     pub fn filled(ctx: &Context, shape: Shape, value: Scalar) -> Self {
@@ -54,16 +55,9 @@ impl Expr {
         Self::sequence(&self.ctx, self.len(), 0, 1)
     }
 
-    /// See [`Code::Random`](crate::program::Code::Random).
-    pub fn random(ctx: &Context, dtype: DType, len: usize, seed: u64, start: u64) -> Self {
-        Self::leaf(ctx, dtype, Shape::vector(len), Recipe::Random { start: start as i64, seed })
-    }
-
     /// Marks a new node as cheaper to compute again than to keep.
-    pub fn into_generator(mut self) -> Self {
-        if let Some(node) = Arc::get_mut(&mut self.node) {
-            node.is_generator = true;
-        }
+    pub fn into_generator(self) -> Self {
+        self.node.make_generator();
         self
     }
 
@@ -114,28 +108,33 @@ impl Expr {
         Ok(())
     }
 
-    /// A node whose inputs are kept small enough for a kernel.
+    /// A node with inputs, which the thread's journal takes note of. A source of lookups is evaluated.
     #[inline(always)]
-    pub(super) fn derive<const N: usize>(
+    pub(super) fn derive(
         recipe: Recipe,
         dtype: DType,
         shape: Shape,
-        inputs: [Self; N],
+        operands: impl IntoIterator<Item = Self>,
     ) -> Self {
-        let mut below = Cost::default();
-        for (n, input) in inputs.iter().enumerate() {
-            let is_source = n == 0 && recipe.looks_up();
-            let cost = input.cost_after_cut(is_source);
-            below = below.and(if is_source { Cost { footprint: 0, ..cost } } else { cost });
+        let (mut ctx, mut inputs) = (None, Inputs::new());
+        for operand in operands {
+            if operand.node.is_deferred.load(Ordering::Relaxed) {
+                operand.ctx.start_deferred();
+            }
+            if inputs.is_empty() && recipe.looks_up() && operand.node.is_pending() {
+                operand.settle();
+            }
+            inputs.push(operand.node);
+            ctx.get_or_insert(operand.ctx);
         }
-        let mut inputs = inputs.into_iter();
-        let Self { ctx, node: first } = inputs.next().expect("an operation has an operand");
-        let mut next = || inputs.next().map(|input| input.node);
-        let inputs = [Some(first), next(), next(), next()];
+        let ctx = ctx.expect("an operation has an operand");
         if shape.count() == 0 {
             return Self::filled(&ctx, shape, Scalar::zero(dtype));
         }
-        Self { ctx, node: Node::pending(dtype, shape, recipe, inputs, below) }
+        let node = journal::record(&ctx, inputs, |inputs, serial| {
+            Node::derived(dtype, shape, recipe, inputs, serial)
+        });
+        Self { ctx, node }
     }
 
     /// An element-wise node, of operands that broadcast together.

@@ -1,138 +1,202 @@
-//! Keeps pending graphs small, so that loops need no `eval`.
+//! Where pending work that is too large for one kernel is cut.
+//!
+//! A loop is cut with hindsight: its turns are found in a [`Survey`], and each piece ends at the same
+//! line of the body, where the fewest bytes are alive. So the pieces are one program, which stores the
+//! whole state and nothing else.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::Expr;
-use super::node::{Cost, Node, State};
+use super::node::{Node, load_bytes};
 use super::snapshot::{Budget, Snapshot};
+use super::survey::{Operand, Size, Survey};
+use crate::shape::Few;
 
-/// Dead buffers with fewer elements than this are not worth a launch.
-const NEGLIGIBLE_ELEMENTS: usize = 1 << 14;
+/// A piece unrolls turns up to this weight. More would save little traffic, and take long to compile.
+const UNROLLED: usize = 96;
 
-/// Where a loop uses a vector twice, the estimates double at each turn. So they are only checked
-/// again once the graph has grown this much deeper.
-const CHECK_INTERVAL: usize = 8;
+/// A second turn halves the traffic, so it may weigh more.
+const TWO_TURNS: usize = 160;
 
-impl Expr {
-    /// Evaluates an operand that is about to make a graph too large.
-    ///
-    /// One that the user still holds is cut sooner. That is where a loop's turn begins, so the
-    /// loop repeats the same few programs. A source of lookups is always evaluated.
-    #[inline(always)]
-    pub(super) fn cost_after_cut(&self, is_source: bool) -> Cost {
-        if self.node.region().is_some() { self.node.cost() } else { self.pending_cost_after_cut(is_source) }
+/// If more values cross a place, the work around it is no loop.
+pub(super) const MAX_STATE: usize = 24;
+
+/// The entries from `start` on repeat at this distance.
+#[derive(Clone, Copy)]
+struct Period {
+    start: usize,
+    len: usize,
+}
+
+impl Survey {
+    /// The shortest period that explains most of the entries.
+    fn period(&self) -> Option<Period> {
+        let count = self.entries.len();
+        (1..=count / 2).find_map(|len| {
+            let (middle, repeats) = ((count - len) / 2, |&n: &usize| self.are_alike(n, n + len));
+            let after = (middle..count - len).take_while(repeats).count();
+            let before = (0..middle).rev().take_while(|n| after > 0 && repeats(n)).count();
+            let run = before + after;
+            (run >= len && 3 * (run + len) >= 2 * count).then_some(Period { start: middle - before, len })
+        })
     }
 
-    fn pending_cost_after_cut(&self, is_source: bool) -> Cost {
-        if self.node.is_deferred.load(Ordering::Relaxed) {
-            self.ctx.start_deferred();
-        }
-        let estimate = self.node.cost();
-        if estimate.depth == 0 {
-            return estimate;
-        }
-        let is_oversized = self.len() > estimate.footprint;
-        let quarters = if Arc::strong_count(&self.node) > 1 && !is_oversized { 2 } else { 3 };
-        let share = Budget::new(self.ctx.limits().argument_bytes).quarters(quarters);
-        let within_share = if is_source { None } else { cost_within(&self.node, estimate, share) };
-        within_share.unwrap_or_else(|| self.cut(!is_source && is_oversized, share))
+    /// How far back an entry's operands lie.
+    fn ages(&self, entry: usize) -> Few<usize, 4> {
+        self.entries[entry]
+            .operands
+            .iter()
+            .map(|&operand| if let Operand::Entry(n) = operand { entry - n } else { 0 })
+            .collect()
     }
 
-    /// A broadcast is stored only if storing what it is made from does not help.
-    fn cut(&self, is_oversized: bool, share: Budget) -> Cost {
-        if is_oversized {
-            under_broadcast(&self.node)
-                .into_iter()
-                .for_each(|node| Self { ctx: self.ctx.clone(), node }.settle());
-            if let Some(cost) = exact_cost_within(&self.node, share, usize::MAX) {
-                return cost;
+    /// What to store, piece by piece. If the work `has_ended`, all but the last piece is planned. If not,
+    /// enough is left to see what the last piece must store.
+    pub fn pieces(&self, budget: Budget, has_ended: bool, is_too_large: bool) -> Vec<Vec<Arc<Node>>> {
+        let (count, widths, period) = (self.entries.len(), self.widths(), self.period());
+        let mut cutter = Cutter {
+            survey: self,
+            budget,
+            is_stored: vec![false; count],
+            seen: vec![0; count + self.leaves.len()],
+            pieces: Vec::new(),
+        };
+        let (mut from, mut turn_end, len) = match period {
+            Some(Period { start, len }) => {
+                let middle = start + (count - start) / 2 / len * len;
+                let narrowest = widths[middle..middle + len].iter().min();
+                // Each survey must pick the same line, wherever it starts.
+                let ages = |phase: usize| (0..len).map(move |n| self.ages(middle + (phase + n) % len));
+                let phases = (0..len).filter(|phase| Some(&widths[middle + phase]) == narrowest);
+                let phase = phases.min_by(|&a, &b| ages(a).cmp(ages(b))).unwrap_or(0);
+                (start, start + phase, len)
+            }
+            None if is_too_large => (0, count, count),
+            None => return Vec::new(),
+        };
+        let last = count - if has_ended { 1 } else { period.map_or(0, |_| len).max(count / 8) };
+        let turn_weight =
+            (from..from + len).map(|entry| self.weight(entry)).fold(0, usize::saturating_add).max(1);
+        let turns = (UNROLLED / turn_weight).max(if turn_weight <= TWO_TURNS / 2 { 2 } else { 1 });
+        let mut whole_turns = 0;
+        loop {
+            while turn_end <= from {
+                turn_end += len;
+            }
+            // After a start in the middle of a turn, the piece is longer rather than shorter.
+            let wanted = turn_end + (turns - usize::from(turn_end - from == len)) * len;
+            let reach = cutter.reach(from, wanted.min(count));
+            let place = match reach.checked_sub(turn_end) {
+                // A whole last piece needs no kernel of its own.
+                _ if reach == count && has_ended && wanted == count && period.is_some() => {
+                    cutter.cut(from, count, from.max(count - len));
+                    break;
+                }
+                _ if reach == count => break,
+                Some(beyond) => turn_end + beyond / len * len,
+                None => (from + (reach - from) / 2 + 1..=reach)
+                    .rev()
+                    .min_by_key(|&place| widths[place])
+                    .unwrap_or(from + 1),
+            };
+            let kept_from =
+                if has_ended && place + 2 * len > count { place.saturating_sub(len) } else { place };
+            if place > last || !cutter.cut(from, place, if period.is_some() { kept_from } else { place }) {
+                break;
+            }
+            from = place;
+            if period.is_none() || place >= turn_end {
+                whole_turns = cutter.pieces.len();
             }
         }
-        self.settle();
-        self.node.cost()
-    }
-
-    /// Evaluates if that is possible. If not, the value stays pending, and its next read reports
-    /// the error.
-    pub fn settle(&self) {
-        // A failed attempt walks the whole chain, so attempts get rarer as failures pile up.
-        let depth = self.node.cost().depth;
-        if depth <= 2 * Budget::MAX_NODES || depth.is_power_of_two() {
-            let _ = self.eval();
+        if !has_ended && whole_turns > 0 {
+            cutter.pieces.truncate(whole_turns);
         }
+        cutter.pieces
     }
 }
 
-/// A pending node's cost, or `None` if it exceeds the budget or keeps too many dead buffers alive.
-#[inline]
-fn cost_within(node: &Arc<Node>, estimate: Cost, budget: Budget) -> Option<Cost> {
-    // Twice its largest input, with slack for the rounding of buffers.
-    let dead_allowed = (estimate.footprint.saturating_mul(5) / 2).max(NEGLIGIBLE_ELEMENTS);
-    let may_be_large = !budget.covers(estimate.instrs, estimate.argument_bytes)
-        && estimate.unchecked >= CHECK_INTERVAL.min(estimate.depth);
-    if !may_be_large && estimate.elements <= dead_allowed {
-        return Some(estimate);
-    }
-    exact_cost_within(node, budget, dead_allowed)
+struct Cutter<'a> {
+    survey: &'a Survey,
+    budget: Budget,
+    is_stored: Vec<bool>,
+    /// For each entry and then each leaf, one more than the start of the last piece that reached it.
+    seen: Vec<usize>,
+    pieces: Vec<Vec<Arc<Node>>>,
 }
 
-fn exact_cost_within(node: &Arc<Node>, budget: Budget, dead_allowed: usize) -> Option<Cost> {
-    let mut snapshot = Snapshot::new(budget);
-    snapshot.add(node).ok().filter(|_| snapshot.sources_needed.is_empty())?;
-    let (mut elements, mut dead) = (0, 0);
-    for (id, member) in snapshot.members.iter().enumerate() {
-        if let Some(buffer) = member.buffer().filter(|buffer| snapshot.readers_of(buffer).next() == Some(id))
-        {
-            elements += member.node.elements_held(buffer);
-            dead += if snapshot.owns_buffer(id) { member.node.elements_held(buffer) } else { 0 };
+impl Cutter<'_> {
+    /// The last place, up to `limit`, where a piece that starts at `from` could end and fit a kernel.
+    fn reach(&mut self, from: usize, limit: usize) -> usize {
+        let (entries, mut size, mut ends) = (&self.survey.entries, Size::default(), Vec::new());
+        for place in from..limit {
+            let mut waiting = vec![Operand::Entry(place)];
+            while let Some(operand) = waiting.pop() {
+                let (slot, entry) = match operand {
+                    Operand::Entry(n) => (n, Some(n).filter(|&n| !self.is_stored[n])),
+                    Operand::Leaf(n) => (entries.len() + n, None),
+                };
+                if std::mem::replace(&mut self.seen[slot], from + 1) != from + 1 {
+                    size.add(self.survey.node(operand), self.is_stored.get(slot) == Some(&true));
+                    entry.inspect(|&n| waiting.extend_from_slice(&entries[n].operands));
+                }
+            }
+            ends.push(entries[place].last_use);
+            ends.retain(|&last_use| last_use > place);
+            let stores = ends.len() * (load_bytes(&entries[place].node.shape) - 8);
+            if !self.budget.covers(size.nodes, size.argument_bytes + stores) {
+                return place;
+            }
         }
+        limit
     }
-    let (instrs, argument_bytes) = (snapshot.members.len(), snapshot.argument_bytes);
-    (dead <= dead_allowed).then_some(Cost {
-        instrs,
-        argument_bytes,
-        elements,
-        only_buffer: 0,
-        unchecked: 0,
-        ..node.cost()
-    })
-}
 
-/// The inputs that are more than a leaf to compute.
-fn worked_inputs(node: &Node) -> Vec<Arc<Node>> {
-    match node.state() {
-        State::Pending(_, pending) => {
-            pending.inputs.iter().flatten().filter(|input| input.cost().depth > 1).cloned().collect()
+    /// Plans to store what the piece computes and is needed later, or is held and no older than `kept_from`.
+    fn cut(&mut self, from: usize, place: usize, kept_from: usize) -> bool {
+        let entries = &self.survey.entries;
+        let crossing = self.survey.crossing(place).map(|(n, _)| n);
+        let mut state: Vec<_> =
+            crossing.filter(|&n| self.seen[n] == from + 1 && !self.is_stored[n]).collect();
+        if state.is_empty() && place < entries.len() || state.len() > MAX_STATE {
+            return false;
         }
-        State::Ready(_) => Vec::new(),
+        let is_kept =
+            |&n: &usize| entries[n].is_held && entries[n].last_use < place && entries[n].node.is_storable();
+        state.extend((kept_from.max(from)..place).filter(is_kept).take(MAX_STATE));
+        state.sort_unstable();
+        state.iter().for_each(|&n| self.is_stored[n] = true);
+        self.pieces.push(state.into_iter().map(|n| entries[n].node.clone()).collect());
+        true
     }
 }
 
-/// The first pending nodes under a broadcast that are no larger than their inputs.
-fn under_broadcast(node: &Node) -> Vec<Arc<Node>> {
-    let (mut found, mut visited) = (worked_inputs(node), 0);
+/// The first storable nodes under this one, or with `any`, the first that are work at all.
+fn worked_inputs(node: &Node, any: bool) -> Vec<Arc<Node>> {
+    let is_wanted = |node: &Node| !node.is_loop() && (any || !node.is_oversized() && node.shape.rank() > 0);
+    let (mut found, mut visited) = (node.inputs().into_vec(), 0);
     while visited < found.len().min(2 * Budget::MAX_NODES) {
-        let further = if found[visited].is_oversized() { worked_inputs(&found[visited]) } else { Vec::new() };
-        for input in further {
+        for input in if is_wanted(&found[visited]) { Default::default() } else { found[visited].inputs() } {
             if !found.iter().any(|known| Arc::ptr_eq(known, &input)) {
                 found.push(input);
             }
         }
         visited += 1;
     }
-    found.retain(|node| !node.is_oversized() && node.shape.rank() > 0);
+    found.retain(|node| node.is_work() && is_wanted(node));
     found
 }
 
-/// A pending node under `node` to evaluate first, when `node` is too large for one kernel.
-pub(super) fn split_point(node: &Node) -> Option<Arc<Node>> {
-    /// A long chain is evaluated in pieces of this depth.
-    const PIECE: usize = 8;
-    let deepest =
-        |nodes: Vec<Arc<Node>>| nodes.into_iter().max_by_key(|node| (node.cost().depth, node.cost().instrs));
-    let deepest_input = |node: &Node| deepest(under_broadcast(node)).or_else(|| deepest(worked_inputs(node)));
-    let further =
-        |node: &Arc<Node>| deepest_input(node).filter(|input| input.cost().depth > Budget::MAX_NODES);
-    std::iter::successors(deepest_input(node), further).take(PIECE).last()
+/// A pending node under `node` to evaluate first, when `node` is too large for one kernel: the highest
+/// on its longest chain that fits one. A broadcast is stored only if nothing else is left.
+pub(super) fn split_point(node: &Node, budget: Budget) -> Option<Arc<Node>> {
+    let deepest = |node: &Node| {
+        [false, true]
+            .into_iter()
+            .find_map(|any| worked_inputs(node, any).into_iter().max_by_key(|node| node.summary().depth))
+    };
+    let chain = std::iter::successors(deepest(node), |node| deepest(node));
+    // A very long chain comes apart in stages, so that no piece walks all of it.
+    let mut chain: Vec<_> = chain.take(4 * Budget::MAX_NODES).collect();
+    let too_large = chain.partition_point(|node| Snapshot::new(budget).add_stored(node).is_err());
+    chain.truncate(too_large + 1);
+    chain.pop()
 }

@@ -1,26 +1,22 @@
-//! Runs kernels: plans one under the context's lock, compiles it outside, launches it and
-//! publishes what it stored.
+//! A request for one kernel: finds what must run before it, and recovers from a lack of memory.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use super::Expr;
 use super::cut::split_point;
-use super::node::{Cost, Node, Spare, load_bytes};
+use super::node::{Node, Recipe};
 use super::plan::{Blocked, Plan};
-use super::snapshot::{Budget, Member, Snapshot};
-use crate::backend::{Executable, Launch, Region, Targets};
+use super::snapshot::{Budget, Snapshot};
+use super::{Expr, journal};
+use crate::backend::{Region, Targets};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::program::{Axes, Ending};
+use crate::program::Ending;
 use crate::schedule::{Limits, Routine, Workload};
 use crate::shape::{Few, Shape};
 
 /// The most elements that are computed, even if they never need a buffer.
 const MAX_LEN: u64 = 1 << 40;
-
-/// The most that one kernel goes through, with all that it folds.
-const MAX_WORK: u64 = 1 << 44;
 
 /// What a kernel is wanted for.
 #[derive(Clone, Copy)]
@@ -48,6 +44,10 @@ impl Goal<'_> {
         self.targets().map(Targets::ending)
     }
 
+    pub fn can_store(self) -> bool {
+        self.ending().is_none_or(Ending::can_store)
+    }
+
     /// For the targets, a scan's spacing and the number of the first group.
     pub fn argument_bytes(self) -> usize {
         16 + self.targets().map_or(0, |targets| 32 * targets.views().count())
@@ -70,6 +70,8 @@ pub(super) struct Job<'a> {
     pub goal: Goal<'a>,
     /// Whether to store other nodes that the user still holds, where that is likely to pay.
     pub stores_extras: bool,
+    /// Nodes to store as well, where a kernel of the job goes through their shape anyway.
+    pub company: &'a [Weak<Node>],
     pub number: u64,
 }
 
@@ -81,6 +83,19 @@ impl Expr {
 
     pub fn eval_in(&self, pass: Pass) -> Result<()> {
         Job::new(&self.ctx, std::slice::from_ref(&self.node), Goal::Store, pass).run()
+    }
+
+    /// Evaluates if that is possible. If not, the value stays pending, and its next read reports the error.
+    pub fn settle(&self) {
+        if self.is_worth_a_try() {
+            self.node.has_failed.store(self.eval().is_err(), Ordering::Relaxed);
+        }
+    }
+
+    /// A failed attempt walks the whole chain, so attempts get rarer as failures pile up.
+    pub(super) fn is_worth_a_try(&self) -> bool {
+        let backlog = self.node.summary().backlog;
+        backlog <= Budget::MAX_NODES || backlog.is_power_of_two()
     }
 
     /// Runs an ending on values that are not empty. One that the caller wants to keep must be a clone.
@@ -103,14 +118,13 @@ impl Expr {
 
     /// What evaluating this value would run first on a device with these limits. `None` if it is ready.
     pub fn next_routine(&self, limits: Limits) -> Option<Routine> {
-        let _lock = self.ctx.lock();
         let mut first = vec![self.node.clone()];
         loop {
             let job = Job::new(&self.ctx, &first, Goal::Store, Pass::First);
-            let routine = |_: &Snapshot, Plan { space, .. }: Plan<'_>| {
-                Ok(Workload::new(space.program, space.extents, &space.inputs, &[]).routine(Some(limits)))
+            let routine = |Plan { space, .. }: Plan<'_>| {
+                Workload::new(space.program, space.extents, &space.inputs, 0).routine(Some(limits))
             };
-            match job.with_plan(routine).ok()? {
+            match job.rehearse(routine).ok()? {
                 Next::Done(routine) => return routine,
                 Next::First(nodes) => first = nodes,
             }
@@ -132,40 +146,69 @@ fn check_len(ctx: &Context, node: &Node) -> Result<()> {
 /// Evaluates values of the same context and shape in one kernel, as far as they fit.
 pub(crate) fn eval_together<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<()> {
     let mut rest: Few<_, 4> = values.into_iter().collect();
-    while let Some(&first) = rest.first() {
-        let is_alike = |other: &Expr| other.ctx == first.ctx && other.shape() == first.shape();
+    while let Some(&Expr { ctx, .. }) = rest.first().as_ref() {
         let roots: Few<_, 4> =
-            rest.iter().filter(|other| is_alike(other)).map(|value| value.node.clone()).collect();
-        rest.retain(|other| !is_alike(other));
-        let mut waiting = &roots[..];
-        while !waiting.is_empty() {
-            let (batch, later) = waiting.split_at(count_that_fit(&first.ctx, waiting));
-            Job::new(&first.ctx, batch, Goal::Store, Pass::First).run()?;
-            waiting = later;
-        }
+            rest.iter().filter(|value| value.ctx == *ctx).map(|value| value.node.clone()).collect();
+        rest.retain(|value| value.ctx != *ctx);
+        in_company(ctx, &roots, |company| store_all(ctx, &roots, Pass::First, company))?;
     }
     Ok(())
 }
 
-/// At least one.
-fn count_that_fit(ctx: &Context, roots: &[Arc<Node>]) -> usize {
-    let budget = Budget::new(ctx.limits().argument_bytes);
-    let estimate = roots.iter().fold(Cost::default(), |all, root| all.and(root.cost()));
-    let stores: usize = roots.iter().map(|root| load_bytes(&root.shape)).sum();
-    if roots.len() == 1 || budget.covers(estimate.instrs, estimate.argument_bytes.saturating_add(stores)) {
-        return roots.len();
+/// Runs jobs on `roots` after all that was put off, or along with that.
+fn in_company(
+    ctx: &Context,
+    roots: &[Arc<Node>],
+    run: impl FnOnce(&[Weak<Node>]) -> Result<()>,
+) -> Result<()> {
+    ctx.check_not_lost()?;
+    ctx.start_deferred();
+    let company = journal::review(ctx, roots, Vec::new());
+    let result = run(&company.nodes);
+    company.finish(ctx);
+    result
+}
+
+/// Stores nodes with a job for each shape. Scalars come along with one of the others.
+pub(super) fn store_all(
+    ctx: &Context,
+    nodes: &[Arc<Node>],
+    pass: Pass,
+    company: &[Weak<Node>],
+) -> Result<()> {
+    let run =
+        |roots: &[_], company: &[_]| Job { company, ..Job::new(ctx, roots, Goal::Store, pass) }.run_alone();
+    match nodes {
+        [] => return Ok(()),
+        [first, rest @ ..] if rest.iter().all(|node| node.shape == first.shape) => {
+            return run(nodes, company);
+        }
+        _ => {}
     }
-    let mut snapshot = Snapshot::new(budget);
-    roots.iter().take_while(|root| snapshot.add_stored(root).is_ok()).count().max(1)
+    let scalars = nodes.iter().filter(|node| node.shape.rank() == 0);
+    let company: Vec<_> = scalars.clone().map(Arc::downgrade).chain(company.iter().cloned()).collect();
+    let mut shapes: Vec<_> =
+        nodes.iter().filter(|node| node.shape.rank() > 0).chain(scalars).map(|node| node.shape).collect();
+    while let Some(&shape) = shapes.first() {
+        shapes.retain(|other| *other != shape);
+        run(&nodes.iter().filter(|node| node.shape == shape).cloned().collect::<Vec<_>>(), &company)?;
+    }
+    Ok(())
+}
+
+/// How many of the first roots one kernel can store.
+pub(super) fn count_that_fit(ctx: &Context, roots: &[Arc<Node>]) -> usize {
+    let mut snapshot = Snapshot::new(Budget::of(ctx));
+    roots.iter().take_while(|root| !root.is_pending() || snapshot.add_stored(root).is_ok()).count()
 }
 
 /// What a job has done so far.
 #[derive(Default)]
-struct Trail {
+pub(super) struct Trail {
     /// These reach the ledger only at the end, or one that the job still needs might be given up.
-    spares: Vec<Weak<Node>>,
+    pub spares: Vec<Weak<Node>>,
     /// Whether it may have held or asked for memory that it can do without.
-    had_options: bool,
+    pub had_options: bool,
 }
 
 impl Trail {
@@ -174,7 +217,7 @@ impl Trail {
     }
 }
 
-enum Next<T> {
+pub(super) enum Next<T> {
     /// With nothing, if there was nothing to do.
     Done(Option<T>),
     /// These nodes, which have one shape, must be stored first.
@@ -183,18 +226,34 @@ enum Next<T> {
 
 impl<'a> Job<'a> {
     pub fn new(ctx: &'a Context, roots: &'a [Arc<Node>], goal: Goal<'a>, pass: Pass) -> Self {
-        Self { ctx, roots, goal, stores_extras: pass == Pass::First, number: ctx.ledger().next_job() }
+        Self {
+            ctx,
+            roots,
+            goal,
+            stores_extras: pass == Pass::First,
+            company: &[],
+            number: ctx.ledger().next_job(),
+        }
     }
 
     pub fn run(self) -> Result<()> {
+        if self.stores_extras {
+            in_company(self.ctx, self.roots, |company| Job { company, ..self }.run_alone())
+        } else {
+            self.ctx.start_deferred();
+            self.run_alone()
+        }
+    }
+
+    fn run_alone(self) -> Result<()> {
         self.ctx.check_not_lost()?;
-        self.ctx.start_deferred();
         let mut trail = Trail::default();
         let mut result = self.run_after_needs(&mut trail);
-        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory) && trail.had_options {
+        let was_full = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
+        if was_full && trail.had_options || result.is_err() && !self.company.is_empty() {
             // What was only to save work is gone by now, and is not tried again.
             trail.give_up_spares();
-            result = Self { stores_extras: false, ..self }.run_after_needs(&mut trail);
+            result = Self { stores_extras: false, company: &[], ..self }.run_after_needs(&mut trail);
         }
         result.inspect_err(|_| trail.give_up_spares())?;
         self.ctx.ledger().note_spares(trail.spares);
@@ -221,58 +280,69 @@ impl<'a> Job<'a> {
             return Ok(None);
         }
         check_len(self.ctx, &self.roots[0])?;
+        self.launch_when_ready(trail)
+    }
+
+    /// Whether kernels can hold all that it takes. What it needs first is evaluated to find that out.
+    pub fn fits(self) -> bool {
         loop {
-            let mut kernels = self.ctx.lock();
-            let next = self.with_plan(|snapshot, mut plan| {
-                trail.had_options |=
-                    snapshot.has_shared_work || snapshot.members.iter().any(Member::is_spare);
-                // Before compiling, which is wasted if there is no room for the result.
-                let stores = self.regions_for(snapshot, &plan)?;
-                let program = std::mem::take(&mut plan.space.program);
-                let workload = Workload::new(program, plan.space.extents, &plan.space.inputs, &stores);
-                let routine = || workload.routine(self.ctx.device().info().map(|info| info.limits));
-                let slot = kernels.slot(&workload, routine);
-                let Some(executable) = slot.get() else { return Ok(Some((slot.clone(), routine()))) };
-                self.launch(&**executable, &workload, &plan, &stores)?;
-                self.publish(snapshot, &plan, stores, &mut trail.spares);
-                Ok(None)
-            })?;
-            drop(kernels);
-            match next {
-                Next::First(nodes) => return Ok(Some(nodes)),
-                Next::Done(None | Some(None)) => return Ok(None),
-                // The graph may change meanwhile, so the plan is made again.
-                Next::Done(Some(Some((slot, routine)))) => {
-                    _ = slot.get_or_build(|| self.ctx.compile(&routine))?
-                }
+            match self.rehearse(|_| ()) {
+                Ok(Next::First(nodes))
+                    if Job { roots: &nodes, goal: Goal::Provide, ..self }.run_alone().is_ok() => {}
+                outcome => return outcome.is_ok(),
             }
         }
     }
 
-    fn with_plan<T>(self, work: impl FnOnce(&Snapshot, Plan<'_>) -> Result<T>) -> Result<Next<T>> {
-        let (mut snapshot, mut roots) =
-            (Snapshot::new(Budget::new(self.ctx.limits().argument_bytes)), Few::<_, 4>::new());
-        let added = self.roots.iter().try_for_each(|root| {
+    /// Looks at the plan, and launches nothing.
+    fn rehearse<T>(self, look: impl FnOnce(Plan<'_>) -> T) -> Result<Next<T>> {
+        let mut snapshot = Snapshot::new(Budget::of(self.ctx));
+        let planned =
+            self.take_snapshot(&mut snapshot).and_then(|wanted| Plan::new(&self, &snapshot, &wanted));
+        planned
+            .map(|plan| Next::Done(plan.map(look)))
+            .or_else(|blocked| self.first_for(blocked).map(Next::First))
+    }
+
+    pub fn take_snapshot(self, snapshot: &mut Snapshot) -> Result<Wanted, Blocked> {
+        let mut wanted = Wanted::default();
+        for root in self.roots {
             if matches!(self.goal, Goal::Store) {
                 root.keep_spare();
             }
             match self.goal.stores_roots() {
-                true if root.cost().depth == 0 => Ok(()),
-                true => snapshot.add_stored(root).map(|member| roots.push(member)),
-                false => snapshot.add(root).map(|member| roots.push(member)),
+                true if !root.is_pending() => {}
+                true => wanted.roots.push(snapshot.add_stored(root)?),
+                false => wanted.roots.push(snapshot.add(root)?),
             }
-        });
-        let first = match added
-            .map_err(Blocked::from)
-            .and_then(|()| (!roots.is_empty()).then(|| Plan::new(&self, &snapshot, &roots)).transpose())
-        {
-            Ok(plan) => return plan.map(|plan| work(&snapshot, plan)).transpose().map(Next::Done),
-            Err(Blocked::Needs(nodes)) => Some(self.first_of(nodes)),
-            Err(Blocked::TooLarge) => self.smaller_part().map(|node| vec![node]),
+        }
+        let own = snapshot.members.len();
+        let has_shape = |node: &Arc<Node>| {
+            node.shape.rank() == 0 || snapshot.members.iter().any(|member| member.node.shape == node.shape)
         };
-        first.map(Next::First).ok_or_else(|| {
-            error!(Unsupported, "{} has too little space for a kernel's arguments", self.ctx.device())
-        })
+        let company: Few<_, 8> = self
+            .company
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(|node| own > 0 && node.is_pending() && has_shape(node))
+            .collect();
+        for node in &company {
+            snapshot.has_shared_work = true;
+            wanted.company.push(snapshot.add_stored(node).map_err(|_| Blocked::Company(company.to_vec()))?);
+        }
+        // These references were counted as uses.
+        wanted.references = company;
+        Ok(wanted)
+    }
+
+    /// The nodes to store before the job is tried again.
+    pub fn first_for(self, blocked: Blocked) -> Result<Vec<Arc<Node>>> {
+        match blocked {
+            Blocked::Needs(nodes) | Blocked::Company(nodes) => Ok(self.first_of(nodes)),
+            Blocked::TooLarge => self.smaller_part().ok_or_else(|| {
+                error!(Unsupported, "{} has too little space for a kernel's arguments", self.ctx.device())
+            }),
+        }
     }
 
     /// Those that can share a kernel with the first. If there is room for them only one at a time, a
@@ -287,88 +357,44 @@ impl<'a> Job<'a> {
         if room.is_some_and(|room| (needs[0].bytes()..together).contains(&room))
             && let Some(part) = self.smaller_part()
         {
-            return vec![part];
+            return part;
         }
         let shape = needs[0].shape;
         needs.retain(|node| node.shape == shape);
-        needs.truncate(count_that_fit(self.ctx, &needs));
         needs
     }
 
-    /// The largest of several pending roots, or else a node under the only one.
-    fn smaller_part(self) -> Option<Arc<Node>> {
-        let pending = || self.roots.iter().filter(|root| root.cost().depth > 0);
-        let largest = pending().max_by_key(|root| root.cost().instrs)?;
-        if pending().all(|root| Arc::ptr_eq(root, largest)) {
-            split_point(largest)
-        } else {
-            Some(largest.clone())
+    /// Some of several pending roots, or else a node under the only one. A loop's outcomes stay together.
+    fn smaller_part(self) -> Option<Vec<Arc<Node>>> {
+        let mut pending: Vec<_> = self.roots.iter().filter(|root| root.is_pending()).cloned().collect();
+        let deepest = pending.iter().max_by_key(|root| root.summary().depth)?.clone();
+        let is_alone = pending.iter().all(|root| Arc::ptr_eq(root, &deepest));
+        if is_alone
+            || pending.iter().all(|root| matches!(root.recipe, Some(Recipe::Outcome(_))))
+                && self.has_one_loop()
+        {
+            return split_point(&deepest, Budget::of(self.ctx)).map(|node| vec![node]);
         }
+        if !self.goal.stores_roots() {
+            return Some(vec![deepest]);
+        }
+        let first = pending[0].clone();
+        pending.retain(|root| !Arc::ptr_eq(root, &first));
+        pending.insert(0, first);
+        pending.truncate(count_that_fit(self.ctx, &pending).clamp(1, pending.len() - 1));
+        Some(pending)
     }
 
-    fn regions_for(self, snapshot: &Snapshot, plan: &Plan<'_>) -> Result<Few<Region, 1>> {
-        let space = &plan.space;
-        for axis in space.program.folded() {
-            let work = space.count(space.around(Axes::one(axis)));
-            ensure!(
-                work as u64 <= MAX_WORK,
-                OutOfMemory,
-                "cannot fold {work} elements in one pass: the limit is {MAX_WORK}"
-            );
-        }
-        let mut regions = Few::new();
-        for (n, &positions) in space.stores.iter().enumerate() {
-            let buffer = match (plan.results.get(n), self.goal) {
-                (Some(result), _) => {
-                    let node = &snapshot.members[result.member].node;
-                    result
-                        .overwrites
-                        .cloned()
-                        .map_or_else(|| self.ctx.allocate(node.dtype, node.shape.count()), Ok)?
-                }
-                (None, Goal::Assign(target, _)) => target.buffer.clone(),
-                (None, _) => unreachable!("only an assignment has a store that is no result"),
-            };
-            regions.push(Region { buffer, positions });
-        }
-        Ok(regions)
+    fn has_one_loop(self) -> bool {
+        let mut loops = self.roots.iter().filter_map(|root| root.inputs().pop());
+        loops.next().is_some_and(|first| loops.all(|other| Arc::ptr_eq(&first, &other)))
     }
+}
 
-    fn launch(
-        self,
-        executable: &dyn Executable,
-        Workload { program, extents, .. }: &Workload,
-        plan: &Plan<'_>,
-        stores: &[Region],
-    ) -> Result<()> {
-        let (inputs, targets) = (&plan.space.inputs[..], self.goal.targets());
-        self.ctx.launch(
-            program,
-            || program.bytes(extents),
-            |timed| executable.launch(&Launch { extents, inputs, stores, targets, timed }),
-        )
-    }
-
-    fn publish(
-        self,
-        snapshot: &Snapshot,
-        plan: &Plan<'_>,
-        stores: Few<Region, 1>,
-        spares: &mut Vec<Weak<Node>>,
-    ) {
-        for (result, Region { buffer, .. }) in plan.results.iter().zip(stores) {
-            let node = &snapshot.members[result.member].node;
-            if result.generation == 0 {
-                node.publish(buffer);
-            } else {
-                node.set_spare(Some(Spare { buffer, generation: result.generation }));
-                spares.push(Arc::downgrade(node));
-            }
-        }
-        for member in snapshot.members.iter().filter(|member| member.is_work()) {
-            if member.node.computed_in.load(Ordering::Relaxed) == 0 {
-                member.node.computed_in.store(self.number, Ordering::Relaxed);
-            }
-        }
-    }
+/// The members for a job's roots, but for those that it need not store again, and for its company.
+#[derive(Default)]
+pub(super) struct Wanted {
+    pub roots: Few<usize, 4>,
+    pub company: Few<usize, 8>,
+    references: Few<Arc<Node>, 8>,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::body::Body;
 use super::node::{Node, Recipe};
 use super::position::Variable;
 use super::snapshot::{Budget, Member, Snapshot, TooLarge};
@@ -9,7 +10,7 @@ use super::space::Space;
 use crate::backend::{Input, View};
 use crate::dtype::{DType, Scalar};
 use crate::program::order::{SHORT, TILE};
-use crate::program::{Axes, Code, Ending, Id, Instr, MAX_OPERANDS, Role};
+use crate::program::{Axes, Code, Ending, Id, Instr, Loop, MAX_OPERANDS, Role};
 use crate::shape::{Affine, Few, MAX_AXES, Map, Shape, Term};
 
 /// What weighs no more than this is computed again for each element of a broadcast.
@@ -47,6 +48,10 @@ pub(super) struct Lowering<'a> {
     pub space: Space<'a>,
     /// Nodes that must be stored first. If there are any, the program means nothing.
     pub needs: Vec<Arc<Node>>,
+    /// The loop whose outcomes the kernel is for. It runs no other, but for those inside that.
+    pub own_loop: Option<usize>,
+    /// The program's loop whose body is being lowered.
+    current_loop: Option<u8>,
     pub(super) cursors: Vec<Cursor>,
     pub(super) variables: Vec<Variable>,
     members: &'a [Member],
@@ -75,6 +80,8 @@ impl<'a> Lowering<'a> {
         Self {
             space,
             needs: Vec::new(),
+            own_loop: None,
+            current_loop: None,
             cursors: vec![result, Cursor { map: Map::default(), axes: Axes::NONE, covers: false }],
             variables: Vec::new(),
             members: &snapshot.members,
@@ -88,8 +95,7 @@ impl<'a> Lowering<'a> {
 
     /// The instruction for a member at a cursor of its shape. A scalar fits any.
     pub fn visit(&mut self, member: usize, cursor: usize) -> Result<Id, TooLarge> {
-        let is_spread = self.members[member].node.shape.rank() == 0 && !self.cursors[cursor].map.0.is_empty();
-        let cursor = if is_spread { Self::SCALAR } else { cursor };
+        let cursor = self.cursor_for(member, cursor);
         if self.is_tree && !self.members[member].is_used_twice() {
             return self.compute(member, cursor);
         }
@@ -99,12 +105,30 @@ impl<'a> Lowering<'a> {
         self.first_visit(member, cursor)
     }
 
+    #[inline(always)]
+    fn cursor_for(&self, member: usize, cursor: usize) -> usize {
+        let Member { node, is_inner, .. } = &self.members[member];
+        if node.shape.rank() == 0 && (*is_inner || !self.cursors[cursor].map.0.is_empty()) {
+            Self::SCALAR
+        } else {
+            cursor
+        }
+    }
+
     #[inline(never)]
     fn first_visit(&mut self, member: usize, cursor: usize) -> Result<Id, TooLarge> {
         let id = self.compute(member, cursor)?;
+        self.note_visit(member, cursor, id);
+        Ok(id)
+    }
+
+    fn note_visit(&mut self, member: usize, cursor: usize, id: Id) {
         self.visits.push(Visit { cursor: cursor as u8, id, earlier: self.last_visits[member] });
         self.last_visits[member] = self.visits.len() as u16;
-        Ok(id)
+    }
+
+    pub fn has_visited(&self, member: usize) -> bool {
+        self.last_visits[member] > 0
     }
 
     #[inline]
@@ -115,10 +139,36 @@ impl<'a> Lowering<'a> {
 
     /// The instruction and the positions with which the kernel could store a member too.
     pub fn store_for(&self, member: usize) -> Option<(Id, Affine)> {
-        let visit = self.visits_of(member).find(|visit| self.cursors[usize::from(visit.cursor)].covers)?;
+        let visit = self
+            .visits_of(member)
+            .find(|visit| self.cursors.get(usize::from(visit.cursor)).is_some_and(|cursor| cursor.covers))?;
         let (positions, computed) =
             self.locate(&Affine::row_major(&self.members[member].node.shape), visit.cursor.into());
         computed.is_empty().then_some((visit.id, positions))
+    }
+
+    /// The same for a member that the kernel may not need, if it has no folds and the kernel goes
+    /// through its shape anyway.
+    pub fn store_in_passing(&mut self, member: usize) -> Result<Option<(Id, Affine)>, TooLarge> {
+        let Member { node, folds, .. } = &self.members[member];
+        if *folds > 0 {
+            return Ok(self.store_for(member));
+        }
+        if node.shape.rank() == 0 {
+            let is_possible = self.space.program.ending.is_none();
+            return is_possible
+                .then(|| Ok((self.visit(member, Self::RESULT)?, Affine::row_major(&node.shape))))
+                .transpose();
+        }
+        let alike = (0..self.members.len()).filter(|&other| self.members[other].node.shape == node.shape);
+        let mut cursors =
+            alike.flat_map(|other| self.visits_of(other)).map(|visit| usize::from(visit.cursor));
+        let covering = cursors.find(|&cursor| self.cursors.get(cursor).is_some_and(|cursor| cursor.covers));
+        drop(cursors);
+        if let Some(cursor) = covering.filter(|_| self.store_for(member).is_none()) {
+            self.visit(member, cursor)?;
+        }
+        Ok(self.store_for(member))
     }
 
     #[inline(always)]
@@ -129,7 +179,11 @@ impl<'a> Lowering<'a> {
         }
         let Some(recipe) = member.recipe() else { return self.load(member, cursor) };
         let is_view = matches!(recipe, Recipe::View { .. } | Recipe::Reshape);
-        if !self.cursors[cursor].covers && !is_view && self.is_better_stored(member, cursor) {
+        if !self.cursors[cursor].covers
+            && !is_view
+            && !member.is_inner
+            && self.is_better_stored(member, cursor)
+        {
             return self.need(member);
         }
         match *recipe {
@@ -147,12 +201,30 @@ impl<'a> Lowering<'a> {
             Recipe::Index { start, step } => self.index(&Affine::line(start, step), cursor),
             Recipe::Random { start, seed } => match self.locate(&Affine::line(start, 1), cursor) {
                 (positions, computed) if computed.is_empty() => {
-                    self.leaf(dtype, Input::Random { positions, seed })
+                    let offset = member.inputs().map(|input| self.visit(input, cursor)).collect::<Result<
+                        Few<_, 1>,
+                        _,
+                    >>(
+                    )?;
+                    self.space.inputs.push(Input::Random { positions, seed });
+                    self.push(Code::Constant, dtype, &offset)
                 }
                 _ => self.need(member),
             },
             Recipe::Apply(op) => self.apply(Code::Apply(op), member, cursor),
             Recipe::User(ref function) => self.apply(Code::User(function.clone()), member, cursor),
+            Recipe::Carried(_) => self.visit(member.input(0), cursor),
+            Recipe::Loop(ref body) => self.repeat(body, member, cursor),
+            Recipe::Outcome(part)
+                if member.is_inner || self.own_loop == Some(member.input(0)) && cursor == Self::RESULT =>
+            {
+                let number = self.visit(member.input(0), cursor)?;
+                let (carried, _) = self.space.program.loops[usize::from(number)].state[part];
+                self.push(Code::Last(number), dtype, &[carried])
+            }
+            Recipe::Outcome(_) => self.need(member),
+            // A kernel has either loops or folds.
+            Recipe::Fold { .. } if self.own_loop.is_some() => self.need(member),
             Recipe::Fold { op, axis } => match self.fold_cursor(member, axis, cursor)? {
                 Some((axis, inner)) => {
                     let operand = self.visit(member.input(0), inner)?;
@@ -179,6 +251,40 @@ impl<'a> Lowering<'a> {
                 self.visit(member.input(0), inner)
             }
         }
+    }
+
+    /// Adds a loop to the program, and gives its number in place of an instruction's.
+    fn repeat(&mut self, body: &Body, member: &Member, cursor: usize) -> Result<Id, TooLarge> {
+        let ends: Vec<_> = member.inputs().skip(member.inputs().len() - body.ends().count()).collect();
+        let (carried, (next, test)) =
+            (&ends[..body.next.len()], ends[body.next.len()..].split_at(body.next.len()));
+        let turns = self.visit(member.input(0), cursor)?;
+        let first = carried
+            .iter()
+            .map(|&part| self.visit(self.members[part].input(0), cursor))
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let (number, outer) = (self.space.program.loops.len() as u8, self.current_loop);
+        self.space.program.loops.push(Loop { turns, outer, state: Vec::new(), test: None });
+        self.current_loop = Some(number);
+        let mut state = Vec::new();
+        for (&part, first) in carried.iter().zip(first) {
+            let node = &self.members[part].node;
+            let id = self.push(
+                Code::Carried { by: number, is_scalar: node.shape.rank() == 0 },
+                node.dtype,
+                &[first],
+            )?;
+            self.note_visit(part, self.cursor_for(part, cursor), id);
+            state.push((id, id));
+        }
+        let test = test.first().map(|&test| self.visit(test, cursor)).transpose()?;
+        for ((_, id), &next) in state.iter_mut().zip(next) {
+            *id = self.visit(next, cursor)?;
+        }
+        self.space.program.loops[usize::from(number)] = Loop { turns, outer, state, test };
+        self.current_loop = outer;
+        Ok(number)
     }
 
     #[inline(always)]
@@ -215,7 +321,7 @@ impl<'a> Lowering<'a> {
         {
             return false;
         }
-        let times = self.space.count(self.space.around(self.cursors[cursor].axes));
+        let times = self.space.count(self.space.program.around(self.cursors[cursor].axes));
         times > len
             && if member.folds == 0 { times > FEW_ELEMENTS } else { !self.walks_after(member, cursor, times) }
     }
@@ -300,6 +406,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn need(&mut self, member: &Member) -> Result<Id, TooLarge> {
+        if member.is_inner {
+            return Err(TooLarge);
+        }
         if !self.needs.iter().any(|node| Arc::ptr_eq(node, &member.node)) {
             self.needs.push(member.node.clone());
         }

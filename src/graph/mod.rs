@@ -2,17 +2,23 @@
 //! has a static element type.
 
 mod assign;
+mod body;
 mod build;
 mod cut;
 mod job;
+mod journal;
+mod launch;
 mod ledger;
 mod lower;
 mod node;
 mod plan;
 mod position;
+mod repeat;
 mod snapshot;
 mod space;
 mod storage;
+mod stream;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -23,6 +29,8 @@ pub(crate) use self::job::{Pass, eval_together};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::node::Facts;
 use self::node::Node;
+pub(crate) use self::repeat::{Part, Turn, repeat};
+pub(crate) use self::stream::Stream;
 use crate::backend::{Region, View};
 use crate::context::Context;
 use crate::dtype::DType;
@@ -79,7 +87,7 @@ impl Expr {
     }
 
     pub fn is_pending(&self) -> bool {
-        self.len() > 0 && self.node.cost().depth > 0
+        self.len() > 0 && self.node.is_pending()
     }
 
     pub fn facts(&self) -> &Facts {

@@ -1,13 +1,14 @@
 //! A value in the graph: pending, with the recipe for it, or ready, in a buffer.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use super::body::Body;
 use crate::backend::Region;
 use crate::dtype::{DType, Scalar};
 use crate::pool::Buffer;
 use crate::program::{MAX_OPERANDS, Op, UserFunction};
-use crate::shape::{Affine, Map, Shape};
+use crate::shape::{Affine, Few, Map, Shape};
 use crate::threads::lock;
 
 pub(super) struct Node {
@@ -15,15 +16,23 @@ pub(super) struct Node {
     pub shape: Shape,
     /// Set for `iota` and the like, which like any node without inputs get a buffer only when one
     /// is asked for.
-    pub is_generator: bool,
+    is_generator: AtomicBool,
+    /// Counts up within a context, for nodes with inputs. Others have 0.
+    pub serial: u64,
     /// The number of the first job that computed it without storing it, or 0.
     pub computed_in: AtomicU64,
     /// Whether it is a reduction that the [ledger](super::Ledger) has yet to start.
     pub is_deferred: AtomicBool,
+    /// Whether it is the result of a `+=` or the like, which waits for other work to join it.
+    pub is_due: AtomicBool,
+    /// Whether the last attempt to [settle](super::Expr::settle) it failed.
+    pub has_failed: AtomicBool,
+    /// The thread that is launching a kernel for it, or 0. It changes under the context's lock.
+    pub claimant: AtomicUsize,
     pub facts: Facts,
     /// How to compute it, unless it was made ready.
     pub recipe: Option<Recipe>,
-    estimate: Cost,
+    summary: Summary,
     /// Emptied when the region is set.
     pending: Mutex<Pending>,
     has_spare: AtomicBool,
@@ -58,8 +67,9 @@ pub(super) enum State<'a> {
     Pending(&'a Recipe, MutexGuard<'a, Pending>),
 }
 
-pub(super) type Inputs = [Option<Arc<Node>>; MAX_OPERANDS];
+pub(super) type Inputs = Few<Arc<Node>, MAX_OPERANDS>;
 
+#[derive(Clone)]
 pub(super) enum Recipe {
     Constant(Scalar),
     /// The vector `start + i * step`, wrapping.
@@ -67,7 +77,7 @@ pub(super) enum Recipe {
         start: i64,
         step: i64,
     },
-    /// The vector of draws from the position `start` on.
+    /// The vector of draws from the position `start` on. An input is a `u64` to add to that.
     Random {
         start: i64,
         seed: u64,
@@ -91,6 +101,13 @@ pub(super) enum Recipe {
     Pick {
         axis: usize,
     },
+    /// The input, as a loop's state at the start of a turn. The flag is set if a job looks at it.
+    Carried(Arc<AtomicBool>),
+    /// All the turns of a loop, which only its outcomes use. The inputs are the number of turns, the
+    /// first state, and what else the body reads.
+    Loop(Arc<Body>),
+    /// One part of a loop's last state.
+    Outcome(usize),
 }
 
 impl Recipe {
@@ -103,8 +120,21 @@ impl Recipe {
     #[inline]
     pub fn argument_bytes(&self) -> usize {
         match self {
-            Self::Constant(_) | Self::Index { .. } | Self::Fold { .. } => 16,
-            Self::Random { .. } => 24,
+            Self::Constant(value) if value.dtype.size() <= 8 => 8,
+            Self::Index { .. } | Self::Fold { .. } => 16,
+            Self::Constant(_) | Self::Random { .. } => 24,
+            _ => 0,
+        }
+    }
+
+    /// Roughly how many instructions an element costs a device, and its compiler.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Apply(op) => op.weight(),
+            Self::User(_) => 32,
+            Self::Random { .. } => 64,
+            Self::Loop(body) => body.weight,
             _ => 0,
         }
     }
@@ -116,61 +146,53 @@ pub(super) fn load_bytes(shape: &Shape) -> usize {
     16 + 8 * shape.rank()
 }
 
-/// Estimates of what a node's graph holds. A node that is reached twice may be counted twice.
+/// What is known of the graph under a node without walking it. Parts may have been evaluated since.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Cost {
-    pub instrs: usize,
-    pub argument_bytes: usize,
-    /// In the buffers that it reads.
-    pub elements: usize,
-    /// The address of the only buffer that it reads, or 0. A stencil then counts its input once.
-    pub only_buffer: usize,
+pub(super) struct Summary {
     /// The number of different elements in its largest input or generator.
     pub footprint: usize,
-    /// The longest chain of pending nodes, at most.
+    /// The longest chain of pending nodes.
     pub depth: usize,
-    /// The longest chain of nodes that were added since the estimates were last made exact.
-    pub unchecked: usize,
+    /// The longest chain that starts at a node whose evaluation failed.
+    pub backlog: usize,
+    /// The serial number of the latest node that a loop carries.
+    pub carried: u64,
+    pub reads_memory: bool,
 }
 
-impl Cost {
-    /// The cost of two graphs side by side.
+impl Summary {
+    /// Of two graphs side by side.
     #[inline]
     pub fn and(self, other: Self) -> Self {
-        let (elements, only_buffer) = match (self.elements, other.elements) {
-            (0, _) => (other.elements, other.only_buffer),
-            (_, 0) => (self.elements, self.only_buffer),
-            (own, _) if self.only_buffer == other.only_buffer && self.only_buffer != 0 => {
-                (own, self.only_buffer)
-            }
-            (own, others) => (own.saturating_add(others), 0),
-        };
         Self {
-            instrs: self.instrs.saturating_add(other.instrs),
-            argument_bytes: self.argument_bytes.saturating_add(other.argument_bytes),
-            elements,
-            only_buffer,
             footprint: self.footprint.max(other.footprint),
             depth: self.depth.max(other.depth),
-            unchecked: self.unchecked.max(other.unchecked),
+            backlog: self.backlog.max(other.backlog),
+            carried: self.carried.max(other.carried),
+            reads_memory: self.reads_memory | other.reads_memory,
         }
     }
 }
 
 impl Node {
     #[inline(always)]
-    fn new(dtype: DType, shape: Shape, recipe: Option<Recipe>, estimate: Cost, inputs: Inputs) -> Self {
-        let (is_generator, computed_in, is_deferred, facts, has_spare, region) = Default::default();
+    fn new(dtype: DType, shape: Shape, recipe: Option<Recipe>, summary: Summary, inputs: Inputs) -> Self {
+        let (is_generator, serial, computed_in, is_deferred, is_due, has_failed) = Default::default();
+        let (claimant, facts, has_spare, region) = Default::default();
         let pending = Mutex::new(Pending { inputs, spare: None });
         Self {
             dtype,
             shape,
             is_generator,
+            serial,
             computed_in,
             is_deferred,
+            is_due,
+            has_failed,
+            claimant,
             facts,
             recipe,
-            estimate,
+            summary,
             pending,
             has_spare,
             region,
@@ -178,23 +200,35 @@ impl Node {
     }
 
     pub fn ready(dtype: DType, shape: Shape, region: Region) -> Arc<Self> {
-        let estimate = Cost { footprint: region.positions.footprint(&shape), ..Cost::default() };
-        let mut node = Self::new(dtype, shape, None, estimate, Inputs::default());
+        let summary = Summary { footprint: region.positions.footprint(&shape), ..Summary::default() };
+        let mut node = Self::new(dtype, shape, None, summary, Inputs::default());
         node.region = region.into();
         Arc::new(node)
     }
 
-    /// `below` is the sum of the inputs' costs.
+    /// A pending node with no inputs.
     #[inline]
-    pub fn pending(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs, below: Cost) -> Arc<Self> {
-        let estimate = Cost {
-            instrs: below.instrs.saturating_add(1),
-            argument_bytes: below.argument_bytes.saturating_add(recipe.argument_bytes()),
-            depth: below.depth + 1,
-            unchecked: below.unchecked + 1,
-            ..below
-        };
-        Arc::new(Self::new(dtype, shape, Some(recipe), estimate, inputs))
+    pub fn leaf(dtype: DType, shape: Shape, recipe: Recipe) -> Arc<Self> {
+        let summary = Summary { footprint: shape.count(), depth: 1, ..Summary::default() };
+        Arc::new(Self::new(dtype, shape, Some(recipe), summary, Inputs::default()))
+    }
+
+    #[inline]
+    pub fn derived(dtype: DType, shape: Shape, recipe: Recipe, inputs: Inputs, serial: u64) -> Arc<Self> {
+        let mut below = inputs.iter().enumerate().fold(Summary::default(), |below, (n, input)| {
+            let is_source = n == 0 && recipe.looks_up();
+            below.and(if is_source { Summary { footprint: 0, ..input.summary() } } else { input.summary() })
+        });
+        below.depth += 1;
+        below.backlog += usize::from(below.backlog > 0);
+        match recipe {
+            Recipe::Carried(_) => (below.carried, below.footprint) = (serial, shape.count()),
+            Recipe::Random { .. } | Recipe::Outcome(_) => below.footprint = shape.count(),
+            _ => {}
+        }
+        let mut node = Self::new(dtype, shape, Some(recipe), below, inputs);
+        node.serial = serial;
+        Arc::new(node)
     }
 
     /// A pending node's state may be held while its inputs' are taken, never the other way round.
@@ -217,39 +251,74 @@ impl Node {
         self.region.get()
     }
 
+    /// Whether it has neither a region nor a spare.
     #[inline]
-    pub fn cost(&self) -> Cost {
-        let (elements, only_buffer) = match self.region() {
-            Some(Region { buffer, .. }) => (self.elements_held(buffer), Arc::as_ptr(buffer).addr()),
-            None if self.has_spare.load(Ordering::Relaxed) => (self.shape.count(), 0),
-            None => return self.estimate,
-        };
-        let footprint = if self.recipe.is_none() { self.estimate.footprint } else { self.shape.count() };
-        Cost {
-            instrs: 1,
-            argument_bytes: load_bytes(&self.shape),
-            elements,
-            only_buffer,
-            footprint,
-            ..Cost::default()
+    pub fn is_pending(&self) -> bool {
+        self.region().is_none() && !self.has_spare.load(Ordering::Relaxed)
+    }
+
+    /// Whether it is pending, and computed from other nodes.
+    #[inline]
+    pub fn is_work(&self) -> bool {
+        self.serial > 0 && self.is_pending()
+    }
+
+    #[inline]
+    pub fn summary(&self) -> Summary {
+        if self.is_pending() {
+            let failed = usize::from(self.has_failed.load(Ordering::Relaxed));
+            return Summary { backlog: self.summary.backlog.max(failed), ..self.summary };
         }
+        let footprint = if self.recipe.is_none() { self.summary.footprint } else { self.shape.count() };
+        Summary { footprint, reads_memory: self.shape.rank() > 0, ..Summary::default() }
+    }
+
+    /// Its inputs, while it is pending.
+    pub fn inputs(&self) -> Inputs {
+        match self.state() {
+            State::Pending(_, pending) if pending.spare.is_none() => pending.inputs.clone(),
+            _ => Inputs::new(),
+        }
+    }
+
+    pub fn is_generator(&self) -> bool {
+        self.is_generator.load(Ordering::Relaxed)
+    }
+
+    /// Marks a new node as cheaper to compute again than to keep.
+    pub fn make_generator(self: &Arc<Self>) {
+        self.is_generator.fetch_or(Arc::strong_count(self) == 1, Ordering::Relaxed);
     }
 
     /// Whether it is a pending broadcast, larger than anything that it is computed from.
     #[inline]
     pub fn is_oversized(&self) -> bool {
-        let cost = self.cost();
-        cost.depth > 0 && self.shape.count() > cost.footprint
+        self.is_pending() && self.shape.count() > self.summary.footprint
+    }
+
+    /// Whether it may get a buffer that nobody asked for.
+    pub fn is_storable(&self) -> bool {
+        self.is_work() && !self.is_generator() && !self.is_oversized() && !self.is_loop()
+    }
+
+    /// Notes that something has looked at it, if a loop carries it.
+    pub fn mark_seen(&self) {
+        if let Some(Recipe::Carried(was_seen)) = &self.recipe {
+            was_seen.store(true, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn weight(&self) -> usize {
+        self.recipe.as_ref().map_or(0, Recipe::weight)
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self.recipe, Some(Recipe::Loop(_)))
     }
 
     pub fn bytes(&self) -> usize {
         self.shape.count().saturating_mul(self.dtype.size())
-    }
-
-    /// How many elements this node keeps alive by holding `buffer`. A scalar's are not worth counting.
-    #[inline]
-    pub fn elements_held(&self, buffer: &Buffer) -> usize {
-        if self.shape.rank() == 0 { 0 } else { buffer.capacity() >> self.dtype.size().trailing_zeros() }
     }
 
     /// Makes the node ready, with its elements in row-major order, which lets go of its inputs.
@@ -279,7 +348,8 @@ impl Node {
     fn take_deep_inputs(&mut self) -> Option<Inputs> {
         const SHALLOW: usize = 256;
         let pending = self.pending.get_mut().unwrap_or_else(PoisonError::into_inner);
-        (self.estimate.depth > SHALLOW).then(|| std::mem::take(&mut pending.inputs))
+        (self.summary.depth > SHALLOW && !pending.inputs.is_empty())
+            .then(|| std::mem::take(&mut pending.inputs))
     }
 }
 
@@ -289,9 +359,7 @@ impl Drop for Node {
         let Some(inputs) = self.take_deep_inputs() else { return };
         let mut orphans = vec![inputs];
         while let Some(inputs) = orphans.pop() {
-            orphans.extend(
-                inputs.into_iter().flatten().filter_map(|input| Arc::into_inner(input)?.take_deep_inputs()),
-            );
+            orphans.extend(inputs.into_iter().filter_map(|input| Arc::into_inner(input)?.take_deep_inputs()));
         }
     }
 }

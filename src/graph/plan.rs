@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::job::{Goal, Job};
+use super::job::{Goal, Job, Wanted};
 use super::lower::Lowering;
 use super::node::{Node, Recipe};
 use super::snapshot::{Snapshot, TooLarge};
@@ -22,10 +22,13 @@ const MAX_EXTRA_STORES: usize = 4;
 const LAST_GENERATION: u8 = 2;
 
 /// Why the nodes cannot be one kernel yet.
+#[derive(Clone)]
 pub(super) enum Blocked {
     TooLarge,
     /// These must be stored first.
     Needs(Vec<Arc<Node>>),
+    /// The same, but only for the sake of the job's company.
+    Company(Vec<Arc<Node>>),
 }
 
 impl From<TooLarge> for Blocked {
@@ -38,6 +41,8 @@ pub(super) struct Plan<'a> {
     pub space: Space<'a>,
     /// For each of the program's stores, but an assignment's, which is the last.
     pub results: Outcomes<'a>,
+    /// For each member, if a result overwrites a buffer.
+    pub keepers: Vec<Keepers>,
 }
 
 type Outcomes<'a> = Few<Outcome<'a>, 2>;
@@ -53,7 +58,7 @@ pub(super) struct Outcome<'a> {
 
 /// The nodes that stay pending after the launch and keep a member alive.
 #[derive(Clone, Copy, PartialEq)]
-enum Keepers {
+pub(super) enum Keepers {
     Nobody,
     One(usize),
     Several,
@@ -70,8 +75,12 @@ impl Keepers {
 }
 
 impl<'a> Plan<'a> {
-    /// `roots` are the members for the job's roots, but for those that it need not store again.
-    pub fn new(job: &Job<'_>, snapshot: &'a Snapshot, roots: &[usize]) -> Result<Self, Blocked> {
+    /// `None` if there is nothing to do.
+    pub fn new(job: &Job<'_>, snapshot: &'a Snapshot, wanted: &Wanted) -> Result<Option<Self>, Blocked> {
+        let roots = &wanted.roots[..];
+        if roots.is_empty() {
+            return Ok(None);
+        }
         if !snapshot.sources_needed.is_empty() {
             return Err(Blocked::Needs(snapshot.sources_needed.clone()));
         }
@@ -96,6 +105,9 @@ impl<'a> Plan<'a> {
         };
 
         let mut lowering = Lowering::new(snapshot, shape, job.goal.ending());
+        if job.goal.stores_roots() && matches!(members[roots[0]].recipe(), Some(Recipe::Outcome(_))) {
+            lowering.own_loop = Some(members[roots[0]].input(0));
+        }
         let (mut results, mut assigned) = (Outcomes::new(), None);
         for &root in roots {
             let id = lowering.visit(if is_unshaped { unshaped(root) } else { root }, Lowering::RESULT)?;
@@ -106,29 +118,41 @@ impl<'a> Plan<'a> {
                 _ => results.push(lowering.space.store(root, (id, Affine::row_major(shape)))),
             }
         }
+        let asked = if matches!(job.goal, Goal::Store) { results.len() } else { 0 };
+        if lowering.needs.is_empty() && snapshot.has_shared_work && job.stores_extras {
+            add_extra_stores(job, snapshot, &owned, &mut lowering, &mut results);
+        }
         if !lowering.needs.is_empty() {
             return Err(Blocked::Needs(lowering.needs));
         }
-        let asked = if matches!(job.goal, Goal::Store) { results.len() } else { 0 };
-        if job.stores_extras && snapshot.has_shared_work {
-            add_extra_stores(job, snapshot, &owned, &mut lowering, &mut results)?;
+        let crowded =
+            || Blocked::Company(wanted.company.iter().map(|&id| members[id].node.clone()).collect());
+        add_company(job, snapshot, &wanted.company, &mut lowering, &mut results).map_err(|_| crowded())?;
+        if !lowering.needs.is_empty() {
+            return Err(Blocked::Company(lowering.needs));
         }
 
-        let mut plan = Self { space: lowering.space, results };
+        let mut plan = Self { space: lowering.space, results, keepers: Vec::new() };
         assigned.map(|assigned| plan.space.store(0, assigned));
         if shape.rank() > 1 {
             plan.space.collapse();
         }
         if plan.space.classify() + job.goal.argument_bytes() > job.ctx.limits().argument_bytes {
-            return Err(Blocked::TooLarge);
+            return Err(if wanted.company.is_empty() { Blocked::TooLarge } else { crowded() });
         }
-        plan.reuse_buffers(snapshot, owned, asked);
-        Ok(plan)
+        plan.reuse_buffers(snapshot, owned, asked, &wanted.company);
+        Ok(Some(plan))
     }
 
-    /// Lets stores take over buffers that die with the launch. One that nobody `asked` for, and that
-    /// frees nothing, becomes a spare.
-    fn reuse_buffers(&mut self, snapshot: &'a Snapshot, mut dying: Few<usize, 8>, asked: usize) {
+    /// Lets stores take over buffers that die with the launch. One that is neither among those `asked`
+    /// for nor `company`, and that frees nothing, becomes a spare.
+    fn reuse_buffers(
+        &mut self,
+        snapshot: &'a Snapshot,
+        mut dying: Few<usize, 8>,
+        asked: usize,
+        company: &[usize],
+    ) {
         let members = &snapshot.members;
         if !dying.is_empty() {
             let keepers = keepers(snapshot, &self.results);
@@ -138,8 +162,12 @@ impl<'a> Plan<'a> {
                 })
             };
             dying.retain(|id| is_dying(*id));
+            self.keepers = keepers;
         }
         for n in asked..self.results.len() {
+            if company.contains(&self.results[n].member) {
+                continue;
+            }
             let member = &members[self.results[n].member];
             let under = under(snapshot, self.results[n].member);
             let generation = 1 + under
@@ -166,7 +194,7 @@ impl<'a> Plan<'a> {
     /// Whether the kernel reads a buffer only just before it would write the same place for store `n`.
     fn can_overwrite(&self, n: usize, stored: &Node, buffer: &Buffer) -> bool {
         let Space { program, inputs, stores, .. } = &self.space;
-        let leaves = (0..).zip(&program.instrs).filter(|(_, instr)| instr.operands().is_empty()).zip(inputs);
+        let leaves = (0..).zip(&program.instrs).filter(|(_, instr)| instr.takes_input()).zip(inputs);
         let mut reads = leaves.filter_map(|((id, instr), input)| match input {
             Input::Load(read, positions) => {
                 std::ptr::eq(*read, buffer).then_some((id, instr, Some(positions)))
@@ -219,20 +247,17 @@ fn keepers(snapshot: &Snapshot, results: &[Outcome<'_>]) -> Vec<Keepers> {
     keepers
 }
 
-/// Stores a held node that is, or alone keeps alive, something that an earlier job computed, so that
-/// a loop's graph does not grow. Or one that alone keeps a buffer alive, which it can then take over.
+/// Stores a held node that an earlier job computed too. Or one that alone keeps a buffer alive, which
+/// it can then take over.
 fn add_extra_stores(
     job: &Job<'_>,
     snapshot: &Snapshot,
     owned: &[usize],
     lowering: &mut Lowering<'_>,
     results: &mut Outcomes<'_>,
-) -> Result<(), Blocked> {
+) {
     let node = |id: usize| &snapshot.members[id].node;
     let has_axes = |id: usize| node(id).shape.rank() > 0;
-    let is_work = |id: usize| {
-        has_axes(id) && snapshot.members[id].is_work() && !node(id).is_generator && !node(id).is_oversized()
-    };
     let most = results.len() + MAX_EXTRA_STORES;
     for (id, keepers) in keepers(snapshot, results).into_iter().enumerate().rev() {
         let holder = match keepers {
@@ -240,21 +265,54 @@ fn add_extra_stores(
             Keepers::One(keeper) => keeper,
             Keepers::Nobody | Keepers::Several => continue,
         };
-        if results.len() == most || !is_work(holder) || results.iter().any(|result| result.member == holder) {
+        let is_storable =
+            has_axes(holder) && snapshot.members[holder].is_work() && node(holder).is_storable();
+        if results.len() == most || !is_storable || results.iter().any(|result| result.member == holder) {
             continue;
         }
-        let is_repeated = is_work(id)
-            && ![0, job.number].contains(&node(id).computed_in.load(Ordering::Relaxed))
-            && node(holder).bytes() <= job.ctx.pool().room() / 2;
+        let is_repeated =
+            id == holder && job.repeats(node(id)) && node(id).bytes() <= job.ctx.pool().room() / 2;
         if !(is_repeated || has_axes(id) && owned.contains(&id)) {
             continue;
         }
-        match lowering.store_for(holder).filter(|_| job.goal.ending().is_none_or(|ending| ending.can_store()))
-        {
+        match lowering.store_for(holder).filter(|_| job.goal.can_store()) {
             Some(store) => results.push(lowering.space.store(holder, store)),
-            None if is_repeated => return Err(Blocked::Needs(vec![node(holder).clone()])),
+            None if is_repeated && lowering.has_visited(holder) => {
+                return lowering.needs.push(node(holder).clone());
+            }
             None => {}
         }
     }
+}
+
+/// Stores those of the job's company that would outlive the launch.
+fn add_company(
+    job: &Job<'_>,
+    snapshot: &Snapshot,
+    company: &[usize],
+    lowering: &mut Lowering<'_>,
+    results: &mut Outcomes<'_>,
+) -> Result<(), TooLarge> {
+    for &id in company.iter().rev() {
+        let (member, is_result) = (&snapshot.members[id], results.iter().any(|result| result.member == id));
+        if is_result
+            || !member.is_work()
+            || !snapshot.is_held(id) && keepers(snapshot, results)[id] == Keepers::Nobody
+        {
+            continue;
+        }
+        if job.goal.can_store()
+            && let Some(store) = lowering.store_in_passing(id)?
+        {
+            results.push(lowering.space.store(id, store));
+        }
+    }
     Ok(())
+}
+
+impl Job<'_> {
+    /// Whether an earlier job computed the node.
+    fn repeats(&self, node: &Node) -> bool {
+        ![0, self.number].contains(&node.computed_in.load(Ordering::Relaxed))
+    }
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use super::body::Body;
 use super::node::{Node, Recipe, Spare, State, load_bytes};
+use crate::context::Context;
 use crate::pool::Buffer;
-use crate::program::MAX_OPERANDS;
-use crate::shape::Affine;
+use crate::shape::{Affine, Few};
 
 /// The most that one kernel may hold.
 #[derive(Clone, Copy, Debug)]
@@ -16,17 +17,16 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub const MAX_NODES: usize = 128;
+    pub const MAX_NODES: usize = 224;
 
     /// For extents, targets, padding, and the stores that a plan adds.
     const RESERVED_BYTES: usize = 176;
 
-    pub fn new(argument_bytes: usize) -> Self {
-        Self { nodes: Self::MAX_NODES, argument_bytes: argument_bytes.saturating_sub(Self::RESERVED_BYTES) }
-    }
-
-    pub fn quarters(self, quarters: usize) -> Self {
-        Self { nodes: self.nodes * quarters / 4, argument_bytes: self.argument_bytes * quarters / 4 }
+    pub fn of(ctx: &Context) -> Self {
+        Self {
+            nodes: Self::MAX_NODES,
+            argument_bytes: ctx.limits().argument_bytes.saturating_sub(Self::RESERVED_BYTES),
+        }
     }
 
     pub fn covers(self, nodes: usize, argument_bytes: usize) -> bool {
@@ -55,8 +55,10 @@ pub(super) struct Member {
     pub node: Arc<Node>,
     /// References to the node from the roots and from other members.
     uses: usize,
-    inputs: [u8; MAX_OPERANDS],
-    arity: u8,
+    /// Those of a loop go on with the state, its successors and any test, from its [body](Body).
+    inputs: Few<u8, 8>,
+    /// Whether it belongs to a loop's body, and so can have no buffer.
+    pub is_inner: bool,
     /// Its elements, if it is not to be computed. A ready node's are of generation 0.
     pub stored: Option<Spare>,
     /// The most folds on a path down from it, and the longest axis that any of them folds.
@@ -67,8 +69,8 @@ pub(super) struct Member {
 }
 
 impl Member {
-    pub fn inputs(&self) -> impl Iterator<Item = usize> + use<> {
-        self.inputs.into_iter().take(self.arity.into()).map(usize::from)
+    pub fn inputs(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        self.inputs.iter().map(|&id| id.into())
     }
 
     pub fn input(&self, n: usize) -> usize {
@@ -77,7 +79,7 @@ impl Member {
 
     /// Whether it is computed from other members.
     pub fn is_work(&self) -> bool {
-        self.arity > 0
+        !self.inputs.is_empty()
     }
 
     pub fn is_used_twice(&self) -> bool {
@@ -111,7 +113,7 @@ impl Snapshot {
     /// Adds a node and all that it needs. The caller's reference counts as one of its uses.
     pub fn add(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
         // Growing is a large part of a small launch's cost.
-        self.members.reserve(node.cost().instrs.min(Budget::MAX_NODES / 2));
+        self.members.reserve((3 * node.summary().depth).min(Budget::MAX_NODES / 2) + 1);
         self.add_input(node)
     }
 
@@ -134,9 +136,7 @@ impl Snapshot {
 
     fn add_new(&mut self, node: &Arc<Node>, is_shared: bool) -> Result<usize, TooLarge> {
         self.entered += 1;
-        let (inputs, arity, stored, folds, longest_fold, weight) = Default::default();
-        let mut member =
-            Member { node: node.clone(), uses: 1, inputs, arity, stored, folds, longest_fold, weight };
+        let mut member = Member::new(node);
         match node.state() {
             State::Ready(region) => {
                 member.stored = Some(Spare { buffer: region.buffer.clone(), generation: 0 })
@@ -146,13 +146,18 @@ impl Snapshot {
                 self.has_shared_work |= is_shared;
                 // Before the inputs, which bounds the recursion.
                 self.spend(recipe.argument_bytes())?;
-                for (n, input) in pending.inputs.iter().flatten().enumerate() {
-                    if n == 0 && recipe.looks_up() && input.cost().depth > 0 {
+                for (n, input) in pending.inputs.iter().enumerate() {
+                    if n == 0 && recipe.looks_up() && input.is_pending() {
                         self.sources_needed.push(input.clone());
                     } else {
                         let input = self.add_input(input)?;
                         member.follow(input, &self.members[input]);
                     }
+                }
+                match recipe {
+                    Recipe::Carried(_) => node.mark_seen(),
+                    Recipe::Loop(body) => self.add_body(body, &mut member)?,
+                    _ => {}
                 }
                 member.weigh(recipe, &self.members);
             }
@@ -162,6 +167,26 @@ impl Snapshot {
         }
         self.members.push(member);
         Ok(self.members.len() - 1)
+    }
+
+    /// Adds a loop's steps, as members that nobody holds.
+    fn add_body(&mut self, body: &Body, whole: &mut Member) -> Result<(), TooLarge> {
+        self.has_shared_work = true;
+        let mut ids: Vec<_> = whole.inputs().collect();
+        for (node, operands) in &body.steps {
+            let recipe = node.recipe.as_ref().expect("a step has a recipe");
+            let mut step = Member { uses: usize::MAX / 2, is_inner: true, ..Member::new(node) };
+            self.entered += 1;
+            self.spend(recipe.argument_bytes())?;
+            operands.iter().for_each(|&operand| step.follow(ids[operand], &self.members[ids[operand]]));
+            if let Recipe::Loop(inner) = recipe {
+                self.add_body(inner, &mut step)?;
+            }
+            ids.push(self.members.len());
+            self.members.push(step);
+        }
+        whole.inputs.extend(body.ends().map(|end| ids[end] as u8));
+        Ok(())
     }
 
     #[inline(always)]
@@ -187,6 +212,7 @@ impl Snapshot {
     /// holds an `Arc` of that. A member accounts for two of its buffer's: its node's, and its own. So
     /// if the members that nobody holds account for all, there is no other way to the buffer. A
     /// reference that appears meanwhile is cloned from one that was counted, and so already said no.
+    /// A weak reference can still bring back a node that nobody held, so a launch claims those.
     #[inline]
     pub fn owns_buffer(&self, id: usize) -> bool {
         let Some(buffer) = self.members[id].buffer().filter(|_| !self.is_held(id)) else { return false };
@@ -205,9 +231,14 @@ impl Snapshot {
 
 impl Member {
     #[inline(always)]
+    fn new(node: &Arc<Node>) -> Self {
+        let (inputs, is_inner, stored, folds, longest_fold, weight) = Default::default();
+        Self { node: node.clone(), uses: 1, inputs, is_inner, stored, folds, longest_fold, weight }
+    }
+
+    #[inline(always)]
     fn follow(&mut self, id: usize, input: &Self) {
-        self.inputs[usize::from(self.arity)] = id as u8;
-        self.arity += 1;
+        self.inputs.push(id as u8);
         self.folds = self.folds.max(input.folds);
         self.longest_fold = self.longest_fold.max(input.longest_fold);
         self.weight = self.weight.saturating_add(if input.node.shape.rank() > 0 { input.weight } else { 0 });
@@ -215,16 +246,10 @@ impl Member {
 
     #[inline(always)]
     fn weigh(&mut self, recipe: &Recipe, members: &[Self]) {
-        const HEAVY: usize = 32;
-        self.weight = self.weight.saturating_add(match *recipe {
-            Recipe::Apply(op) => op.weight(),
-            Recipe::Random { .. } | Recipe::User(_) => HEAVY,
-            Recipe::Fold { axis, .. } => {
-                self.folds += 1;
-                self.longest_fold = self.longest_fold.max(members[self.input(0)].node.shape[axis]);
-                0
-            }
-            _ => 0,
-        });
+        self.weight = self.weight.saturating_add(recipe.weight());
+        if let Recipe::Fold { axis, .. } = *recipe {
+            self.folds += 1;
+            self.longest_fold = self.longest_fold.max(members[self.input(0)].node.shape[axis]);
+        }
     }
 }

@@ -39,14 +39,6 @@ impl<'a> Space<'a> {
         self.program.count(axes, &self.extents)
     }
 
-    /// All the axes that are run through around a value that varies along these.
-    pub fn around(&self, axes: Axes) -> Axes {
-        let all = Axes::first(self.program.axes.len()).rev();
-        all.fold(axes | self.program.parallel(), |around, axis| {
-            if around.has(axis) { around | self.program.within(axis) } else { around }
-        })
-    }
-
     fn positions(&mut self) -> impl Iterator<Item = &mut Affine> + use<'_, 'a> {
         let inputs = self.inputs.iter_mut().filter_map(|input| match input {
             Input::Load(_, positions) | Input::Index(positions) | Input::Random { positions, .. } => {
@@ -113,7 +105,7 @@ impl<'a> Space<'a> {
 
     /// One node that is read along two short axes, as N-body's gaps are, is then computed once.
     fn find_twins(&mut self) {
-        let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.operands().is_empty());
+        let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.takes_input());
         let mut earlier: Vec<(Id, Access, &Buffer, &Affine)> = Vec::new();
         for ((instr, id), input) in leaves.zip(&self.inputs) {
             if let (Code::Load(access), Input::Load(buffer, at)) = (&mut instr.code, input) {
@@ -132,7 +124,7 @@ impl<'a> Space<'a> {
     pub fn classify(&mut self) -> usize {
         let axes = self.program.axes.len();
         let (mut inputs, mut words) = (self.inputs.iter(), axes);
-        for instr in self.program.instrs.iter_mut().filter(|instr| instr.operands().is_empty()) {
+        for instr in self.program.instrs.iter_mut().filter(|instr| instr.takes_input()) {
             let size = instr.dtype.size();
             (instr.code, words) = match inputs.next().expect("each leaf has an input") {
                 Input::Load(buffer, at) => {

@@ -14,7 +14,7 @@ use crate::shape::{Affine, Shape, Span};
 impl Context {
     /// Room for `len` elements, which the caller must write before anything reads them.
     pub(crate) fn uninitialised(&self, dtype: DType, len: usize) -> Result<View> {
-        self.start_deferred();
+        self.catch_up();
         Ok(View::whole(self.allocate(dtype, len)?, len))
     }
 }
@@ -90,7 +90,7 @@ impl Expr {
     /// The caller may write to it.
     pub(super) fn exclusive_region(&mut self) -> Option<Region> {
         let is_alone = |region: &&Region| {
-            Arc::strong_count(&region.buffer) == 1 && self.node.cost().footprint == self.len()
+            Arc::strong_count(&region.buffer) == 1 && self.node.summary().footprint == self.len()
         };
         let region =
             self.node.region().filter(|_| Arc::strong_count(&self.node) == 1).filter(is_alone)?.clone();
@@ -119,7 +119,7 @@ impl Expr {
 
     /// Replaces all the elements of a vector, in place if nothing else can see them.
     pub fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
-        self.ctx.start_deferred();
+        self.ctx.catch_up();
         match self
             .exclusive_region()
             .and_then(|region| region.line(self.shape()))

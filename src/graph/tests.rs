@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::node::Cost;
 use super::snapshot::{Budget, Snapshot};
-use super::{Expr, Pass, eval_together};
+use super::{Expr, Pass, Stream, eval_together};
 use crate::backend::Targets;
 use crate::dtype::{DType, Scalar};
 use crate::program::{Axes, Op, Program, Role};
@@ -96,32 +95,24 @@ fn a_vector_can_be_both_walked_and_looked_up_in() {
 }
 
 #[test]
-fn a_chain_is_cut_at_three_quarters_of_a_kernel_or_at_half_if_it_is_held() {
+fn a_long_chain_is_cut_into_pieces_that_are_alike() {
     let ctx = context();
-    let a = stored(&ctx, &[1]);
-    // A load and its negations.
-    let is_cut = |instrs: usize, is_held: bool| {
-        let (chain, before) = (negated(a.clone(), instrs - 1), ctx.stats().launches);
-        let _held = is_held.then(|| chain.clone());
-        drop(negated(chain, 1));
-        ctx.stats().launches > before
-    };
-    assert_eq!([is_cut(96, false), is_cut(97, false)], [false, true]);
-    assert_eq!([is_cut(64, true), is_cut(65, true)], [false, true]);
+    let chain = negated(stored(&ctx, &[1]), 1000);
+    assert_eq!(ctx.stats().launches, 0);
+    let chain = negated(chain, 9000);
+    assert!(ctx.stats().launches > 80);
+    assert_eq!(elements(&chain), [1]);
+    assert_eq!((ctx.stats().launches, ctx.stats().compiles), (10_000u64.div_ceil(96), 2));
 }
 
 #[test]
 fn arguments_cut_a_chain_too() {
     let ctx = context();
-    // Of 1,024 bytes, 176 are reserved. A load takes 24, so 26 fit three quarters and 17 half.
-    let is_cut = |loads: usize, is_held: bool| {
-        let chain = (1..loads).fold(stored(&ctx, &[1]), |sum, _| sum.binary(Op::Add, stored(&ctx, &[1])));
-        let (_held, before) = (is_held.then(|| chain.clone()), ctx.stats().launches);
-        drop(negated(chain, 1));
-        ctx.stats().launches > before
-    };
-    assert_eq!([is_cut(26, false), is_cut(27, false)], [false, true]);
-    assert_eq!([is_cut(17, true), is_cut(18, true)], [false, true]);
+    let inputs: Vec<_> = (0..300).map(|value| stored(&ctx, &[value])).collect();
+    let total = inputs[1..].iter().fold(inputs[0].clone(), |sum, next| plus(&sum, next));
+    assert_eq!(elements(&total), [299 * 150]);
+    // Of 1,024 bytes, 176 are reserved, a store takes 16 and a load 24. One load is the total so far.
+    assert_eq!(ctx.stats().launches, 300u64.div_ceil((1024 - 176 - 16) / 24 - 1));
 }
 
 #[test]
@@ -133,93 +124,48 @@ fn sharing_does_not_make_a_graph_look_larger_than_it_is() {
 }
 
 #[test]
-fn a_cost_is_an_estimate_until_it_looks_too_large() {
-    let ctx = context();
-    let (a, b) = (stored(&ctx, &[1; LONG]), stored(&ctx, &[2; LONG]));
-    assert_eq!(
-        negated(a.clone().with(Op::Add, 1u64), 19).node.cost(),
-        Cost {
-            instrs: 22,
-            argument_bytes: 24 + 16,
-            elements: LONG,
-            only_buffer: address(&a),
-            footprint: LONG,
-            depth: 21,
-            unchecked: 21
-        }
-    );
-
-    assert_eq!(plus(&plus(&a, &a), &a).node.cost().elements, LONG);
-
-    let total = plus(&a, &b);
-    let twice = plus(&total, &total);
-    assert_eq!(
-        [twice.node.cost(), negated(twice, 1).node.cost()],
-        [
-            Cost {
-                instrs: 7,
-                argument_bytes: 96,
-                elements: 4 * LONG,
-                only_buffer: 0,
-                footprint: LONG,
-                depth: 2,
-                unchecked: 2
-            },
-            Cost {
-                instrs: 5,
-                argument_bytes: 48,
-                elements: 2 * LONG,
-                only_buffer: 0,
-                footprint: LONG,
-                depth: 3,
-                unchecked: 1
-            }
-        ]
-    );
-}
-
-#[test]
-fn dead_buffers_cut_a_graph_and_live_or_small_ones_do_not() {
+fn dead_buffers_are_let_go_of_before_an_upload_and_live_or_small_ones_are_not() {
     let ctx = context();
     let is_cut = |len: usize, count: usize, are_held: bool| {
         let inputs: Vec<_> = (0..count).map(|_| stored(&ctx, &vec![1; len])).collect();
         let (_held, before) = (are_held.then(|| inputs.clone()), ctx.stats().launches);
-        drop(negated(inputs.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1));
+        let _total = inputs.into_iter().reduce(|a, b| a.binary(Op::Add, b));
+        stored(&ctx, &[1]);
         ctx.stats().launches > before
     };
     assert_eq!([is_cut(LONG, 2, false), is_cut(LONG, 3, false), is_cut(LONG, 9, true)], [false, true, false]);
-    assert_eq!([is_cut(LONG / 4, 4, false), is_cut(LONG / 4, 5, false)], [false, true]);
+    assert_eq!([is_cut(LONG / 8, 4, false), is_cut(LONG / 8, 5, false)], [false, true]);
 
     let parent = stored(&ctx, &[1; LONG]);
     let views = [0, 1, 2].map(|start| parent.part(start, 1, LONG - 2));
     drop(parent);
-    let stencil = negated(views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap(), 1);
-    assert_eq!(planned(&stencil), "neg(add(add(v0, v1), v3)): u64");
-
-    let ends = |parent: Expr| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9));
-    let (two_views, before) = (ends(stored(&ctx, &[1; 2 * LONG])), ctx.stats().launches);
-    drop(negated(two_views, 1));
-    assert_eq!(ctx.stats().launches, before + 1);
+    let stencil = views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap();
+    let two_ends =
+        [stored(&ctx, &[1; LONG])].map(|parent| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9)));
+    stored(&ctx, &[1]);
+    assert!(stencil.is_pending() && !two_ends[0].is_pending());
 }
 
 #[test]
 fn a_graph_that_is_too_large_is_evaluated_in_parts() {
     let ctx = context();
-    let branch = |value, negations| negated(stored(&ctx, &[value]), negations);
-    let tree = branch(1, 80).binary(Op::Add, branch(2, 90));
-    assert_eq!((ctx.stats().launches, program(&tree).instrs.len()), (0, 91));
+    let inputs: Vec<_> = (0..10).map(|value| stored(&ctx, &[value])).collect();
+    let branch = |value: usize, negations| negated(inputs[value].clone(), negations);
+    let mut target = stored(&ctx, &[5]);
+    let tree = branch(1, 120).binary(Op::Add, branch(2, 130));
+    assert_eq!((ctx.stats().launches, program(&tree).instrs.len()), (0, 131));
+    tree.eval_in(Pass::Later).unwrap();
     assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
 
-    let (places, mut target) = (branch(0, 70), stored(&ctx, &[5]));
     let out = &target.writable_view().unwrap();
-    Expr::feed([places, branch(9, 80)], Targets::Scatter { out }, Pass::First).unwrap();
+    Expr::feed([branch(0, 110), branch(9, 120)], Targets::Scatter { out }, Pass::Later).unwrap();
     assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
 }
 
 #[test]
 fn results_share_a_kernel_as_far_as_they_fit() {
     let (ctx, other) = (context(), context());
-    let results = [(&ctx, 1, 50), (&other, 1, 2), (&ctx, 2, 2), (&ctx, 1, 50), (&ctx, 1, 50)]
+    let results = [(&ctx, 1, 90), (&other, 1, 2), (&ctx, 2, 2), (&ctx, 1, 90), (&ctx, 1, 90)]
         .map(|(ctx, len, negations)| negated(stored(ctx, &vec![7; len]), negations));
     eval_together(&results).unwrap();
     assert_eq!((ctx.stats().launches, other.stats().launches), (3, 1));
@@ -278,7 +224,7 @@ fn a_node_that_alone_keeps_a_buffer_alive_takes_it_over() {
 #[test]
 fn a_kernel_adds_at_most_four_stores() {
     let ctx = context();
-    let held: Vec<_> = (0..6).map(|k| negated(stored(&ctx, &[k]), 2)).collect();
+    let held = [0, 1, 2, 3, 4, 5].map(|k| stored(&ctx, &[k])).map(|input| negated(input, 2));
     let total = held[1..].iter().fold(held[0].clone(), |total, next| plus(&total, next));
     assert_eq!(elements(&total), [15]);
     assert_eq!(held.iter().filter(|node| !node.is_pending()).count(), 4);
@@ -342,10 +288,10 @@ fn a_part_of_a_generator_takes_no_memory() {
     let numbers = Expr::sequence(&ctx, 10, 100, 3);
     let part = plus(&numbers, &numbers).with(Op::Add, 1u64).into_generator().part(8, -2, 3);
     assert_eq!(planned(&part), "add(add(i, i), s2): u64");
-    assert!(part.node.is_generator && ctx.stats().allocations == 0);
+    assert!(part.node.is_generator() && ctx.stats().allocations == 0);
     assert_eq!(elements(&part), [249, 237, 225]);
 
-    let draws = Expr::random(&ctx, DType::U64, 6, 1, 0);
+    let draws = Stream::at(1, 0).draw(&ctx, DType::U64, 6);
     let part = elements(&draws.part(3, 1, 3));
     draws.eval().unwrap();
     assert_eq!(part, elements(&draws)[3..]);

@@ -1,10 +1,10 @@
 //! Other arrangements of a value's elements. None of them copies.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use super::Expr;
-use super::node::{Recipe, State};
+use super::node::Recipe;
 use super::snapshot::Budget;
+use super::{Expr, Pass};
 use crate::backend::Region;
 use crate::dtype::Scalar;
 use crate::program::Op;
@@ -20,20 +20,23 @@ impl Expr {
             return self.clone();
         }
         self.node.keep_spare();
-        let (input, map, is_bijection) = match self.node.state() {
-            State::Ready(region) => return self.moved(shape, region, region.positions.through(&map)),
-            State::Pending(Recipe::View { map: inner, is_bijection: was_bijection }, pending) => (
-                pending.inputs[0].clone().expect("a view has an input"),
-                inner.through(&map),
-                is_bijection && *was_bijection,
-            ),
-            State::Pending(..) => (self.node.clone(), map, is_bijection),
-        };
-        self.rearranged(
-            Recipe::View { map, is_bijection },
-            shape,
-            Self { ctx: self.ctx.clone(), node: input },
-        )
+        if let Some(region) = self.node.region() {
+            return self.moved(shape, region, region.positions.through(&map));
+        }
+        if let Some(Recipe::View { map: inner, is_bijection: was_bijection }) = &self.node.recipe
+            && let Some(input) = self.input()
+        {
+            let is_bijection = is_bijection && *was_bijection;
+            return input.rearranged(Recipe::View { map: inner.through(&map), is_bijection }, shape);
+        }
+        self.clone().rearranged(Recipe::View { map, is_bijection }, shape)
+    }
+
+    /// What a pending view is of, unless a kernel may be overwriting what that is computed from.
+    fn input(&self) -> Option<Self> {
+        let _lock = self.ctx.lock();
+        let node = self.node.inputs().pop().filter(|_| self.node.claimant.load(Ordering::Relaxed) == 0)?;
+        Some(Self { ctx: self.ctx.clone(), node })
     }
 
     fn moved(&self, shape: Shape, region: &Region, mut positions: Affine) -> Self {
@@ -43,20 +46,17 @@ impl Expr {
         Self::from_region(&self.ctx, self.dtype(), shape, Region { buffer: region.buffer.clone(), positions })
     }
 
-    fn rearranged(&self, recipe: Recipe, shape: Shape, input: Self) -> Self {
-        let is_generator = input.node.is_generator || input.node.cost().depth == 1;
-        let mut view = Self::derive(recipe, self.dtype(), shape, [input]);
-        if let Some(node) = Arc::get_mut(&mut view.node) {
-            node.is_generator = is_generator;
-        }
-        view
+    fn rearranged(self, recipe: Recipe, shape: Shape) -> Self {
+        let is_generator = self.node.is_generator() || self.node.is_pending() && !self.node.is_work();
+        let view = Self::derive(recipe, self.dtype(), shape, [self]);
+        if is_generator { view.into_generator() } else { view }
     }
 
     /// Evaluates, before a view that leaves out or repeats elements: fusing through those would make
     /// a stencil loop's graph grow exponentially. Generators and broadcasts stay as they are.
     fn settle_for_part(&self) {
-        let cost = self.node.cost();
-        if (cost.elements > 0 || cost.depth > Budget::MAX_NODES) && !self.node.is_oversized() {
+        let summary = self.node.summary();
+        if (summary.reads_memory || summary.depth > Budget::MAX_NODES / 2) && !self.node.is_oversized() {
             self.settle();
         }
     }
@@ -68,6 +68,19 @@ impl Expr {
             self.settle_for_part();
         }
         self.viewed(shape, map, shape == *self.shape())
+    }
+
+    /// The same for a user, who may keep it. A small part of a buffer that is being assigned to moves
+    /// to its own, as it would otherwise make the next assignment copy the whole.
+    pub fn slice(&self, spans: &[Span]) -> Self {
+        let part = self.region_of(spans);
+        if part.node.region().is_some_and(|region| region.buffer.is_worth_leaving(part.node.bytes())) {
+            let apart = part.clone().copied();
+            if apart.eval_in(Pass::Later).is_ok() {
+                return apart;
+            }
+        }
+        part
     }
 
     /// The spans of all elements, with another along one axis.
@@ -147,19 +160,15 @@ impl Expr {
         if shape.count() == 0 {
             return self.zeros_like(*shape);
         }
-        let input = match self.node.state() {
-            State::Ready(region) => match region.positions.reshaped(self.shape(), shape) {
-                Some(positions) => return self.moved(*shape, region, positions),
-                None => self.node.clone(),
-            },
-            State::Pending(Recipe::Reshape, pending) => {
-                let node = pending.inputs[0].clone().expect("a reshape has an input");
-                drop(pending);
-                return Self { ctx: self.ctx.clone(), node }.reshape(shape);
-            }
-            State::Pending(..) => self.node.clone(),
-        };
-        self.rearranged(Recipe::Reshape, *shape, Self { ctx: self.ctx.clone(), node: input })
+        if let Some(region) = self.node.region()
+            && let Some(positions) = region.positions.reshaped(self.shape(), shape)
+        {
+            return self.moved(*shape, region, positions);
+        }
+        match matches!(self.node.recipe, Some(Recipe::Reshape)).then(|| self.input()).flatten() {
+            Some(input) => input.reshape(shape),
+            None => self.clone().rearranged(Recipe::Reshape, *shape),
+        }
     }
 
     pub fn flatten(&self) -> Self {

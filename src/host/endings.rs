@@ -90,14 +90,19 @@ impl Work<'_> {
         let (program, extents) = (&self.compiled.program, self.launch.extents);
         let around =
             |axis| program.count(program.parallel() | program.within(axis) | Axes::one(axis), extents);
-        (0..program.axes.len()).map(around).max().unwrap_or(1).saturating_mul(program.instrs.len() + 1)
+        let turns = program
+            .loops
+            .iter()
+            .map(|own| self.compiled.constant(self.launch, own.turns).try_into().unwrap_or(usize::MAX));
+        let elements = (0..program.axes.len()).map(around).max().unwrap_or(1);
+        turns.fold(elements.saturating_mul(program.instrs.len() + 1), usize::saturating_mul)
     }
 
     /// Hands out each of `count` pieces once. A thread's `state` lasts from piece to piece.
     fn share<S: Default>(self, count: usize, work: impl Fn(&mut Machine<'_>, &mut S, usize) + Sync) {
         let (amount, next) = (self.amount(), AtomicUsize::new(0));
         let threads = (amount / WORK_PER_THREAD).min(count);
-        let batch = if threads > 1 { WORK_PER_THREAD.div_ceil(amount / count + 1) } else { count };
+        let batch = if threads > 1 { WORK_PER_THREAD.div_ceil((amount / count).max(1)) } else { count };
         in_parallel(threads, || {
             let (machine, state) = (&mut Machine::new(self.compiled, self.launch), &mut S::default());
             let claimed = std::iter::repeat_with(|| next.fetch_add(batch, Ordering::Relaxed));

@@ -5,15 +5,14 @@ use std::ptr::{self, slice_from_raw_parts_mut};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::block::{Block, CACHE_LINE};
-use super::compiled::{BLOCK, Compiled, SUMS};
+use super::compiled::{BLOCK, Compiled};
 use super::loops::Operands;
 use super::random;
 use super::scalar::Source;
 use crate::backend::{Input, Launch, View};
 use crate::dtype::with_bits;
 use crate::pool::Buffer;
-use crate::program::order::{ROW, TILE};
-use crate::program::{Extents, Id, Role, Statement};
+use crate::program::{Code, Extents, Id, Statement};
 use crate::shape::{Affine, Few};
 
 /// A view's elements, for a launch that only reads it.
@@ -43,8 +42,8 @@ impl<B: Pod> Strided<B> {
 
 /// One thread's registers, and its place among the axes.
 pub(super) struct Machine<'a> {
-    compiled: &'a Compiled,
-    launch: &'a Launch<'a>,
+    pub(super) compiled: &'a Compiled,
+    pub(super) launch: &'a Launch<'a>,
     registers: Block,
     /// The most elements in a block of this launch, and the bytes of a register.
     capacity: usize,
@@ -52,9 +51,9 @@ pub(super) struct Machine<'a> {
     /// Along a blocked axis, that of the block's first element.
     pub index: Extents,
     /// The elements in the current block.
-    len: usize,
+    pub(super) len: usize,
     /// Where each instruction's current elements start: in its register, or in a buffer.
-    places: Few<*mut u8, 16>,
+    pub(super) places: Few<*mut u8, 16>,
     /// For each store, its memory, and whether an input has it too.
     stores: Few<(&'a Block, bool), 2>,
     /// The instructions whose places are in a long buffer, to be prefetched.
@@ -89,7 +88,10 @@ impl<'a> Machine<'a> {
         };
         // SAFETY: these statements store nothing unless there is one cell, and so one machine.
         unsafe { machine.run_body(&compiled.invariant) };
-        if compiled.block < BLOCK && compiled.blocked.into_iter().any(|axis| launch.extents[axis] > BLOCK) {
+        if compiled.block < BLOCK
+            && compiled.turns.is_empty()
+            && compiled.blocked.into_iter().any(|axis| launch.extents[axis] > BLOCK)
+        {
             let is_stream = |&id: &Id| {
                 let step = &compiled.steps[usize::from(id)];
                 let load = matches!(launch.inputs.get(step.input), Some(Input::Load(..)))
@@ -121,16 +123,16 @@ impl<'a> Machine<'a> {
         cast_slice(unsafe { &*self.elements(self.compiled.program.values[n], self.len) })
     }
 
-    fn size(&self, id: Id) -> usize {
+    pub(super) fn size(&self, id: Id) -> usize {
         self.compiled.program.dtype(id).size()
     }
 
-    fn register(&self, number: usize) -> *mut u8 {
+    pub(super) fn register(&self, number: usize) -> *mut u8 {
         self.registers.locate::<u8>(number * self.spacing..(number + 1) * self.spacing).cast()
     }
 
     /// The first `len` of an instruction's current elements. It has that many, or is spread.
-    fn elements(&self, id: Id, len: usize) -> *mut [u8] {
+    pub(super) fn elements(&self, id: Id, len: usize) -> *mut [u8] {
         slice_from_raw_parts_mut(self.places[usize::from(id)], len * self.size(id))
     }
 
@@ -145,7 +147,7 @@ impl<'a> Machine<'a> {
     /// # Safety
     ///
     /// As for `run`. The same holds for the functions below.
-    unsafe fn run_body(&mut self, body: &[Statement]) {
+    pub(super) unsafe fn run_body(&mut self, body: &[Statement]) {
         let share = if self.streams.is_empty() {
             0
         } else {
@@ -167,6 +169,7 @@ impl<'a> Machine<'a> {
                     }
                     Statement::Store(n) => self.store(n),
                     Statement::Loop(axis) => self.run_loop(axis),
+                    Statement::Repeat(number) => self.repeat(number),
                 }
             }
         }
@@ -215,6 +218,10 @@ impl<'a> Machine<'a> {
         // belong to this machine and to no input.
         let out = unsafe { &mut *self.elements(id, len) };
         match (input, step.apply) {
+            // SAFETY: the first value has been computed, and has as many elements.
+            _ if matches!(instr.code, Code::Carried { .. }) => {
+                out.copy_from_slice(unsafe { &*self.elements(instr.operands()[0], len) })
+            }
             (_, Some(apply)) => {
                 let mut operands = Operands::default();
                 for (block, &id) in operands.blocks.iter_mut().zip(instr.operands()) {
@@ -244,7 +251,12 @@ impl<'a> Machine<'a> {
             }
             (Some(Input::Random { positions, seed }), _) => {
                 let (start, stride) = self.walk(positions, step.along);
-                random::draw(instr.dtype, out, start as u64, stride as u64, *seed);
+                // SAFETY: an operand is a `u64` that has been computed.
+                let offset = instr
+                    .operands()
+                    .first()
+                    .map_or(0, |&id| unsafe { *self.places[usize::from(id)].cast::<u64>() });
+                random::draw(instr.dtype, out, offset.wrapping_add(start as u64), stride as u64, *seed);
             }
             (Some(Input::Constant(value)), _) => out.copy_from_slice(value.bytes()),
             (Some(Input::Source(_)) | None, None) => {
@@ -254,7 +266,7 @@ impl<'a> Machine<'a> {
         self.spread(id);
     }
 
-    fn spread(&mut self, id: Id) {
+    pub(super) fn spread(&mut self, id: Id) {
         if self.compiled.steps[usize::from(id)].is_spread {
             with_bits!(self.compiled.program.dtype(id), {
                 // SAFETY: what is spread lies in a register of its own.
@@ -266,6 +278,11 @@ impl<'a> Machine<'a> {
 
     unsafe fn store(&mut self, n: usize) {
         let store = self.compiled.program.stores[n];
+        // A scalar is the same in every cell.
+        if store.access.moving.is_empty() && self.compiled.program.parallel().any(|axis| self.index[axis] > 0)
+        {
+            return;
+        }
         let along = (store.access.moving & self.compiled.blocked).next();
         let ((start, stride), len) =
             (self.walk(&self.launch.stores[n].positions, along), along.map_or(1, |_| self.len));
@@ -285,124 +302,4 @@ impl<'a> Machine<'a> {
             }
         });
     }
-
-    unsafe fn run_loop(&mut self, axis: usize) {
-        let (compiled, outer_len, extent) = (self.compiled, self.len, self.launch.extents[axis]);
-        let count =
-            compiled.program.tiles(axis).map_or(extent, |tiles| TILE.min(extent - self.index[tiles] * TILE));
-        let is_blocked = compiled.blocked.has(axis);
-        let mut folds: Few<_, 2> = compiled
-            .program
-            .folds(axis)
-            .map(|(id, _, operand)| {
-                let first = compiled.steps[usize::from(id)].register;
-                let sums =
-                    std::array::from_fn(|n| self.register(first + if is_blocked { n.min(1) } else { n }));
-                Fold { id, operand, sums }
-            })
-            .collect();
-
-        // SAFETY: passed on to the caller.
-        unsafe {
-            if is_blocked || compiled.program.axes[axis] == Role::Walked {
-                for start in (0..count).step_by(if is_blocked { ROW } else { 1 }) {
-                    (self.index[axis], self.len) =
-                        (start, if is_blocked { ROW.min(count - start) } else { outer_len });
-                    self.run_body(&compiled.bodies[axis]);
-                    folds.iter_mut().for_each(|fold| self.add_row(fold, start == 0));
-                }
-                folds.iter_mut().for_each(|fold| self.halve(fold, count.min(ROW)));
-            } else {
-                self.fold_columns(axis, count, &mut folds, [0, 1], 0);
-            }
-        }
-        (self.index[axis], self.len) = (0, outer_len);
-        for fold in folds {
-            self.places[usize::from(fold.id)] = fold.sums[0];
-            self.spread(fold.id);
-        }
-    }
-
-    /// Folds `len` elements at `other` onto the first of `total` in a sum. Without a sum yet, copies them.
-    unsafe fn combine(&self, fold: &mut Fold, sum: usize, other: *const u8, [len, total]: [usize; 2]) {
-        let (size, spare) = (self.size(fold.id), fold.sums[SUMS - 1]);
-        let apply = self.compiled.steps[usize::from(fold.id)].apply.expect("a fold has an operation");
-        // SAFETY: the sums are registers of this fold's alone, and the spare one is neither operand.
-        unsafe {
-            if total == 0 {
-                return fold.sums[sum].copy_from_nonoverlapping(other, len * size);
-            }
-            let blocks = [fold.sums[sum].cast_const(), other]
-                .map(|start| std::slice::from_raw_parts(start, len * size));
-            apply(
-                &Operands { blocks: [blocks[0], blocks[1], &[]], source: None },
-                std::slice::from_raw_parts_mut(spare, len * size),
-            );
-            spare
-                .add(len * size)
-                .copy_from_nonoverlapping(fold.sums[sum].add(len * size), (total - len) * size);
-        }
-        fold.sums.swap(sum, SUMS - 1);
-    }
-
-    /// Along a blocked axis, a block is a row, and the sum has an element for each column.
-    unsafe fn add_row(&self, fold: &mut Fold, is_first: bool) {
-        // SAFETY: the operand has the block's elements.
-        unsafe {
-            self.combine(
-                fold,
-                0,
-                self.places[usize::from(fold.operand)],
-                [self.len, if is_first { 0 } else { ROW }],
-            )
-        }
-    }
-
-    unsafe fn halve(&self, fold: &mut Fold, mut columns: usize) {
-        while columns > 1 {
-            let half = columns.next_power_of_two() / 2;
-            // SAFETY: the sum has that many columns.
-            unsafe {
-                self.combine(fold, 0, fold.sums[0].add(half * self.size(fold.id)), [columns - half, half])
-            };
-            columns = half;
-        }
-    }
-
-    /// Along any other axis: leaves in a sum the total of every column from `column` on, `apart` apart.
-    unsafe fn fold_columns(
-        &mut self,
-        axis: usize,
-        count: usize,
-        folds: &mut [Fold],
-        [column, apart]: [usize; 2],
-        sum: usize,
-    ) {
-        let len = if self.compiled.program.within(axis).meets(self.compiled.blocked) { self.len } else { 1 };
-        // SAFETY: passed on to the caller. The operands and the sums have `len` elements.
-        unsafe {
-            // Two columns of one element each add up as one column of two does.
-            if column + apart >= count.min(ROW) || count <= ROW && column + 2 * apart >= count {
-                for index in (column..count).step_by(if count <= ROW { apart } else { ROW }) {
-                    self.index[axis] = index;
-                    self.run_body(&self.compiled.bodies[axis]);
-                    let total = if index == column { 0 } else { len };
-                    folds.iter_mut().for_each(|fold| {
-                        self.combine(fold, sum, self.places[usize::from(fold.operand)], [len, total])
-                    });
-                }
-                return;
-            }
-            self.fold_columns(axis, count, folds, [column, 2 * apart], sum);
-            self.fold_columns(axis, count, folds, [column + apart, 2 * apart], sum + 1);
-            folds.iter_mut().for_each(|fold| self.combine(fold, sum, fold.sums[sum + 1], [len, len]));
-        }
-    }
-}
-
-/// A fold under way. Its operation cannot work in place, so its registers take turns.
-struct Fold {
-    id: Id,
-    operand: Id,
-    sums: [*mut u8; SUMS],
 }

@@ -6,6 +6,7 @@ mod endings;
 mod fold;
 mod loops;
 mod machine;
+mod nested;
 mod random;
 mod scalar;
 

@@ -17,12 +17,14 @@ impl Program {
             Code::Fold(op, _) => format!("reduce({}) of ", op.name()),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),
+            Code::Carried { .. } => "carried".to_owned(),
+            Code::Last(_) => "last".to_owned(),
         };
         if std::mem::replace(&mut seen[usize::from(id)], true) {
             return write!(f, "t{id}");
         }
         let operands = self.instrs.iter().flat_map(|instr| instr.operands()).copied();
-        if operands.chain(self.roots()).filter(|&used| used == id).count() > 1 {
+        if operands.chain(self.outputs()).filter(|&used| used == id).count() > 1 {
             write!(f, "t{id} = ")?;
         }
         write!(f, "{name}(")?;
@@ -35,10 +37,6 @@ impl Program {
             f.write_str(if n == 0 { "" } else { ", " })?;
             self.write_term(f, id, seen)
         })
-    }
-
-    fn roots(&self) -> impl Iterator<Item = Id> {
-        self.stores.iter().map(|store| store.value).chain(self.values.iter().copied())
     }
 
     /// The name of its kernel, and of any skeleton in `kernels/`.
@@ -65,7 +63,14 @@ impl fmt::Display for Program {
             self.write_terms(f, &self.values, seen)?;
             f.write_str(if self.stores.is_empty() { "" } else { ", storing " })?;
         }
-        self.write_terms(f, &self.roots().take(self.stores.len()).collect::<Vec<_>>(), seen)?;
-        self.roots().next().map_or(Ok(()), |id| write!(f, ": {}", self.dtype(id).name()))
+        self.write_terms(f, &self.outputs().take(self.stores.len()).collect::<Vec<_>>(), seen)?;
+        for own in &self.loops {
+            f.write_str(", iterating ")?;
+            self.write_terms(f, &own.state.iter().map(|&(_, next)| next).collect::<Vec<_>>(), seen)?;
+            own.test.map_or(Ok(()), |test| {
+                f.write_str(" while ").and_then(|()| self.write_term(f, test, seen))
+            })?;
+        }
+        self.outputs().next().map_or(Ok(()), |id| write!(f, ": {}", self.dtype(id).name()))
     }
 }

@@ -40,6 +40,21 @@ pub(crate) struct Program {
     pub ending: Option<Ending>,
     /// Instructions that feed the ending.
     pub values: Few<Id, 8>,
+    /// Each comes after the one that it lies in.
+    pub loops: Vec<Loop>,
+}
+
+/// Turns that each compute a state from the one before. Its body is all that depends on that state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Loop {
+    /// A constant.
+    pub turns: Id,
+    pub outer: Option<u8>,
+    /// Each [carried](Code::Carried) instruction, and its value in the next turn.
+    pub state: Vec<(Id, Id)>,
+    /// An element keeps its state from the first turn in which this is false. The loop ends once all
+    /// that run together do, so its scalars are then of no use.
+    pub test: Option<Id>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,14 +78,15 @@ pub(crate) struct Instr {
     arity: u8,
 }
 
-/// What an instruction gives. Those without operands each take one of a launch's inputs, in order.
+/// What an instruction gives. The first five kinds each take one of a launch's inputs, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Code {
     /// The element at a position in a buffer.
     Load(Access),
     /// The position itself, as a `u64`.
     Index(Access),
-    /// The draw at a position: bits for `u32` and `u64`, a standard normal for `f32` and `f64`.
+    /// The draw at a position: bits for `u32` and `u64`, a standard normal for `f32` and `f64`. An
+    /// operand is a scalar to add to the position.
     Random(Access),
     /// A whole vector, for an operation that [looks things up](Op::looks_up) in it. A stride that is
     /// known to be 1 saves a GPU a 64-bit multiplication for each element.
@@ -82,6 +98,13 @@ pub(crate) enum Code {
     User(Arc<UserFunction>),
     /// The operand, folded along an axis in [the fixed order](order).
     Fold(Op, u8),
+    /// A part of a loop's state, which starts as the operand.
+    Carried {
+        by: u8,
+        is_scalar: bool,
+    },
+    /// The operand, which this loop carries, after the last turn.
+    Last(u8),
 }
 
 /// A user's element-wise function in OpenCL C.
@@ -122,9 +145,10 @@ impl Ending {
 impl PartialEq for Program {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        let Self { axes, instrs, stores, ending, values } = self;
+        let Self { axes, instrs, stores, ending, values, loops } = self;
         (instrs, axes, stores, ending) == (&other.instrs, &other.axes, &other.stores, &other.ending)
             && values.iter().eq(&other.values)
+            && loops.iter().eq(&other.loops)
     }
 }
 
@@ -154,6 +178,14 @@ impl Instr {
     #[inline]
     pub fn operands(&self) -> &[Id] {
         &self.operands[..usize::from(self.arity)]
+    }
+
+    #[inline]
+    pub fn takes_input(&self) -> bool {
+        matches!(
+            self.code,
+            Code::Load(_) | Code::Index(_) | Code::Random(_) | Code::Source { .. } | Code::Constant
+        )
     }
 }
 
@@ -185,6 +217,15 @@ impl Program {
         self.instrs.iter().any(wanted)
     }
 
+    /// The instructions whose values are taken by something other than an instruction.
+    pub fn outputs(&self) -> impl Iterator<Item = Id> {
+        let in_loops = self
+            .loops
+            .iter()
+            .flat_map(|own| own.state.iter().map(|&(_, next)| next).chain(own.test).chain([own.turns]));
+        self.stores.iter().map(|store| store.value).chain(self.values.iter().copied()).chain(in_loops)
+    }
+
     pub fn axes_that(&self, wanted: impl Fn(Role) -> bool) -> Axes {
         (0..self.axes.len()).filter(|&axis| wanted(self.axes[axis])).collect()
     }
@@ -204,6 +245,17 @@ impl Program {
             Role::Walked => self.parallel(),
             Role::Folded { within, .. } => within,
         }
+    }
+
+    /// All the axes that are run through around a value that varies along these.
+    pub fn around(&self, axes: Axes) -> Axes {
+        let all = Axes::first(self.axes.len()).rev();
+        all.fold(
+            axes | self.parallel(),
+            |around, axis| {
+                if around.has(axis) { around | self.within(axis) } else { around }
+            },
+        )
     }
 
     /// The axis that says which tile of this one is folded.

@@ -9,6 +9,8 @@ pub(crate) enum Statement {
     Store(usize),
     /// Runs through an axis's body, after which that axis's folds have their values.
     Loop(usize),
+    /// Runs the turns of the program's loop with this number.
+    Repeat(usize),
 }
 
 pub(crate) struct Nest {
@@ -18,6 +20,10 @@ pub(crate) struct Nest {
     pub root: Vec<Statement>,
     /// For each axis that is a loop.
     pub bodies: Vec<Vec<Statement>>,
+    /// What runs in each turn of each of the program's loops.
+    pub turns: Vec<Vec<Statement>>,
+    /// For each instruction, the innermost of those loops in which its value changes.
+    homes: Vec<Option<u8>>,
     loops: Axes,
     is_placed: Vec<bool>,
 }
@@ -30,6 +36,13 @@ impl Program {
             let own = instr.code.access().map_or(Axes::NONE, |access| access.moving);
             varies.push(match instr.code {
                 Code::Fold(_, axis) => self.within(axis.into()),
+                Code::Carried { is_scalar, .. } => {
+                    if is_scalar {
+                        Axes::NONE
+                    } else {
+                        self.parallel()
+                    }
+                }
                 _ => instr.operands().iter().fold(own, |axes, &id| axes | varies[usize::from(id)]),
             });
         }
@@ -44,6 +57,8 @@ impl Nest {
             varies: program.varies(),
             root: Vec::new(),
             bodies: vec![Vec::new(); program.axes.len()],
+            turns: vec![Vec::new(); program.loops.len()],
+            homes: vec![None; program.instrs.len()],
             loops,
             is_placed: vec![false; program.instrs.len()],
         };
@@ -71,6 +86,10 @@ impl Nest {
         }
         let statement = match program.instr(id).code {
             Code::Fold(_, axis) if self.loops.has(axis.into()) => {
+                // What the loop only stores may need values from before it too.
+                for store in program.stores.iter().filter(|store| store.access.moving.has(axis.into())) {
+                    self.place(program, store.value);
+                }
                 for (fold, _, operand) in program.folds(axis.into()) {
                     self.place(program, operand);
                     self.is_placed[usize::from(fold)] = true;
@@ -83,6 +102,24 @@ impl Nest {
                 Statement::Value(id)
             }
         };
-        self.body_for(self.varies[usize::from(id)]).push(statement);
+        let (instr, outer) = (program.instr(id), |own: u8| program.loops[usize::from(own)].outer);
+        let inherited = instr.operands().iter().filter_map(|&operand| self.homes[usize::from(operand)]).max();
+        let (home, stands_in) = match instr.code {
+            Code::Carried { by, .. } => (Some(by), outer(by)),
+            Code::Last(by) => (outer(by), outer(by)),
+            _ => (inherited, inherited),
+        };
+        self.homes[usize::from(id)] = home;
+        let body = match stands_in {
+            Some(own) => &mut self.turns[usize::from(own)],
+            None => self.body_for(self.varies[usize::from(id)]),
+        };
+        // A loop's whole body comes before its first outcome.
+        if let Code::Last(by) = instr.code
+            && !body.contains(&Statement::Repeat(by.into()))
+        {
+            body.push(Statement::Repeat(by.into()));
+        }
+        body.push(statement);
     }
 }

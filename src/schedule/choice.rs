@@ -43,6 +43,10 @@ pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
 pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -> Schedule {
     let mut choice = Choice::new(program, extents, limits);
     choice.schedule.group = limits.group;
+    if !program.loops.is_empty() {
+        choice.share_loops();
+        return choice.schedule;
+    }
     if program.axes.len() > 1 || !program.folded().is_empty() {
         choice.varies = program.varies();
         choice.unroll_short_axes();
@@ -265,6 +269,29 @@ impl<'a> Choice<'a> {
             self.set_lanes(last, 4, Fit::Any);
             (self.schedule.shares[last].items, self.schedule.is_spaced) = (group as u16, true);
         }
+    }
+
+    /// Arithmetic takes all the time here, and the state should stay in registers.
+    fn share_loops(&mut self) {
+        let (program, all) = (self.program, self.program.parallel());
+        self.varies = program.varies();
+        let has_test = program.loops.iter().any(|own| own.test.is_some());
+        let draws = program.uses(|instr| matches!(instr.code, Code::Random(_)));
+        let is_light = self.weight(all) <= UNROLLED / 16;
+        if self.is_cpu() {
+            // Several vectors of a light body hide the latency of each.
+            let is_wide = |axis: usize| is_light && !has_test && self.extents[axis] >= ROW;
+            if let Some(axis) = self.block_axis() {
+                self.set_lanes(axis, if is_wide(axis) { 4 * CPU_LANES } else { CPU_LANES }, Fit::Any);
+            }
+            return;
+        }
+        // Lanes share a block of draws, or the counting of turns. But they wait for each other's tests.
+        if draws || is_light && !has_test && program.count(all, self.extents) >= 4 * self.limits.busy_items {
+            self.share_map();
+        }
+        self.schedule.unrolled_turns =
+            round_down(UNROLLED / self.weight(all)).min(if has_test { 4 } else { 16 });
     }
 
     fn share_folds(&mut self, main: usize) {

@@ -8,7 +8,7 @@ pub(crate) mod tests;
 use std::hash::{Hash, Hasher};
 
 pub(crate) use self::limits::Limits;
-use crate::backend::{Input, Region};
+use crate::backend::Input;
 use crate::program::{Axes, Extents, Program};
 use crate::shape::MAX_AXES;
 
@@ -29,7 +29,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     #[inline]
-    pub fn new(program: Program, extents: Extents, inputs: &[Input<'_>], stores: &[Region]) -> Self {
+    pub fn new(program: Program, extents: Extents, inputs: &[Input<'_>], largest_store: usize) -> Self {
         const SAFE: usize = 1 << 30;
         let axes = program.axes.len();
         // A vector's kernel has little to gain, and serves every length.
@@ -38,7 +38,7 @@ impl Workload {
                 if let Input::Load(buffer, _) = input { Some(buffer.capacity()) } else { None }
             });
             let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
-            let mut bytes = loads.chain(stores.iter().map(|store| store.buffer.capacity()));
+            let mut bytes = loads.chain([largest_store]);
             bytes.all(|bytes| bytes / narrowest <= SAFE)
                 && extents.iter().all(|&extent| extent <= SAFE)
                 && program.count(program.parallel(), &extents) <= SAFE
@@ -74,6 +74,8 @@ pub(crate) struct Schedule {
     /// Cells that a work-item takes one after the other.
     pub turns: usize,
     pub team: usize,
+    /// How many turns of an innermost loop are unrolled.
+    pub unrolled_turns: usize,
     pub shares: [Share; MAX_AXES],
     /// Whether a parallel axis's lanes lie its items apart, so that neighbouring items touch nearby
     /// addresses. If not, they are neighbours, and can move in one access.
@@ -120,6 +122,7 @@ impl Schedule {
         group: 1,
         turns: 1,
         team: 1,
+        unrolled_turns: 1,
         shares: [Share {
             lanes: 1,
             items: 1,

@@ -4,6 +4,7 @@ mod algorithms;
 mod element;
 mod filter;
 mod format;
+mod iterate;
 mod math;
 mod operand;
 mod ops;
@@ -20,6 +21,7 @@ pub use self::element::{Bitwise, Element, Float, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::element::{Storable, elements, numbers};
 pub use self::filter::Overlap;
+pub use self::iterate::{LoopState, Mask, iterate, iterate_while, try_iterate};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
 pub(crate) use self::operand::{Handle, IntoExpr, operands, unless_lost};
 #[cfg(any(feature = "complex", feature = "half"))]

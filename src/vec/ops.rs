@@ -8,7 +8,7 @@ use super::{
 };
 use crate::array::GpuArray;
 use crate::error::{Result, or_panic};
-use crate::graph::{Expr, eval_together};
+use crate::graph::Expr;
 use crate::program::Op;
 
 macro_rules! binary_operators {
@@ -41,7 +41,7 @@ macro_rules! binary_operators {
         impl<T: $bound, R: ScalarOperand<T>> ops::$assign_trait<R> for GpuScalar<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
-                self.expr = Expr::apply(Op::$op, or_panic(operands!(Self, $action, self.expr.clone(), other)));
+                self.expr.update(Expr::apply(Op::$op, or_panic(operands!(Self, $action, self.expr.clone(), other))));
             }
         }
 
@@ -197,7 +197,6 @@ impl<T: Number> GpuVec<T> {
         self.expr = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
         y.expr = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
         drop([old_x, old_y, c, s]);
-        // After a failure both stay pending, and a read reports it.
-        let _ = eval_together([&self.expr, &y.expr]);
+        Expr::settle_together([&self.expr, &y.expr]);
     }
 }

@@ -1,5 +1,6 @@
 //! Random vectors.
 
+use std::fmt;
 use std::ops::{Bound, RangeBounds};
 
 use super::operand::unless_lost;
@@ -8,7 +9,7 @@ use crate::algorithms::Lottery;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::graph::{Expr, Stream};
 use crate::program::Op;
 
 /// A stream of random numbers from Philox4x32-10, the same on every device. It is not for
@@ -27,32 +28,43 @@ use crate::program::Op;
 /// assert!((inside as f64 / 25_000.0 - std::f64::consts::PI).abs() < 0.02);
 /// # Ok::<(), gpuvec::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Rng {
-    seed: u64,
-    position: u64,
+    pub(super) stream: Stream,
+}
+
+impl PartialEq for Rng {
+    fn eq(&self, other: &Self) -> bool {
+        (self.stream.seed, self.position()) == (other.stream.seed, other.position())
+    }
+}
+
+impl Eq for Rng {}
+
+impl fmt::Debug for Rng {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rng").field("seed", &self.stream.seed).field("position", &self.position()).finish()
+    }
 }
 
 impl Rng {
     /// The start of the stream for `seed`.
     pub fn new(seed: u64) -> Self {
-        Self { seed, position: 0 }
+        Self { stream: Stream::at(seed, 0) }
     }
 
     /// The position of the next element.
     pub fn position(&self) -> u64 {
-        self.position
+        self.stream.position()
     }
 
     /// Moves to any position, at no cost.
     pub fn set_position(&mut self, position: u64) {
-        self.position = position;
+        self.stream = Stream::at(self.stream.seed, position);
     }
 
     fn draw(&mut self, ctx: &Context, dtype: DType, len: usize) -> Expr {
-        let start = self.position;
-        self.position = start.wrapping_add(len as u64);
-        Expr::random(ctx, dtype, len, self.seed, start)
+        self.stream.draw(ctx, dtype, len)
     }
 
     /// Words that are at least as wide as `dtype`.

@@ -24,7 +24,7 @@ impl<T: Element> GpuVec<T> {
     /// If the range does not fit.
     #[track_caller]
     pub fn slice(&self, range: impl VecPart) -> Self {
-        Self::wrap(self.expr.region_of(&[or_panic(resolve(range, self.len()))]))
+        Self::wrap(self.expr.slice(&[or_panic(resolve(range, self.len()))]))
     }
 
     /// [`slice`](Self::slice), with an error in place of the panic.
@@ -33,7 +33,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// If the range does not fit, or the context is lost.
     pub fn try_slice(&self, range: impl VecPart) -> Result<Self> {
-        unless_lost(self.expr.region_of(&[resolve(range, self.len())?]))
+        unless_lost(self.expr.slice(&[resolve(range, self.len())?]))
     }
 
     /// Every `step`th element from the first, as a [slice](Self::slice).

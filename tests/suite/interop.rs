@@ -341,3 +341,38 @@ fn tracing_sees_compiles_launches_and_transfers() {
     });
     assert_eq!(*names.lock().unwrap(), ["upload", "compile", "launch", "download"]);
 }
+
+#[cfg(feature = "tracing")]
+#[test]
+fn a_tracing_callback_can_use_the_context_and_wait_for_a_thread_that_does() {
+    use std::sync::OnceLock;
+
+    use tracing::span::{Attributes, Id};
+    use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+    struct Busy(GpuVec<i32>, OnceLock<()>);
+    impl<S: tracing::Subscriber> Layer<S> for Busy {
+        fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, S>) {
+            let Some(()) = self.1.get() else { return };
+            let work = || assert_same_bits(&(&self.0 * 3), &[21]);
+            work();
+            std::thread::scope(|scope| drop(scope.spawn(work)));
+            self.0.context().finish().unwrap();
+        }
+    }
+    if child_role().is_none() {
+        pass(&mut child("traced"));
+        return;
+    }
+    // A launch's span is open for as long as the host's kernel runs, or a profile waits for a device's.
+    let ctx = builder().profile(true).build().unwrap();
+    let busy = Busy(GpuVec::from_slice(&ctx, &[7]).unwrap(), OnceLock::new());
+    let dispatch = tracing::Dispatch::new(tracing_subscriber::registry().with(busy));
+    tracing::dispatcher::with_default(&dispatch, || {
+        // A span that another thread meets first would stay silent.
+        assert_same_bits(&(GpuVec::from_slice(&ctx, &[1]).unwrap() - 1), &[0]);
+        dispatch.downcast_ref::<Busy>().unwrap().1.set(()).unwrap();
+        assert_same_bits(&(GpuVec::from_slice(&ctx, &[1, 2]).unwrap() + 1), &[2, 3]);
+    });
+    assert_eq!(ctx.stats().launches, 2 + 2 * 4, "two for each span");
+}

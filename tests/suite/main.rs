@@ -21,6 +21,7 @@ mod interop;
 mod kit;
 mod lanes;
 mod large;
+mod loops;
 mod model;
 mod process;
 mod random;

@@ -1,7 +1,7 @@
 //! Every kernel skeleton and kind of schedule once, on little data, so that Oclgrind can afford to
 //! check them all.
 
-use gpuvec::{GpuVec, Module, Rng, step};
+use gpuvec::{GpuScalar, GpuVec, Module, Rng, iterate, iterate_while, step};
 use ndarray::{ArrayD, s};
 
 use crate::lanes::{self, Layout};
@@ -30,6 +30,18 @@ fn random() {
     let host = gpuvec::Context::on(&gpuvec::Device::host()).unwrap();
     let draws = |ctx| Rng::new(1).normal::<f32>(ctx, 1100).slice(1..) + Rng::new(2).uniform(ctx, 1099);
     assert_same_bits(&draws(ctx()), &draws(&host).to_vec().unwrap());
+}
+
+#[test]
+fn repeat() {
+    let xs = wild::<u32>(300, 1);
+    let (x, time) = iterate(3, (upload(&xs), GpuScalar::new(ctx(), 1u32)), |(x, time)| {
+        (iterate_while(9, x, |x| x.greater(1 << 25), |x| x / 3) * &time, time + 1)
+    });
+    let shrunk = |x: u32| (0..9).fold(x, |x, _| if x > 1 << 25 { x / 3 } else { x });
+    let expected = xs.iter().map(|&x| (1..=3).fold(x, |x, time| shrunk(x).wrapping_mul(time)));
+    assert_same_bits(&x, &expected.collect::<Vec<_>>());
+    assert_eq!(time.get().unwrap(), 4);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Writer<'_> {
                     add(name, pointer, ["_at", "_step", "_len"].map(str::to_owned).to_vec())
                 }
                 Code::Constant => constants.push((format!("{} ", instr.dtype.c_name()), format!("x{id}"))),
-                Code::Apply(_) | Code::User(_) | Code::Fold(..) => {}
+                Code::Apply(_) | Code::User(_) | Code::Fold(..) | Code::Carried { .. } | Code::Last(_) => {}
             }
         }
         for (n, store) in self.program.stores.iter().enumerate() {
@@ -174,7 +174,9 @@ impl Writer<'_> {
             }
         };
         let (each, first) = (self.each(access.moving - along), self.position(&name, access, along, "ulong"));
-        put!(self, "{each}draw_{element}({place}, {lanes}, {first}, {step}, {name}_seed);");
+        let offset: String =
+            self.program.instr(id).operands().iter().map(|offset| format!(" + x{offset}")).collect();
+        put!(self, "{each}draw_{element}({place}, {lanes}, {first}{offset}, {step}, {name}_seed);");
     }
 
     pub fn write_store(&mut self, n: usize) {
@@ -182,7 +184,14 @@ impl Writer<'_> {
         let (access, dtype, value) = (store.access, self.program.dtype(store.value), self.name(store.value));
         // Outside the loops, a whole team has the same values.
         let is_shared = self.schedule.team > 1 && !access.moving.meets(self.schedule.loops(self.program));
-        put!(self, "{}{{", if is_shared { "if (is_live && member == 0) " } else { "" });
+        // And a scalar's are the same in every cell.
+        let cells = if access.moving.is_empty() { self.program.parallel() } else { Axes::NONE };
+        let firsts = is_shared
+            .then(|| "is_live && member == 0".to_owned())
+            .into_iter()
+            .chain(cells.map(|axis| format!("i{axis} == 0")));
+        let condition = firsts.reduce(|all, next| format!("{all} && {next}"));
+        put!(self, "{}{{", condition.map(|condition| format!("if ({condition}) ")).unwrap_or_default());
         // An axis of one element need not move, and its lanes are then alike.
         let axes = access.moving | self.varies(store.value);
         let one_by_one = format!(

@@ -35,7 +35,7 @@ fn constant(ending: Ending, values: &[DType], limits: Limits, name: &str) -> usi
         ..Program::default()
     };
     let Routine { program, schedule } =
-        crate::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], &[], &[]).routine(Some(limits));
+        crate::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], &[], 0).routine(Some(limits));
     constants(&program, &schedule, ending, limits).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
@@ -154,7 +154,7 @@ fn what_a_loop_does_not_change_is_computed_before_it() {
 #[test]
 fn a_draw_brings_only_the_generator_of_its_type() {
     let fraction_bits = |dtype| {
-        let source = source(&Expr::random(stored(U8, &[1]).ctx(), dtype, 9, 1, 0), GPU);
+        let source = source(&crate::graph::Stream::at(1, 0).draw(stored(U8, &[1]).ctx(), dtype, 9), GPU);
         assert!(source.contains("philox") && source.contains("cl_khr_fp64") == (dtype == F64));
         source.lines().filter_map(|line| line.strip_prefix("#define FRACTION_BITS ")).collect::<String>()
     };

@@ -1,0 +1,328 @@
+//! Loops that a user asks for. One turn is traced on stand-ins for the state. If that shows it to be
+//! element-wise, all the turns are one kernel. If not, they run one by one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::body::Template;
+use super::job::{Goal, Job, Pass};
+use super::journal::{self, Pause};
+use super::node::Recipe;
+use super::{Expr, Stream, eval_together};
+use crate::context::Context;
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::program::Op;
+use crate::shape::{Few, Shape};
+
+/// The weight that one of a GPU's busy work-items gets through in a launch, which then takes well
+/// under a second. A display's watchdog would end a longer one.
+const LAUNCH_WEIGHT: usize = 1 << 22;
+
+/// In place of an element's count of turns.
+const STOPPED: usize = u32::MAX as usize;
+
+/// A part of a loop's state.
+#[derive(Clone)]
+pub(crate) enum Part {
+    /// A vector or an array, whose elements a test can stop.
+    Elements(Expr),
+    Scalar(Expr),
+    Stream(Stream),
+}
+
+/// What a turn makes of a state: the mask of any test, which has the shape of its elements, and the next state.
+pub(crate) type Turn<'a> = &'a dyn Fn(Vec<Part>) -> Result<(Option<Expr>, Vec<Part>)>;
+
+impl Part {
+    fn value(&self) -> Option<&Expr> {
+        match self {
+            Self::Elements(value) | Self::Scalar(value) => Some(value),
+            Self::Stream(_) => None,
+        }
+    }
+}
+
+/// The state after `turns`. Only the turn's own errors are reported: a device's show at the next read.
+pub(crate) fn repeat(turns: usize, state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<Part>> {
+    if turns == 0 {
+        return Ok(state);
+    }
+    match Trace::new(&state, turn)? {
+        Some(trace) => trace.run(turns, state).or_else(|state| one_by_one(turns, state, turn)),
+        None => one_by_one(turns, state, turn),
+    }
+}
+
+fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<Part>> {
+    let mut goes_on: Option<Expr> = None;
+    for done in 1..=turns {
+        // Without a test, the old state must go, so that its buffers can be reused.
+        let old = (done == 1 || goes_on.is_some()).then(|| state.clone());
+        let (test, mut next) = turn(state)?;
+        goes_on =
+            test.map(|test| goes_on.into_iter().fold(test, |test, earlier| test.binary(Op::And, earlier)));
+        for (old, next) in old.into_iter().flatten().zip(&mut next) {
+            if let (Some(mask), Part::Elements(old), Part::Elements(next)) = (&goes_on, old, next) {
+                *next = mask.clone().select(next.clone(), old);
+            }
+        }
+        state = next;
+        let values = || state.iter().filter_map(Part::value).chain(&goes_on);
+        if values().all(Expr::is_worth_a_try) {
+            let has_failed = eval_together(values()).is_err();
+            values().for_each(|value| value.node.has_failed.store(has_failed, Ordering::Relaxed));
+        }
+        // Asking makes the host wait.
+        let may_stop = (done.is_power_of_two() || done % 64 == 0)
+            && state.iter().all(|part| matches!(part, Part::Elements(_)));
+        if may_stop && goes_on.as_ref().is_some_and(|mask| holds_nowhere(mask) == Some(true)) {
+            break;
+        }
+    }
+    Ok(state)
+}
+
+fn count_of(turns: usize) -> Scalar {
+    Scalar::from_bits(DType::U32, turns as u64)
+}
+
+fn holds_nowhere(mask: &Expr) -> Option<bool> {
+    if mask.len() == 0 {
+        Some(true)
+    } else {
+        mask.flatten().total(Op::Maximum).ok().map(|any| any.to_bits() == 0)
+    }
+}
+
+/// An element-wise turn. Each part of the state has a value here: a stream's is its offset.
+struct Trace {
+    ctx: Context,
+    /// That of the elements.
+    shape: Shape,
+    carried: Vec<Expr>,
+    next: Vec<Expr>,
+    test: Option<Expr>,
+    /// For each part, how far a turn moves it if it is a stream.
+    strides: Vec<u64>,
+}
+
+impl Trace {
+    fn new(state: &[Part], turn: Turn<'_>) -> Result<Option<Self>> {
+        let values = || state.iter().filter_map(Part::value);
+        let Some(Expr { ctx, .. }) = values().next() else { return Ok(None) };
+        let shape = values().map(|value| *value.shape()).max_by_key(Shape::rank).unwrap_or(Shape::SCALAR);
+        if shape.count() == 0
+            || values().any(|value| value.ctx != *ctx || !value.is_scalar() && *value.shape() != shape)
+        {
+            return Ok(None);
+        }
+
+        let (_pause, was_seen) = (Pause::new(), Arc::new(AtomicBool::new(false)));
+        let carried: Vec<_> = state.iter().map(|part| carry(first_value(ctx, part), &was_seen)).collect();
+        let stand_ins = state.iter().zip(&carried).map(|(part, value)| match part {
+            Part::Elements(_) => Part::Elements(value.clone()),
+            Part::Scalar(_) => Part::Scalar(value.clone()),
+            Part::Stream(stream) => {
+                Part::Stream(Stream { offset: Some(value.node.clone()), ..stream.clone() })
+            }
+        });
+        let (test, after) = turn(stand_ins.collect())?;
+
+        let follow = |((before, after), value): ((&Part, Part), &Expr)| match (before, after) {
+            (Part::Stream(before), Part::Stream(after)) => {
+                let is_same = after.seed == before.seed
+                    && after.offset.is_some_and(|offset| Arc::ptr_eq(&offset, &value.node));
+                let stride = after.position.wrapping_sub(before.position);
+                is_same.then(|| (value.clone().with(Op::Add, stride), stride))
+            }
+            (_, after) => after
+                .value()
+                .filter(|next| next.ctx == *ctx && next.shape() == value.shape())
+                .map(|next| (next.clone(), 0)),
+        };
+        let followed: Option<(Vec<_>, Vec<_>)> = state.iter().zip(after).zip(&carried).map(follow).collect();
+        let followed = followed.filter(|_| {
+            !was_seen.load(Ordering::Relaxed) && test.as_ref().is_none_or(|test| *test.shape() == shape)
+        });
+        Ok(followed.map(|(next, strides)| Self { ctx: ctx.clone(), shape, carried, next, test, strides }))
+    }
+
+    /// The most turns in one launch.
+    fn turns_per_launch(&self, weight: usize) -> usize {
+        let limits = self.ctx.limits();
+        if self.ctx.device().info().is_none() || limits.group == 1 {
+            return usize::MAX;
+        }
+        (LAUNCH_WEIGHT / self.shape.count().div_ceil(limits.busy_items) / weight.max(1)).max(1)
+    }
+
+    /// Gives the state back if the turn is no kernel after all.
+    fn run(mut self, turns: usize, state: Vec<Part>) -> Result<Vec<Part>, Vec<Part>> {
+        let (ctx, shape, first_serial) = (self.ctx.clone(), self.shape, self.carried[0].node.serial);
+        let mut values: Vec<_> = state.iter().map(|part| first_value(&ctx, part)).collect();
+        let is_element: Vec<_> = state
+            .iter()
+            .map(|part| matches!(part, Part::Elements(value) if *value.shape() == shape))
+            .collect();
+        let Some(mut kernels) = self.templates(&is_element, first_serial) else { return Err(state) };
+        // If it depends on another loop's state, it stays pending to become a part of that one's body.
+        let is_nested = journal::is_paused()
+            && kernels.after(1, values.clone()).iter().any(|value| value.node.summary().carried > 0);
+        let most = if is_nested { usize::MAX } else { self.turns_per_launch(kernels.weight()) };
+        if self.test.is_some() && turns > most {
+            values.push(self.remember_stops());
+            let Some(longer) = self.templates(&[&is_element[..], &[true]].concat(), first_serial) else {
+                return Err(state);
+            };
+            kernels = longer;
+        }
+        let (has_test, strides) = (self.test.is_some(), std::mem::take(&mut self.strides));
+        drop(self);
+        if !is_nested && !kernels.fits(&values) {
+            return Err(state);
+        }
+
+        // The old state goes, so that its buffers can be reused.
+        let kinds: Vec<_> =
+            state.into_iter().map(|part| part.with_value(Expr::empty(&ctx, DType::U8))).collect();
+        let (mut left, mut is_working) = (turns, !is_nested);
+        while left > 0 {
+            let now = if is_working { left.min(most) } else { left };
+            let stops = values.len() > kinds.len();
+            values = kernels.after(now, values);
+            left -= now;
+            let is_wanted = |&(n, _): &(usize, &Expr)| {
+                kernels.is_element[n] || !has_test && matches!(kinds[n], Part::Scalar(_))
+            };
+            is_working = is_working
+                && eval_together(values.iter().enumerate().filter(is_wanted).map(|(_, value)| value)).is_ok();
+            if stops && left > 0 && is_working {
+                // Only an element that made every turn of this launch goes on.
+                let goes_on = values.pop().expect("it was just counted").with(Op::Equal, count_of(now));
+                if holds_nowhere(&goes_on) == Some(true) {
+                    values.push(goes_on);
+                    values = kernels.scalars_after(left, values);
+                    break;
+                }
+                values.push(
+                    goes_on.select(Expr::scalar(&ctx, count_of(0)), Expr::scalar(&ctx, count_of(STOPPED))),
+                );
+            }
+        }
+        let finish = |((kind, value), stride): ((Part, Expr), u64)| match kind {
+            Part::Stream(stream) => Part::Stream(Stream {
+                position: stream.position.wrapping_add(stride.wrapping_mul(turns as u64)),
+                ..stream
+            }),
+            kind => kind.with_value(value),
+        };
+        Ok(kinds.into_iter().zip(values).zip(strides).map(finish).collect())
+    }
+
+    /// Adds a count of each element's turns to the state, so that one that has stopped in one launch does
+    /// not start again in the next. Its count then starts at [`STOPPED`]. Gives the first counts.
+    fn remember_stops(&mut self) -> Expr {
+        let (_pause, first) = (Pause::new(), Expr::filled(&self.ctx, self.shape, count_of(0)));
+        let count = carry(first.clone(), &Arc::default());
+        self.test = self
+            .test
+            .take()
+            .map(|test| test.binary(Op::And, count.clone().with(Op::Less, count_of(STOPPED))));
+        self.next.push(count.clone().with(Op::Add, count_of(1)));
+        self.carried.push(count);
+        first
+    }
+
+    fn templates(&self, is_element: &[bool], first_serial: u64) -> Option<Kernels> {
+        let pairs = || self.carried.iter().zip(&self.next);
+        let scalars: Vec<_> =
+            pairs().zip(is_element).filter(|(_, is_element)| !**is_element).map(|(pair, _)| pair).collect();
+        let all = || Template::new(&pairs().collect::<Vec<_>>(), self.test.as_ref(), first_serial);
+        Some(Kernels {
+            shape: self.shape,
+            elements: if is_element.contains(&true) { Some(all()?) } else { None },
+            scalars: if scalars.is_empty() {
+                None
+            } else {
+                Some(Template::new(&scalars, None, first_serial)?)
+            },
+            is_element: is_element.to_vec(),
+        })
+    }
+}
+
+impl Part {
+    fn with_value(self, value: Expr) -> Self {
+        match self {
+            Self::Elements(_) => Self::Elements(value),
+            Self::Scalar(_) => Self::Scalar(value),
+            stream => stream,
+        }
+    }
+}
+
+fn first_value(ctx: &Context, part: &Part) -> Expr {
+    match part {
+        Part::Elements(value) | Part::Scalar(value) => value.clone(),
+        Part::Stream(Stream { offset: Some(node), .. }) => Expr { ctx: ctx.clone(), node: node.clone() },
+        Part::Stream(_) => Expr::scalar(ctx, Scalar::zero(DType::U64)),
+    }
+}
+
+fn carry(first: Expr, was_seen: &Arc<AtomicBool>) -> Expr {
+    Expr::derive(Recipe::Carried(was_seen.clone()), first.dtype(), *first.shape(), [first])
+}
+
+/// The scalars of a state do not depend on its elements, and go on when those stop. So their last
+/// values come from a loop of their own.
+struct Kernels {
+    shape: Shape,
+    elements: Option<Template>,
+    scalars: Option<Template>,
+    is_element: Vec<bool>,
+}
+
+impl Kernels {
+    fn weight(&self) -> usize {
+        self.elements.iter().chain(&self.scalars).map(Template::weight).max().unwrap_or(0)
+    }
+
+    fn after(&self, turns: usize, values: Vec<Expr>) -> Vec<Expr> {
+        let elements =
+            self.elements.as_ref().map(|template| template.after(turns, self.shape, values.clone()));
+        let mut values = self.scalars_after(turns, values);
+        for ((value, &is_element), next) in
+            values.iter_mut().zip(&self.is_element).zip(elements.into_iter().flatten())
+        {
+            if is_element {
+                *value = next;
+            }
+        }
+        values
+    }
+
+    fn scalars_after(&self, turns: usize, mut values: Vec<Expr>) -> Vec<Expr> {
+        let mut own: Vec<_> = values
+            .iter_mut()
+            .zip(&self.is_element)
+            .filter(|(_, is_element)| !**is_element)
+            .map(|(value, _)| value)
+            .collect();
+        if let Some(template) = &self.scalars {
+            let next =
+                template.after(turns, Shape::SCALAR, own.iter().map(|value| (**value).clone()).collect());
+            own.iter_mut().zip(next).for_each(|(value, next)| **value = next);
+        }
+        values
+    }
+
+    fn fits(&self, values: &[Expr]) -> bool {
+        let after = self.after(1, values.to_vec());
+        [true, false].into_iter().all(|kind| {
+            let own = after.iter().zip(&self.is_element).filter(|&(_, &is_element)| is_element == kind);
+            let roots: Few<_, 8> = own.map(|(value, _)| value.node.clone()).collect();
+            roots.is_empty() || Job::new(&values[0].ctx, &roots, Goal::Store, Pass::Later).fits()
+        })
+    }
+}
