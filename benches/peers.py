@@ -13,17 +13,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import peer_arrays
+import peer_loops
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
 Workshop = Callable[[Any, int], dict[str, Workloads]]
-ArrayWorkshop = Callable[[Any, str, int], Workloads]
+RowWorkshop = Callable[[Any, str, int], Workloads]
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
-    batch = max(1, min(100, (1 << 24) // length))
-
-    def sample() -> float:
+    def sample(batch: int) -> float:
         start = time.perf_counter()
         for _ in range(batch - 1):
             call()
@@ -33,12 +32,13 @@ def median_microseconds(call: Call, length: int, finish: Call) -> float:
         del last
         return elapsed / batch
 
-    sample()
-    sample()
+    sample(1)
+    batch = max(1, min(100, (1 << 24) // length)) if sample(1) < 0.005 else 1
+    sample(batch)
     samples: list[float] = []
     start = time.perf_counter()
     while len(samples) < 5 or (len(samples) < 101 and time.perf_counter() - start < 0.05):
-        samples.append(sample())
+        samples.append(sample(batch))
     return statistics.median(samples) * 1e6
 
 
@@ -185,38 +185,50 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
     return {"CuPy": workloads}
 
 
-def time_rows(rows: list[str], module: Any, workloads: Workshop, arrays: ArrayWorkshop, finish: Call) -> None:
-    def report(name: str, log_length: int, who: str, call: Call) -> None:
+def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWorkshop, finish: Call) -> None:
+    def report(row: str, length: int, who: str, call: Call) -> None:
         try:
-            microseconds = median_microseconds(call, 1 << log_length, finish)
+            microseconds = median_microseconds(call, length, finish)
         except (MemoryError, RuntimeError) as error:
             if "out of memory" not in str(error).lower():
                 raise
-            print(f"{who} has no memory for {name} 2^{log_length}", file=sys.stderr)
+            print(f"{who} has no memory for {row}", file=sys.stderr)
             return
-        print(f"{name} 2^{log_length}\t{who}\t{microseconds:.3f}", flush=True)
+        print(f"{row}\t{who}\t{microseconds:.3f}", flush=True)
 
-    vector_rows: dict[int, list[str]] = defaultdict(list)
-    for name, _, exponent in (row.rpartition(" 2^") for row in rows):
-        if peer_arrays.has(name):
-            for who, call in arrays(module, name, 1 << int(exponent)).items():
-                report(name, int(exponent), who, call)
+    vector_rows: dict[int, dict[str, str]] = defaultdict(dict)
+    for row in rows:
+        name, _, power = row.rpartition(" ")
+        base, exponent = map(int, power.split("^"))
+        length = base**exponent
+        if peer_arrays.has(name) or peer_loops.has(name):
+            for who, call in single(module, name, length).items():
+                report(row, length, who, call)
         else:
-            vector_rows[int(exponent)].append(name)
-    for log_length, names in sorted(vector_rows.items()):
-        for who, calls in workloads(module, 1 << log_length).items():
+            vector_rows[length][name] = row
+    for length, names in sorted(vector_rows.items()):
+        for who, calls in workloads(module, length).items():
             for name in (name for name in calls if name in names):
-                report(name, log_length, who, calls[name])
+                report(names[name], length, who, calls[name])
+
+
+def torch_calls(torch: Any, name: str, n: int) -> Workloads:
+    calls = peer_loops.torch_calls if peer_loops.has(name) else peer_arrays.torch_calls
+    return calls(torch, name, n)
+
+
+def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:
+    return peer_arrays.cupy_calls(cupy, name, n) if peer_arrays.has(name) else {}
 
 
 def main(rows: list[str]) -> None:
     if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
         print(f"peer\tPyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
-        time_rows(rows, torch, torch_workloads, peer_arrays.torch_calls, torch.cuda.synchronize)
+        time_rows(rows, torch, torch_workloads, torch_calls, torch.cuda.synchronize)
         torch.cuda.empty_cache()
     if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).cuda.is_available():
         print(f"peer\tCuPy {cupy.__version__}")
-        time_rows(rows, cupy, cupy_workloads, peer_arrays.cupy_calls, cupy.cuda.runtime.deviceSynchronize)
+        time_rows(rows, cupy, cupy_workloads, cupy_calls, cupy.cuda.runtime.deviceSynchronize)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ mod algorithms;
 mod arrays;
 mod elementwise;
 mod host;
+mod loops;
 mod raw;
 mod solvers;
 mod start_up;
@@ -27,6 +28,9 @@ fn main() -> Result {
     let has_flag = |name: &str| flags.iter().any(|flag| flag == name);
     if has_flag(start_up::FIRST_RESULT) {
         return start_up::first_result();
+    }
+    if let Some(evaluates) = start_up::PATHS.into_iter().position(has_flag) {
+        return start_up::random_path(evaluates == 1);
     }
     let ctx = Context::new()?;
     let is_gpu = ctx.device().kind() == DeviceKind::Gpu;
@@ -62,6 +66,9 @@ fn main() -> Result {
     solvers::fused_steps(&at(largest - 2))?;
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
     solvers::long_loops(&at(10))?;
+    loops::logistic_map(&at(24))?;
+    loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;
+    loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;
     transfers::run(&at(largest))?;
     start_up::run(&at(10))
 }

@@ -1,9 +1,9 @@
 //! The time to a first result.
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use gpuvec::{Context, DeviceKind, Function, GpuVec};
+use gpuvec::{Context, DeviceKind, Function, GpuVec, Rng, eval_together};
 
 use crate::Result;
 use crate::timer::{Timer, median};
@@ -18,25 +18,46 @@ pub fn first_result() -> Result {
     Ok(())
 }
 
+/// And those for a random path, as a plain loop or evaluated in each turn.
+pub const PATHS: [&str; 2] = ["--plain-path", "--evaluated-path"];
+
+pub fn random_path(evaluates: bool) -> Result {
+    let (ctx, mut rng, len) = (Context::new()?, Rng::new(1), 1 << 10);
+    let (mut price, mut total) = (GpuVec::full(&ctx, len, 1.0f64), GpuVec::zeros(&ctx, len));
+    for _ in 0..252 {
+        price = &price * (rng.normal::<f64>(&ctx, len) * 0.01).exp();
+        total = &total + &price;
+        if evaluates {
+            eval_together(&[&price, &total])?;
+        }
+    }
+    assert!(total.to_vec()?.iter().all(|total| (126.0..504.0).contains(total)));
+    Ok(())
+}
+
+fn median_time(child: &mut Command, samples: usize) -> Result<Duration> {
+    let sample = |_| {
+        let start = Instant::now();
+        assert!(child.status()?.success());
+        Ok(start.elapsed())
+    };
+    Ok(median((0..samples).map(sample).collect::<Result<_>>()?))
+}
+
 pub fn run(timer: &Timer<'_>) -> Result {
+    for (who, flag) in ["gpuvec", "evaluated"].into_iter().zip(PATHS).filter(|_| timer.wants(&["cold path"]))
+    {
+        let mut child = Command::new(std::env::current_exe()?);
+        child.arg(flag).env("POCL_KERNEL_CACHE", "0").env("CUDA_CACHE_DISABLE", "1");
+        timer.report(who, "cold path", median_time(child.env_remove("GPUVEC_CACHE_DIR"), 3)?, 0, 0.0);
+    }
     let folder = tempfile::tempdir()?;
     let is_host = timer.ctx.device().kind() == DeviceKind::Host;
     if is_host && timer.wants(&["process without a driver"]) {
         let mut child = Command::new(std::env::current_exe()?);
         child.arg(FIRST_RESULT).env("OCL_ICD_VENDORS", folder.path()).env_remove("GPUVEC_DEVICE");
         child.env_remove("OCL_ICD_FILENAMES");
-        let sample = |_| {
-            let start = Instant::now();
-            assert!(child.status()?.success());
-            Ok(start.elapsed())
-        };
-        timer.report(
-            "gpuvec",
-            "process without a driver",
-            median((0..9).map(sample).collect::<Result<_>>()?),
-            0,
-            1.0,
-        );
+        timer.report("gpuvec", "process without a driver", median_time(&mut child, 9)?, 0, 1.0);
     }
     if is_host || !timer.wants(&["first result from disk"]) {
         return Ok(());

@@ -17,8 +17,9 @@ impl Timer<'_> {
         1 << self.log_len
     }
 
+    /// A name may give a length of its own.
     fn row(&self, name: &str) -> String {
-        format!("{name} 2^{}", self.log_len)
+        if name.contains('^') { name.to_owned() } else { format!("{name} 2^{}", self.log_len) }
     }
 
     pub fn wants(&self, names: &[&str]) -> bool {
@@ -55,8 +56,7 @@ impl Timer<'_> {
         if !self.wants(&[name]) {
             return Ok(());
         }
-        let batch = ((1 << 24) / self.len()).clamp(1, 100) as u32;
-        let mut sample = || -> Result<Duration> {
+        let mut sample = |batch: u32| -> Result<Duration> {
             let start = Instant::now();
             for _ in 1..batch {
                 std::hint::black_box(call()?);
@@ -65,11 +65,14 @@ impl Timer<'_> {
             self.ctx.finish()?;
             Ok(start.elapsed() / batch)
         };
-        (0..2).try_for_each(|_| sample().map(drop))?;
+        sample(1)?;
+        let is_short = sample(1)? < Duration::from_millis(5);
+        let batch = if is_short { ((1 << 24) / self.len()).clamp(1, 100) as u32 } else { 1 };
+        sample(batch)?;
 
         let (launches, start, mut samples) = (self.ctx.stats().launches, Instant::now(), Vec::new());
         while samples.len() < 5 || samples.len() < 101 && start.elapsed() < Duration::from_millis(50) {
-            samples.push(sample()?);
+            samples.push(sample(batch)?);
         }
         let launches =
             (self.ctx.stats().launches - launches) as f64 / (samples.len() as f64 * f64::from(batch));
