@@ -16,7 +16,7 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-/// Not rayon's global pool: its threads may all be waiting for a lock that our caller holds.
+/// Not rayon's global pool: its threads may all be waiting for a result that our caller has claimed.
 fn workers() -> Option<&'static ThreadPool> {
     /// A fork leaves the threads behind, so the child starts a pool of its own.
     #[derive(Default)]

@@ -1,6 +1,6 @@
 //! Decides what one kernel stores, and which dying buffers it overwrites.
 //!
-//! A plan is true only while the context's lock is held: it counts references.
+//! A plan counts references, so it is true only under the context's lock, or a claim made there.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

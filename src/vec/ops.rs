@@ -19,7 +19,8 @@ macro_rules! binary_operators {
             GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
             GpuScalar<T> => R::WithScalar, &GpuScalar<T> => R::WithScalar);
 
-        /// Runs at once, in place if nothing else sees the vector's buffer.
+        /// Works in place if nothing else sees the vector's buffer. It is queued at once, or in a loop
+        /// along with the work that follows, and at the latest by [`finish`](crate::Context::finish).
         impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
@@ -28,8 +29,8 @@ macro_rules! binary_operators {
             }
         }
 
-        /// The other operand is broadcast to the array. It runs at once, in place if nothing else sees
-        /// the array's buffer.
+        /// The other operand is broadcast to the array. It is queued as a vector's is, and works in
+        /// place if nothing else sees the array's buffer.
         impl<T: $bound, R: ArrayOperand<T>> ops::$assign_trait<R> for GpuArray<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
@@ -142,8 +143,8 @@ impl<T: Number> GpuArray<T> {
 }
 
 impl<T: Number> GpuVec<T> {
-    /// `self = alpha * x + self`, rounded twice. It runs at once, in place if nothing else sees the
-    /// vector's buffer.
+    /// `self = alpha * x + self`, rounded twice. It is queued as `+=` is, and works in place if
+    /// nothing else sees the vector's buffer.
     ///
     /// # Panics
     ///

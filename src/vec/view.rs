@@ -12,8 +12,9 @@ fn resolve(range: impl VecPart, len: usize) -> Result<Span> {
 }
 
 impl<T: Element> GpuVec<T> {
-    /// The elements in `range`, which may be a [`step`](crate::step). It copies nothing, and fuses with what reads it. A pending vector is
-    /// evaluated first, unless it is made only of generators such as [`iota`](Self::iota).
+    /// The elements in `range`, which may be a [`step`](crate::step). It copies nothing, and fuses with
+    /// what reads it. A pending vector is evaluated first, unless it is made only of generators such as
+    /// [`iota`](Self::iota). In a loop of assignments, a small slice is copied so that the vector need not be.
     ///
     /// A slice is a value like any other: changing it never changes this vector, nor the other way
     /// round. To write to a part of this vector, use [`assign`](Self::assign). A slice keeps the whole
