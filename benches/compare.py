@@ -57,6 +57,10 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("convolve, convolve same", 26, PEERS, 1.1),
         *rows("N-body", 30, "raw", 1.25),
         *rows("N-body", 30, PEERS, 0),
+        *rows("exp, ln, exp f64, ln f64", 28, "PyTorch", 1.05),
+        *rows(
+            "sin, cos, tanh, erf, powf, sin f64, cos f64, tanh f64, erf f64, powf f64", 28, "PyTorch", 1.25
+        ),
         ("logistic map 10^8", (("torch.compile",), 1.05)),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
@@ -72,6 +76,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows(SQUARE, 24, "ndarray", 1.0),
         *rows("chain", 24, "ndarray", 1 / 3),
         *rows("chain", 24, "rayon", 1.3),
+        *rows("exp, ln, sin, tanh, exp f64, ln f64, sin f64, tanh f64", 13, "std", 0.5),
         ("logistic map 10^6", (("rayon",), 1.5)),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),

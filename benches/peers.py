@@ -13,12 +13,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import peer_arrays
+import peer_functions
 import peer_loops
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
 Workshop = Callable[[Any, int], dict[str, Workloads]]
 RowWorkshop = Callable[[Any, str, int], Workloads]
+
+# Each of their rows makes its own inputs.
+FAMILIES = (peer_arrays, peer_functions, peer_loops)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
@@ -122,7 +126,6 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     eager = common(a, b, c, d, noise, mask, places) | {
         "saxpy": lambda: d.add_(a, alpha=0.4),
         "norm": lambda: torch.linalg.vector_norm(a).item(),
-        "exp": a.exp,
         "uniform": lambda: torch.rand(n, device="cuda"),
         "normal": lambda: torch.randn(n, device="cuda"),
         "argsort": lambda: torch.sort(noise, stable=True),
@@ -201,7 +204,7 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         name, _, power = row.rpartition(" ")
         base, exponent = map(int, power.split("^"))
         length = base**exponent
-        if peer_arrays.has(name) or peer_loops.has(name):
+        if any(family.has(name) for family in FAMILIES):
             for who, call in single(module, name, length).items():
                 report(row, length, who, call)
         else:
@@ -213,8 +216,8 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
 
 
 def torch_calls(torch: Any, name: str, n: int) -> Workloads:
-    calls = peer_loops.torch_calls if peer_loops.has(name) else peer_arrays.torch_calls
-    return calls(torch, name, n)
+    calls: Workloads = next(family for family in FAMILIES if family.has(name)).torch_calls(torch, name, n)
+    return calls
 
 
 def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:

@@ -3,7 +3,7 @@
 //! The call on the geometric mean has a closed form (Kemna and Vorst, 1990). It checks the paths, and
 //! takes most of the noise out of the price of the call on the arithmetic mean.
 
-use gpuvec::{Context, DeviceKind, GpuScalar, GpuVec, Rng, iterate};
+use gpuvec::{Context, DeviceKind, GpuVec, Rng, iterate, math};
 
 const DAYS: usize = 252;
 const SPOT: f32 = 100.0;
@@ -12,14 +12,14 @@ const RATE: f32 = 0.05;
 const VOLATILITY: f32 = 0.2;
 
 /// The logarithm of the geometric mean is normal, so Black's formula holds for it.
-fn geometric_price(ctx: &Context) -> gpuvec::Result<f32> {
+fn geometric_price() -> f32 {
     let days = DAYS as f32;
     let mean = SPOT.ln() + (RATE - VOLATILITY.powi(2) / 2.0) * (days + 1.0) / (2.0 * days);
     let variance = VOLATILITY.powi(2) * (days + 1.0) * (2.0 * days + 1.0) / (6.0 * days * days);
-    let normal_cdf = |x: f32| (GpuScalar::new(ctx, -x / 2f32.sqrt()).erfc() / 2.0).get();
+    let normal_cdf = |x: f32| math::erfc(-x / 2f32.sqrt()) / 2.0;
     let low = (mean - STRIKE.ln()) / variance.sqrt();
     let forward = (mean + variance / 2.0).exp();
-    Ok((-RATE).exp() * (forward * normal_cdf(low + variance.sqrt())? - STRIKE * normal_cdf(low)?))
+    (-RATE).exp() * (forward * normal_cdf(low + variance.sqrt()) - STRIKE * normal_cdf(low))
 }
 
 fn main() -> gpuvec::Result<()> {
@@ -38,10 +38,9 @@ fn main() -> gpuvec::Result<()> {
 
     let payoff = |mean: GpuVec<f32>| (mean * SPOT - STRIKE).maximum(0.0) * (-RATE).exp();
     let (arithmetic, geometric) = (payoff(prices * day), payoff((growths * day).exp()));
-    let estimate = |x: &GpuVec<f32>| -> gpuvec::Result<_> {
-        Ok((x.mean()?.unwrap_or_default(), x.std(1)?.unwrap_or_default() / (paths as f32).sqrt()))
-    };
-    let (exact, (simulated, error)) = (geometric_price(&ctx)?, estimate(&geometric)?);
+    let estimate =
+        |x: &GpuVec<f32>| -> gpuvec::Result<_> { Ok((x.mean()?, x.std(1)? / (paths as f32).sqrt())) };
+    let (exact, (simulated, error)) = (geometric_price(), estimate(&geometric)?);
     println!("geometric mean:  {simulated:.4} ± {error:.4} from {paths} paths, and {exact:.4} exactly");
     assert!((simulated - exact).abs() < 4.0 * error);
 

@@ -44,8 +44,7 @@ fn main() -> gpuvec::Result<()> {
     let first = [(); 3].map(|()| rng.uniform::<f32>(&ctx, SYSTEMS) * 0.001 + 1.0);
     let state = <(_, _, _)>::from(first.clone());
     let (x, y, z) = iterate(STEPS, state, |state| runge_kutta(lorenz, state.into()).into());
-    let spread = |x: &GpuVec<f32>| x.std(0).map(Option::unwrap_or_default);
-    println!("the spread of x grew from {:.1e} to {:.1}", spread(&first[0])?, spread(&x)?);
+    println!("the spread of x grew from {:.1e} to {:.1}", first[0].std(0)?, x.std(0)?);
 
     // The system is chaotic, so one wrong bit in any step would show.
     for i in (0..SYSTEMS).step_by(257) {

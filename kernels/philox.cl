@@ -44,3 +44,14 @@ FUNCTION void block_ulong(ulong *out, ulong block, uint stream, ulong seed) {
 
 DEFINE_DRAW(uint, 4)
 DEFINE_DRAW(ulong, 2)
+
+// The same for standard normal draws of type T, from words of type U and the function normal_pair_T.
+#define DEFINE_NORMAL_DRAW                                                               \
+    FUNCTION void JOIN(block_, T)(T *out, ulong block, uint stream, ulong seed) {        \
+        U words[16 / sizeof(T)];                                                         \
+        JOIN(block_, U)(words, block, stream + 2, seed);                                 \
+        UNROLL_FEW for (int k = 0; k < 16 / sizeof(T); k += 2) {                         \
+            JOIN(normal_pair_, T)(out + k, AS(T, words[k]), AS(T, words[k + 1]));        \
+        }                                                                                \
+    }                                                                                    \
+    DEFINE_DRAW(T, (16 / (int)sizeof(T)))

@@ -54,7 +54,6 @@
 #define SAFE_DIVISOR(b) ((T)((b) == 0 || (b) == -1 ? 1 : (b)))
 // Compilers do not keep a NaN's sign or payload, so no result may depend on them.
 #define IS_NEGATIVE(x) (BITS(x) >= SIGN_BIT && (x) == (x))
-#define QUIET(x) ((x) == (x) ? (x) : (T)NAN)
 #define COMPLEX_MUL(a, b) (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x)
 #define COMPLEX_DIV(a, b) ((T)(a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y) / (b.x * b.x + b.y * b.y))
 #define FLOAT_RANK(x) ((x) != (x) ? ~(U)0 : BITS(x) >= SIGN_BIT ? ~BITS(x) : BITS(x) | SIGN_BIT)

@@ -153,7 +153,7 @@ impl Device {
     }
 
     /// Whether `/` and `sqrt` of `f32` round correctly. If not, they and what is built on them may
-    /// differ from Rust by up to 3 ulps.
+    /// differ from Rust by up to 3 ulps, and the inexact functions from [`math`](crate::math).
     pub fn has_exact_division(&self) -> bool {
         self.info().is_none_or(|info| info.has_exact_division)
     }

@@ -14,8 +14,8 @@
 //! ```
 //!
 //! Operations are lazy, and fuse into OpenCL kernels that are compiled once for each context.
-//! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts and
-//! random numbers give the same bits on every device.
+//! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts, random
+//! numbers and functions such as `exp` give the same bits on every device.
 //!
 //! Start with [`GpuVec`] or [`GpuArray`], or with the [guide](manual::guide).
 
@@ -29,8 +29,10 @@ mod error;
 mod event;
 mod graph;
 mod host;
+mod inexact;
 mod interop;
 pub mod manual;
+pub mod math;
 mod opencl;
 mod os;
 mod pool;
@@ -56,7 +58,7 @@ pub use crate::event::Event;
 pub use crate::interop::proptest as testing;
 pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::vec::{
-    ArrayOperand, Bitwise, Element, Float, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask, Number,
-    Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together, iterate, iterate_while,
+    ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask,
+    Number, Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together, iterate, iterate_while,
     try_iterate,
 };

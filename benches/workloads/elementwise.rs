@@ -78,7 +78,6 @@ pub fn types_and_views(timer: &Timer<'_>) -> Result {
         "add reversed",
         "add u8 unaligned",
         "count",
-        "exp",
     ]) {
         return Ok(());
     }
@@ -88,7 +87,6 @@ pub fn types_and_views(timer: &Timer<'_>) -> Result {
     timer.time("stencil assigned", 8, || b.try_assign(1..n - 1, stencil()))?;
     timer.time("stencil of shifts", 8, || (a.shift(1, 0.0) - &a * 2.0 + a.shift(-1, 0.0)).eval())?;
     timer.time("add reversed", 12, || (&a + b.rev()).eval())?;
-    timer.time("exp", 8, || a.exp().eval())?;
     timer.time("count", 4, || a.less(1.5).count())?;
     let [x, y]: [GpuVec<u8>; 2] = [1, 2].map(|seed| Rng::new(seed).bits(&timer.ctx, 4 * n + 1));
     gpuvec::eval_together(&[&x, &y])?;

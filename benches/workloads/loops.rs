@@ -125,7 +125,7 @@ pub fn mandelbrot(timer: &Timer<'_>) -> Result {
     let plain = || {
         let (mut x, mut y, mut count) = first();
         for _ in 0..TURNS {
-            count = count + is_near(&x, &y).cast::<u32>();
+            count += is_near(&x, &y).cast::<u32>();
             (x, y) = next(x, y);
         }
         Ok(count)

@@ -6,6 +6,7 @@
 mod algorithms;
 mod arrays;
 mod elementwise;
+mod functions;
 mod host;
 mod loops;
 mod raw;
@@ -54,6 +55,8 @@ fn main() -> Result {
         ctx.trim();
     }
     elementwise::types_and_views(&at(largest))?;
+    functions::run::<f32>(&at(largest), "")?;
+    functions::run::<f64>(&at(largest), " f64")?;
     algorithms::without_targets(&at(largest - 2))?;
     elementwise::statistics(&at(largest))?;
     arrays::matrices(&at(largest))?;

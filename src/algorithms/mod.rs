@@ -1,6 +1,7 @@
 //! Reductions, scans, sorts and selections, composed from the back ends' endings. Each is written
 //! once, for every element type and device.
 
+mod complex;
 mod lanes;
 mod reduce;
 mod sampling;

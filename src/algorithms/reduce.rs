@@ -106,6 +106,9 @@ impl Expr {
     }
 
     pub fn mean(self, axis: usize) -> Self {
+        if self.is_complex() {
+            return Self::of_parts(self.parts().map(|part| part.mean(axis)));
+        }
         let dtype = self.dtype();
         self.wide_mean(axis).cast(dtype)
     }
@@ -149,6 +152,10 @@ impl Expr {
 
     /// The Euclidean norm. One pass sums the squares at three scales, one of which is in range.
     pub fn norm(self, axis: usize) -> Self {
+        if self.is_complex() {
+            let [re, im] = self.parts().map(|part| part.norm(axis));
+            return re.binary(Op::Hypot, im);
+        }
         let (dtype, (smallest, scale), x) = (self.dtype(), self.safe_squares(), self.widened());
         let plain = x.clone().squared().fold(Op::Add, axis);
         let root_at = |factor: f64| {
@@ -164,7 +171,7 @@ impl Expr {
         plain.with_float(Op::Less, smallest).select(root_at(scale), unless_small).cast(dtype)
     }
 
-    /// A vector's mean, if its plain sum is in range. The host waits for that.
+    /// A real vector's mean, if its plain sum is in range. The host waits for that.
     pub fn quick_mean(&self) -> Result<Option<Self>> {
         let sum = self.clone().widened().total(Op::Add)?;
         let mean =

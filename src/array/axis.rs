@@ -5,7 +5,7 @@ use crate::dtype::DType;
 use crate::error::{Result, or_panic};
 use crate::graph::Expr;
 use crate::program::Op;
-use crate::vec::{Element, Float, Handle, Integer, Number, unless_lost};
+use crate::vec::{Element, Float, FloatOrComplex, Handle, Integer, Number, unless_lost};
 
 /// A row names a lazy reduction along an axis, the vector's call that each lane gets, and its formula.
 macro_rules! along_an_axis {
@@ -37,11 +37,13 @@ along_an_axis! {
         sum_axis() -> T as sum, lanes = |x, axis| x.reduce(Op::Add, axis);
         product_axis() -> T as product, lanes = |x, axis| x.reduce(Op::Mul, axis);
     }
-    impl[T: Float] T {
+    impl[T: FloatOrComplex] T {
         mean_axis() -> T as mean, lanes = |x, axis| x.mean(axis);
+        norm_axis() -> T::Real as norm, lanes = |x, axis| x.norm(axis);
+    }
+    impl[T: Float] T {
         var_axis(ddof: usize) -> T as var, lanes = |x, axis| x.variance(axis, ddof, false);
         std_axis(ddof: usize) -> T as std, lanes = |x, axis| x.variance(axis, ddof, true);
-        norm_axis() -> T as norm, lanes = |x, axis| x.norm(axis);
     }
     impl[T: Element] T {
         min_axis() -> T as min, ordered_lanes = |x, axis| x.reduce(Op::Minimum, axis);
@@ -135,11 +137,13 @@ over_all! {
         asum() -> T;
         iamax() -> Option<usize>;
     }
-    impl[T: Float] T {
+    impl[T: FloatOrComplex] T {
         mean() -> T;
+        norm() -> T::Real;
+    }
+    impl[T: Float] T {
         var(ddof: usize) -> T;
         std(ddof: usize) -> T;
-        norm() -> T;
         median() -> T;
         quantile(fraction: f64) -> T;
         quantiles(fractions: &[f64]) -> Vec<T>;

@@ -14,7 +14,7 @@ use super::machine::{Machine, source};
 use crate::backend::{Launch, Targets, View};
 use crate::dtype::with_bits;
 use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
-use crate::program::{Axes, Op};
+use crate::program::{Axes, Code, Op};
 use crate::shape::Few;
 use crate::threads::{cores, in_parallel, lock};
 
@@ -95,7 +95,9 @@ impl Work<'_> {
             .iter()
             .map(|own| self.compiled.constant(self.launch, own.turns).try_into().unwrap_or(usize::MAX));
         let elements = (0..program.axes.len()).map(around).max().unwrap_or(1);
-        turns.fold(elements.saturating_mul(program.instrs.len() + 1), usize::saturating_mul)
+        let weights =
+            program.instrs.iter().map(|instr| if let Code::Apply(op) = instr.code { op.weight() } else { 1 });
+        turns.fold(elements.saturating_mul(weights.sum::<usize>() + 1), usize::saturating_mul)
     }
 
     /// Hands out each of `count` pieces once. A thread's `state` lasts from piece to piece.

@@ -6,7 +6,7 @@ use half::slice::HalfFloatSliceExt;
 
 #[cfg(feature = "complex")]
 use super::scalar::is_one;
-use super::scalar::{Rank, Scale, Source, is_negative, libm, powi, quiet};
+use super::scalar::{Rank, Scale, Source, is_negative, powi};
 use crate::backend::View;
 use crate::dtype::{DType, with_bits};
 use crate::program::Op;
@@ -23,7 +23,7 @@ pub(super) struct Operands<'a> {
 pub(super) type Loop = fn(&Operands<'_>, &mut [u8]);
 
 /// A function of elements that can be run over blocks. `Signature` only keeps the impls apart.
-trait Elementwise<Signature>: Sized {
+pub(super) trait Elementwise<Signature>: Sized {
     fn over(self, operands: &Operands<'_>, out: &mut [u8]);
 
     /// Uses the widest vectors that the processor has.
@@ -99,7 +99,7 @@ macro_rules! define_loops {
                     $(if_in_set!($set first, return as_loop!(|$($operand: or_t!($($t)?)),*| $rust));)*
                 })*
             }
-            None
+            super::inexact::find(op, first)
         }
     };
 }

@@ -218,8 +218,8 @@ impl<'a> Machine<'a> {
         // belong to this machine and to no input.
         let out = unsafe { &mut *self.elements(id, len) };
         match (input, step.apply) {
-            // SAFETY: the first value has been computed, and has as many elements.
             _ if matches!(instr.code, Code::Carried { .. }) => {
+                // SAFETY: the first value has been computed, and has as many elements.
                 out.copy_from_slice(unsafe { &*self.elements(instr.operands()[0], len) })
             }
             (_, Some(apply)) => {

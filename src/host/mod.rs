@@ -4,6 +4,7 @@ mod block;
 mod compiled;
 mod endings;
 mod fold;
+mod inexact;
 mod loops;
 mod machine;
 mod nested;
@@ -18,8 +19,10 @@ use std::time::{Duration, Instant};
 use self::block::Block;
 use self::compiled::Compiled;
 use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
+use crate::program::Op;
 use crate::schedule::Routine;
 
 pub(crate) struct Host;
@@ -106,4 +109,13 @@ impl Signal for Done {
         callback();
         Ok(())
     }
+}
+
+/// An operation on single elements, whose result has their type.
+pub(crate) fn apply<T: bytemuck::Pod, const N: usize>(op: Op, dtype: DType, operands: [T; N]) -> T {
+    let (blocks, mut out) =
+        (std::array::from_fn(|n| bytemuck::bytes_of(&operands[n.min(N - 1)])), T::zeroed());
+    let run = loops::find(op, dtype, dtype).expect("the operation is defined for the type");
+    run(&loops::Operands { blocks, source: None }, bytemuck::bytes_of_mut(&mut out));
+    out
 }

@@ -1,9 +1,10 @@
-//! Random draws, with the steps of `kernels/philox.cl` and `kernels/normal.cl`.
+//! Random draws, with the steps of `kernels/philox.cl`.
 
 use bytemuck::{Pod, cast_slice_mut};
 
+use super::inexact::Computed;
 use crate::dtype::DType;
-use crate::program::series::{self, Series};
+use crate::inexact::{Exact, Real, normal_pair};
 
 /// Philox4x32-10.
 #[inline]
@@ -29,49 +30,26 @@ fn block_u64(block: u64, stream: u32, seed: u64) -> [u64; 2] {
     [x[1] << 32 | x[0], x[3] << 32 | x[2]]
 }
 
-macro_rules! normal_block {
-    ($name:ident: [$t:ident; $n:literal], $dtype:ident, $u:ty, $words:ident) => {
-        #[inline]
-        fn $name(block: u64, stream: u32, seed: u64) -> [$t; $n] {
-            use std::$t::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2};
-            const FRACTION_BITS: u32 = $t::MANTISSA_DIGITS - 1;
-            let horner = |series: &Series, x: $t| {
-                let terms = series[..series::terms(DType::$dtype)].iter().rev().map(|&c| c as $t);
-                terms.reduce(|sum, c| sum * x + c).unwrap_or(0.0)
-            };
-            let words = $words(block, stream + 2, seed);
-            let mut out = [0.0; $n];
-            for (words, out) in words.chunks(2).zip(out.chunks_mut(2)) {
-                let whole = ((words[0] | 1) as $t).to_bits();
-                let doublings = (whole - FRAC_1_SQRT_2.to_bits()) >> FRACTION_BITS;
-                let exponent = doublings as i32 - <$u>::BITS as i32;
-                let mantissa = $t::from_bits(whole - (doublings << FRACTION_BITS));
-                let s = (mantissa - 1.0) / (mantissa + 1.0);
-
-                let quarter = words[1] >> (<$u>::BITS - 2);
-                let turn = (words[1] << 2) as $t * (1.0 / <$u>::MAX as $t) - 0.5;
-                let angle = turn * FRAC_PI_2;
-
-                let logarithm = horner(&series::ATANH, s * s) * (s + s) + exponent as $t * LN_2;
-                let radius = (-2.0 * logarithm).sqrt();
-                let x = radius * horner(&series::COSINE, angle * angle);
-                let y = radius * (horner(&series::SINE, angle * angle) * angle);
-                out.copy_from_slice(&[[x, y], [-y, x], [-x, -y], [y, -x]][quarter as usize]);
-            }
-            out
-        }
-    };
+#[inline]
+fn normals<T: Pod, U: Pod, const N: usize>(words: [U; N]) -> [T; N]
+where
+    Computed<T, true>: Exact,
+{
+    let mut out = words.map(bytemuck::cast::<U, T>);
+    for pair in out.chunks_mut(2) {
+        let [Real(first), Real(second)] = normal_pair([Real(Computed(pair[0])), Real(Computed(pair[1]))]);
+        (pair[0], pair[1]) = (first.0, second.0);
+    }
+    out
 }
-normal_block!(block_f32: [f32; 4], F32, u32, block_u32);
-normal_block!(block_f64: [f64; 2], F64, u64, block_u64);
 
 /// Fills `out` with the draws at `position`, `position + step` and so on.
 pub(super) fn draw(dtype: DType, out: &mut [u8], position: u64, step: u64, seed: u64) {
     match dtype {
         DType::U32 => fill(out, position, step, |block| block_u32(block, 0, seed)),
         DType::U64 => fill(out, position, step, |block| block_u64(block, 0, seed)),
-        DType::F32 => fill(out, position, step, |block| block_f32(block, 0, seed)),
-        _ => fill(out, position, step, |block| block_f64(block, 0, seed)),
+        DType::F32 => fill(out, position, step, |block| normals::<f32, _, 4>(block_u32(block, 2, seed))),
+        _ => fill(out, position, step, |block| normals::<f64, _, 2>(block_u64(block, 2, seed))),
     }
 }
 

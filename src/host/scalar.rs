@@ -7,25 +7,9 @@ use num_traits::Float;
 
 use crate::backend::View;
 
-/// The C library's functions that `std` lacks, or computes by formulas that lose accuracy.
-pub(super) mod libm {
-    // SAFETY: these are C99's signatures, defined for every argument, and `std` links the library.
-    unsafe extern "C" {
-        pub safe fn asinh(x: f64) -> f64;
-        pub safe fn acosh(x: f64) -> f64;
-        pub safe fn atanh(x: f64) -> f64;
-        pub safe fn erf(x: f64) -> f64;
-        pub safe fn erfc(x: f64) -> f64;
-    }
-}
-
 /// Every NaN counts as positive, as compilers do not keep its sign.
 pub(super) fn is_negative<T: Float>(x: T) -> bool {
     x.is_sign_negative() && !x.is_nan()
-}
-
-pub(super) fn quiet<T: Float>(x: T) -> T {
-    if x.is_nan() { T::nan() } else { x }
 }
 
 /// By repeated squaring. `f32::powi` does not promise its steps.

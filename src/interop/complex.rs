@@ -6,12 +6,21 @@ use crate::error::or_panic;
 use crate::graph::Expr;
 use crate::program::Op;
 use crate::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
-use crate::{ArrayOperand, Element, Float, GpuArray, GpuScalar, GpuVec, Operand};
+use crate::{
+    ArrayOperand, Element, Float, FloatOrComplex, GpuArray, GpuScalar, GpuVec, Operand, ScalarOperand,
+};
 
 numbers!(Complex<f32> => C32, Complex<f64> => C64; |value| Complex::new(num_traits::AsPrimitive::as_(value), 0.0));
 
+impl<R: Float> FloatOrComplex for Complex<R>
+where
+    Self: Element,
+{
+    type Real = R;
+}
+
 macro_rules! complex_methods {
-    ($($handle:ident),*) => {$(
+    ($($handle:ident $operand:ident),*) => {$(
         /// With the `complex` feature. Arithmetic gives `num-complex`'s bits.
         impl<R: Float> $handle<Complex<R>>
         where
@@ -50,10 +59,42 @@ macro_rules! complex_methods {
             pub fn arg(&self) -> $handle<R> {
                 self.im().atan2(self.re())
             }
+
+            /// Complex numbers from their distances from zero and their angles.
+            ///
+            /// # Panics
+            ///
+            /// If the operands' shapes or contexts do not fit, here and in the methods below.
+            #[track_caller]
+            pub fn from_polar(modulus: &$handle<R>, angle: impl $operand<R>) -> Self {
+                let [modulus, angle] = or_panic(operands!(Self, "make complex numbers of", modulus.expr.clone(), angle));
+                Self::wrap(Expr::of_parts([Op::Cos, Op::Sin].map(|op| modulus.clone().binary(Op::Mul, angle.clone().unary(op)))))
+            }
+
+            /// Both parts times a real factor.
+            #[track_caller]
+            pub fn scale(&self, factor: impl $operand<R>) -> Self {
+                let [z, factor] = or_panic(operands!(Self, "scale", self.expr.clone(), factor));
+                Self::wrap(Expr::of_parts(z.parts().map(|part| part.binary(Op::Mul, factor.clone()))))
+            }
+
+            /// Both parts over a real divisor.
+            #[track_caller]
+            pub fn unscale(&self, divisor: impl $operand<R>) -> Self {
+                let [z, divisor] = or_panic(operands!(Self, "scale", self.expr.clone(), divisor));
+                Self::wrap(Expr::of_parts(z.parts().map(|part| part.binary(Op::Div, divisor.clone()))))
+            }
+
+            /// The quotient. Unlike `/`, it does not overflow or underflow where the result fits.
+            #[track_caller]
+            pub fn fdiv(&self, divisor: impl $operand<Complex<R>>) -> Self {
+                let [z, divisor] = or_panic(operands!(Self, "divide", self.expr.clone(), divisor));
+                Self::wrap(z.scaled_quotient(divisor))
+            }
         }
     )*};
 }
-complex_methods!(GpuVec, GpuArray, GpuScalar);
+complex_methods!(GpuVec Operand, GpuArray ArrayOperand, GpuScalar ScalarOperand);
 
 impl<R: Float> GpuVec<Complex<R>>
 where

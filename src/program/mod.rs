@@ -9,7 +9,6 @@ mod describe;
 mod nest;
 mod op;
 pub(crate) mod order;
-pub(crate) mod series;
 pub(crate) mod table;
 
 use std::hash::{Hash, Hasher};

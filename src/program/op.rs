@@ -58,7 +58,8 @@ impl Op {
         match self {
             Self::Div | Self::Sqrt | Self::Gather => 8,
             Self::Rem | Self::Powi | Self::Search | Self::SumRange => 32,
-            _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 24,
+            Self::Exp | Self::Exp2 => 24,
+            _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 48,
             _ => 1,
         }
     }

@@ -110,38 +110,26 @@ macro_rules! operation_table {
                    IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b; n != 0; n >>= 1, a *= a) { if (n & 1) power *= a; }
                    return b < 0 ? 1 / power : power;"
                   => |a, b: i32| powi(a, b);
+            complex "T power = (T)(1, 0);
+                     if (b < 0) a = (T)(a.x, -a.y) / (a.x * a.x + a.y * a.y);
+                     IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b, any = 0; n != 0; any |= n & 1, n >>= 1) {
+                         if (n & 1) power = any ? COMPLEX_MUL(power, a) : a;
+                         a = COMPLEX_MUL(a, a);
+                     }
+                     return power;"
+                    => |a, b: i32| a.powi(b);
         }
         IsNan          -> Bool { float "return a != a;" => |a| u8::from(a.is_nan()); }
         IsInfinite     -> Bool { float "return fabs(a) == INFINITY;" => |a| u8::from(a.is_infinite()); }
         IsFinite       -> Bool { float "return fabs(a) < INFINITY;" => |a| u8::from(a.is_finite()); }
         IsSignNegative -> Bool { float "return IS_NEGATIVE(a);" => |a| u8::from(is_negative(a)); }
 
-        Cbrt  -> Same { float "return cbrt(a);"     => |a| a.cbrt(); }
-        // These two can turn a NaN into a number, which C libraries do only if it is a quiet one.
-        Hypot -> Same { float "return hypot(QUIET(a), QUIET(b));" => |a, b| quiet(a).hypot(quiet(b)); }
-        Powf  -> Same { float "return pow(QUIET(a), QUIET(b));"   => |a, b| quiet(a).powf(quiet(b)); }
-        Exp   -> Same { float "return exp(a);"      => |a| a.exp(); }
-        Exp2  -> Same { float "return exp2(a);"     => |a| a.exp2(); }
-        ExpM1 -> Same { float "return expm1(a);"    => |a| a.exp_m1(); }
-        Ln    -> Same { float "return log(a);"      => |a| a.ln(); }
-        Log2  -> Same { float "return log2(a);"     => |a| a.log2(); }
-        Log10 -> Same { float "return log10(a);"    => |a| a.log10(); }
-        Ln1p  -> Same { float "return log1p(a);"    => |a| a.ln_1p(); }
-        Sin   -> Same { float "return sin(a);"      => |a| a.sin(); }
-        Cos   -> Same { float "return cos(a);"      => |a| a.cos(); }
-        Tan   -> Same { float "return tan(a);"      => |a| a.tan(); }
-        Asin  -> Same { float "return asin(a);"     => |a| a.asin(); }
-        Acos  -> Same { float "return acos(a);"     => |a| a.acos(); }
-        Atan  -> Same { float "return atan(a);"     => |a| a.atan(); }
-        Atan2 -> Same { float "return atan2(a, b);" => |a, b| a.atan2(b); }
-        Sinh  -> Same { float "return sinh(a);"     => |a| a.sinh(); }
-        Cosh  -> Same { float "return cosh(a);"     => |a| a.cosh(); }
-        Tanh  -> Same { float "return tanh(a);"     => |a| a.tanh(); }
-        Asinh -> Same { float "return asinh(a);"    => |a| libm::asinh(a.into()) as T; }
-        Acosh -> Same { float "return acosh(a);"    => |a| libm::acosh(a.into()) as T; }
-        Atanh -> Same { float "return atanh(a);"    => |a| libm::atanh(a.into()) as T; }
-        Erf   -> Same { float "return erf(a);"      => |a| libm::erf(a.into()) as T; }
-        Erfc  -> Same { float "return erfc(a);"     => |a| libm::erfc(a.into()) as T; }
+        // `src/inexact` has these, for both back ends.
+        Cbrt -> Same {}   Hypot -> Same {}  Powf -> Same {}   Exp -> Same {}    Exp2 -> Same {}  ExpM1 -> Same {}
+        Ln -> Same {}     Log2 -> Same {}   Log10 -> Same {}  Ln1p -> Same {}   Log -> Same {}   LnHypot -> Same {}
+        Sin -> Same {}    Cos -> Same {}    Tan -> Same {}    Asin -> Same {}   Acos -> Same {}  Atan -> Same {}
+        Atan2 -> Same {}  Sinh -> Same {}   Cosh -> Same {}   Tanh -> Same {}   Asinh -> Same {} Acosh -> Same {}
+        Atanh -> Same {}  Erf -> Same {}    Erfc -> Same {}
 
         Re        -> Real    { complex "return a.x;" => |a| a.re; }
         Im        -> Real    { complex "return a.y;" => |a| a.im; }

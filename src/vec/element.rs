@@ -84,6 +84,16 @@ pub trait Integer: Number + Bitwise + num_traits::PrimInt + LeftOfBitOperators {
 /// `f32` and `f64`, and with the `half` feature `f16` and `bf16`.
 pub trait Float: Number + num_traits::Float + num_traits::FloatConst {}
 
+/// A [`Float`], or with the `complex` feature a complex number.
+pub trait FloatOrComplex: Element {
+    /// The type of a norm.
+    type Real: Float;
+}
+
+impl<T: Float> FloatOrComplex for T {
+    type Real = T;
+}
+
 macro_rules! elements {
     ($($t:ty => $dtype:ident),*) => {$(
         impl Storable for $t {

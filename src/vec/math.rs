@@ -1,8 +1,8 @@
 //! Element-wise methods, for vectors, arrays and scalars on the device alike.
 
 use super::{
-    ArrayOperand, Element, Float, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand,
-    operands,
+    ArrayOperand, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Handle, Integer, Number, Operand,
+    ScalarOperand, operands,
 };
 use crate::array::GpuArray;
 use crate::dtype::Scalar;
@@ -111,9 +111,15 @@ methods! {
         /// The bits, rotated towards the low end.
         rotate_right(bits) -> T = |[x, bits]: [Expr; 2]| x.binary(Op::RotateLeft, bits.unary(Op::Neg));
     }
+    impl FloatOrComplex {
+        /// The square root. A complex one has no negative real part.
+        sqrt() -> T = |[x]: [Expr; 1]| x.sqrt();
+        /// `e` to the power of `self`. It is [inexact](crate::manual::semantics#inexact-functions).
+        exp() -> T = |[x]: [Expr; 1]| x.exp();
+        /// The natural logarithm, which is inexact too. A complex one has an imaginary part from -π to π.
+        ln() -> T = |[x]: [Expr; 1]| x.ln();
+    }
     impl Float {
-        /// The square root.
-        sqrt() -> T = Op::Sqrt;
         /// `1 / self`.
         #[doc(alias = "reciprocal")]
         recip() -> T = |[x]: [Expr; 1]| x.float_like(1.0).binary(Op::Div, x);
@@ -163,30 +169,24 @@ methods! {
         /// Whether each element is above zero, `0.0` or NaN. Unlike in Rust, every NaN counts as positive.
         is_sign_positive() -> bool = |[x]: [Expr; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
 
-        /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions).
+        /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions),
+        /// but have the bits of [`math`](crate::math) on every device.
         cbrt() -> T = Op::Cbrt;
         /// `sqrt(self² + other²)`, without overflow on the way.
         hypot(other) -> T = Op::Hypot;
         /// `self` to the power of `exponent`.
         #[doc(alias = "pow", alias = "power")]
         powf(exponent) -> T = Op::Powf;
-        /// `e` to the power of `self`.
-        exp() -> T = Op::Exp;
         /// 2 to the power of `self`.
         exp2() -> T = Op::Exp2;
         /// `exp(self) - 1`, accurate near 0.
         #[doc(alias = "expm1")]
         exp_m1() -> T = Op::ExpM1;
-        /// The natural logarithm.
-        ln() -> T = Op::Ln;
         /// `ln(1 + self)`, accurate near 0.
         #[doc(alias = "log1p")]
         ln_1p() -> T = Op::Ln1p;
-        /// `self.ln() / base.ln()`.
-        log(base) -> T = |[x, base]: [Expr; 2]| {
-            let dtype = x.dtype();
-            x.widened().unary(Op::Ln).binary(Op::Div, base.widened().unary(Op::Ln)).cast(dtype)
-        };
+        /// The logarithm to any base.
+        log(base) -> T = Op::Log;
         /// The logarithm to base 2.
         log2() -> T = Op::Log2;
         /// The logarithm to base 10.
@@ -273,13 +273,15 @@ macro_rules! other_methods {
             }
         }
 
-        impl<T: Float> $handle<T> {
-            /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A
-            /// negative power is the reciprocal of the positive one.
+        impl<T: FloatOrComplex> $handle<T> {
+            /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A real
+            /// negative power is the reciprocal of the positive one. A complex power has `num-complex`'s bits.
             pub fn powi(&self, exponent: i32) -> Self {
                 Self::wrap(self.expr.clone().with(Op::Powi, Scalar::new(crate::dtype::DType::I32, exponent)))
             }
+        }
 
+        impl<T: Float> $handle<T> {
             /// The sine and the cosine.
             pub fn sin_cos(&self) -> (Self, Self) {
                 (self.sin(), self.cos())

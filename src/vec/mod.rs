@@ -17,9 +17,10 @@ mod view;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-pub use self::element::{Bitwise, Element, Float, Integer, Number};
+pub(crate) use self::element::Storable;
+pub use self::element::{Bitwise, Element, Float, FloatOrComplex, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
-pub(crate) use self::element::{Storable, elements, numbers};
+pub(crate) use self::element::{elements, numbers};
 pub use self::filter::Overlap;
 pub use self::iterate::{LoopState, Mask, iterate, iterate_while, try_iterate};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};

@@ -1,7 +1,7 @@
 //! Reductions, read by the host or left on the device.
 
 use super::operand::unless_lost;
-use super::{Element, Float, GpuScalar, GpuVec, Number, Operand, operands};
+use super::{Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Storable, operands};
 use crate::error::Result;
 use crate::graph::Expr;
 use crate::program::Op;
@@ -10,7 +10,7 @@ use crate::program::Op;
 /// quick form for the first, which serves nearly all data.
 macro_rules! reductions {
     ($(impl $bound:ident {$(
-        $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) $errors:literal
+        $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) -> $result:ty, $errors:literal
             = |$x:ident| $value:expr $(, or $quick:ident)?;
     )*})*) => {$(
         impl<T: $bound> GpuVec<T> {$(
@@ -19,12 +19,12 @@ macro_rules! reductions {
             /// # Errors
             ///
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
-            pub fn $name(&self $(, $parameter: $t)*) -> Result<T> {
+            pub fn $name(&self $(, $parameter: $t)*) -> Result<$result> {
                 let $x = self.for_reduction()?;
-                $(if let Some(value) = $x.$quick()? {
-                    return value.read_one().map(T::from_scalar);
+                $(if !$x.is_complex() && let Some(value) = $x.$quick()? {
+                    return value.read_one().map(Storable::from_scalar);
                 })?
-                $value.read_one().map(T::from_scalar)
+                $value.read_one().map(Storable::from_scalar)
             }
 
             #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
@@ -32,7 +32,7 @@ macro_rules! reductions {
             /// # Errors
             ///
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
-            pub fn $on_device(&self $(, $parameter: $t)*) -> Result<GpuScalar<T>> {
+            pub fn $on_device(&self $(, $parameter: $t)*) -> Result<GpuScalar<$result>> {
                 let $x = self.for_reduction()?;
                 unless_lost($value.deferred(self.len()))
             }
@@ -44,32 +44,34 @@ reductions! {
     impl Number {
         /// The sum, in [a fixed order](crate::manual::semantics#the-order-of-sums). It is 0 for an
         /// empty vector. Like every reduction, it fuses with the pending expression.
-        sum sum_on_device() "" = |x| x.reduce(Op::Add, 0);
+        sum sum_on_device() -> T, "" = |x| x.reduce(Op::Add, 0);
         /// The product, in the order of [`sum`](Self::sum). It is 1 for an empty vector. For real floats
         /// it does not overflow or underflow where the result fits.
         #[doc(alias = "prod")]
-        product product_on_device() "" = |x| x.reduce(Op::Mul, 0);
+        product product_on_device() -> T, "" = |x| x.reduce(Op::Mul, 0);
         /// The [`sum`](Self::sum) of the products. Complex numbers are not conjugated.
         #[doc(alias = "sdot", alias = "ddot", alias = "inner")]
-        dot dot_on_device(other: impl Operand<T>) "the lengths or contexts differ, or " =
+        dot dot_on_device(other: impl Operand<T>) -> T, "the lengths or contexts differ, or " =
             |x| operands!(Self, "take the dot product of", x, other).map(|[x, y]| x.dot(y))?;
         /// The [`sum`](Self::sum) of the absolute values.
         #[doc(alias = "sasum", alias = "dasum")]
-        asum asum_on_device() "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add, 0) };
+        asum asum_on_device() -> T, "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add, 0) };
     }
     impl Float {
+        /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
+        /// NaN unless `len > ddof`, and 0 for equal elements.
+        var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false);
+        /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
+        std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true);
+    }
+    impl FloatOrComplex {
         /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector, and does not
         /// overflow where the result fits.
         #[doc(alias = "average")]
-        mean mean_on_device() "" = |x| x.mean(0), or quick_mean;
-        /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
-        /// NaN unless `len > ddof`, and 0 for equal elements.
-        var var_on_device(ddof: usize) "" = |x| x.variance(0, ddof, false);
-        /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
-        std std_on_device(ddof: usize) "" = |x| x.variance(0, ddof, true);
+        mean mean_on_device() -> T, "" = |x| x.mean(0), or quick_mean;
         /// The Euclidean norm. It does not overflow or underflow where the result fits.
         #[doc(alias = "nrm2", alias = "snrm2", alias = "dnrm2")]
-        norm norm_on_device() "" = |x| x.norm(0), or quick_norm;
+        norm norm_on_device() -> T::Real, "" = |x| x.norm(0), or quick_norm;
     }
 }
 

@@ -1,7 +1,7 @@
 //! Every kernel skeleton and kind of schedule once, on little data, so that Oclgrind can afford to
 //! check them all.
 
-use gpuvec::{GpuScalar, GpuVec, Module, Rng, iterate, iterate_while, step};
+use gpuvec::{GpuScalar, GpuVec, Module, Rng, iterate, iterate_while, math, step};
 use ndarray::{ArrayD, s};
 
 use crate::lanes::{self, Layout};
@@ -30,6 +30,13 @@ fn random() {
     let host = gpuvec::Context::on(&gpuvec::Device::host()).unwrap();
     let draws = |ctx| Rng::new(1).normal::<f32>(ctx, 1100).slice(1..) + Rng::new(2).uniform(ctx, 1099);
     assert_same_bits(&draws(ctx()), &draws(&host).to_vec().unwrap());
+}
+
+#[test]
+fn rare_paths() {
+    let xs = [0.5, -3.0, 1e6, f32::MAX, f32::INFINITY];
+    let x = upload(&xs);
+    assert_same_bits(&x.sin().powf(2.0), &xs.map(|x| math::powf(math::sin(x), 2.0)));
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! The C function behind each operation and generator that a program uses.
 
-use super::{USERS_TEXT, emit};
+use super::{USERS_TEXT, emit, inexact};
 use crate::dtype::{Class, DType, Scalar};
-use crate::program::series::{self, Series};
 use crate::program::table::{if_in_set, operation_table};
 use crate::program::{Code, Ending, Instr, Op, Program};
 
@@ -89,7 +88,8 @@ impl Use {
         if self.op.looks_up() {
             parameters[0] = "VIEW(const T, a)".to_owned();
         }
-        let body = body(self.op, self.operands[0], self.result);
+        let body = inexact::body(self.op, self.result, &self.name(), source)
+            .unwrap_or_else(|| body(self.op, self.operands[0], self.result));
         emit!(
             source,
             "FUNCTION {} {}({}) {{ {body} }}",
@@ -173,28 +173,15 @@ pub(super) fn write_generators(source: &mut String, program: &Program) {
     if program.uses(|instr| matches!(instr.code, Code::Random(_))) {
         source.push_str(include_str!("../../../kernels/philox.cl"));
     }
-    let floats = [(DType::F32, "f", f32::MANTISSA_DIGITS), (DType::F64, "", f64::MANTISSA_DIGITS)];
-    for (dtype, suffix, digits) in floats {
-        if !program.uses(|instr| matches!(instr.code, Code::Random(_)) && instr.dtype == dtype) {
-            continue;
+    for dtype in [DType::F32, DType::F64] {
+        if program.uses(|instr| matches!(instr.code, Code::Random(_)) && instr.dtype == dtype) {
+            with_types(source, dtype, |source| {
+                let body = inexact::normal_pair_body(dtype);
+                emit!(
+                    source,
+                    "FUNCTION void JOIN(normal_pair_, T)(T *out, T a, T b) {{\n{body}}}\nDEFINE_NORMAL_DRAW"
+                );
+            });
         }
-        let horner = |series: &Series| {
-            let terms = series[..series::terms(dtype)].iter().rev().map(|c| format!("{c:e}{suffix}"));
-            terms.reduce(|sum, c| format!("({sum} * (x) + {c})")).unwrap_or_default()
-        };
-        let macros = [
-            ("LITERAL", "(x)", if suffix.is_empty() { "x".to_owned() } else { format!("x##{suffix}") }),
-            ("FRACTION_BITS", "", (digits - 1).to_string()),
-            ("ATANH_SERIES", "(x)", horner(&series::ATANH)),
-            ("SINE_SERIES", "(x)", horner(&series::SINE)),
-            ("COSINE_SERIES", "(x)", horner(&series::COSINE)),
-        ];
-        with_types(source, dtype, |source| {
-            macros
-                .iter()
-                .for_each(|(name, parameters, text)| emit!(source, "#define {name}{parameters} {text}"));
-            source.push_str(include_str!("../../../kernels/normal.cl"));
-            macros.iter().for_each(|(name, ..)| emit!(source, "#undef {name}"));
-        });
     }
 }

@@ -3,6 +3,7 @@
 
 mod body;
 mod functions;
+mod inexact;
 mod loops;
 mod memory;
 mod skeleton;

@@ -153,12 +153,12 @@ fn what_a_loop_does_not_change_is_computed_before_it() {
 
 #[test]
 fn a_draw_brings_only_the_generator_of_its_type() {
-    let fraction_bits = |dtype| {
+    let normals = |dtype| {
         let source = source(&crate::graph::Stream::at(1, 0).draw(stored(U8, &[1]).ctx(), dtype, 9), GPU);
         assert!(source.contains("philox") && source.contains("cl_khr_fp64") == (dtype == F64));
-        source.lines().filter_map(|line| line.strip_prefix("#define FRACTION_BITS ")).collect::<String>()
+        source.lines().filter(|&line| line == "DEFINE_NORMAL_DRAW").count()
     };
-    assert_eq!([U32, F32, F64].map(fraction_bits), ["", "23", "52"]);
+    assert_eq!([U32, F32, F64].map(normals), [0, 1, 1]);
 }
 
 #[test]

@@ -264,7 +264,7 @@ fn a_bodys_error_is_returned_and_a_devices_shows_at_the_next_read() {
         ErrorKind::InvalidInput,
         &["2 and 1"],
     );
-    let growing = try_iterate(3, upload(&[0u32, 1]), |x| Ok(upload(&[1u32, 2]).gather(&x)?));
+    let growing = try_iterate(3, upload(&[0u32, 1]), |x| upload(&[1u32, 2]).gather(&x));
     assert_error(growing, ErrorKind::IndexOutOfRange, &["2"]);
 
     let ctx = builder().memory_limit(8192).build().unwrap();

@@ -1,0 +1,93 @@
+//! Functions of complex numbers, from those of their parts. No step overflows where the result fits.
+
+use crate::dtype::{Class, DType};
+use crate::graph::Expr;
+use crate::program::Op;
+
+impl Expr {
+    pub fn is_complex(&self) -> bool {
+        self.dtype().class() == Class::Complex
+    }
+
+    pub fn parts(self) -> [Self; 2] {
+        [Op::Re, Op::Im].map(|part| self.clone().unary(part))
+    }
+
+    pub fn of_parts([re, im]: [Self; 2]) -> Self {
+        re.binary(Op::FromParts, im)
+    }
+
+    pub fn exp(self) -> Self {
+        if !self.is_complex() {
+            return self.unary(Op::Exp);
+        }
+        let [x, y] = self.parts();
+        let (size, one) = (x.clone().unary(Op::Exp), x.float_like(1.0));
+        let overflows = size.clone().unary(Op::IsInfinite);
+        let root = x.with_float(Op::Mul, 0.5).unary(Op::Exp);
+        let factors = [size.clone(), one].map(|factor| overflows.clone().select(root.clone(), factor));
+        // Zero in any direction is zero.
+        let is_aimless =
+            size.with_float(Op::Equal, 0.0).binary(Op::And, y.clone().unary(Op::IsFinite).unary(Op::Not));
+        let angle = is_aimless.select(y.float_like(0.0), y.clone());
+        let [re, im] = [Op::Cos, Op::Sin].map(|op| factors.iter().fold(angle.clone().unary(op), times));
+        Self::of_parts([re, y.clone().with_float(Op::Equal, 0.0).select(y, im)])
+    }
+
+    pub fn ln(self) -> Self {
+        if !self.is_complex() {
+            return self.unary(Op::Ln);
+        }
+        let [x, y] = self.parts();
+        Self::of_parts([x.clone().binary(Op::LnHypot, y.clone()), y.binary(Op::Atan2, x)])
+    }
+
+    pub fn sqrt(self) -> Self {
+        if !self.is_complex() {
+            return self.unary(Op::Sqrt);
+        }
+        let [x, y] = self.parts();
+        let [width, height] = [&x, &y].map(|part| part.clone().unary(Op::Abs));
+        let is_small = width.clone().binary(Op::Maximum, height.clone()).with_float(Op::Less, 1.0);
+        let either =
+            |small: f64, large: f64| is_small.clone().select(x.float_like(small), x.float_like(large));
+        let shift = if x.dtype() == DType::F32 { 2f64.powi(16) } else { 2f64.powi(32) };
+        let scale = either(shift * shift / 2.0, 1.0 / 8.0);
+        let [across, up] = [&width, &height].map(|part| times(part.clone(), &scale));
+        let larger = across.clone().binary(Op::Hypot, up).binary(Op::Add, across).unary(Op::Sqrt);
+        let is_infinite = height.clone().unary(Op::IsInfinite);
+        let larger = is_infinite.clone().select(height.clone(), times(larger, &either(1.0 / shift, 2.0)));
+        let smaller = height.binary(Op::Div, larger.clone().binary(Op::Add, larger.clone()));
+        let is_extreme = larger.clone().with_float(Op::Equal, 0.0).binary(Op::Or, is_infinite);
+        let smaller = is_extreme.select(larger.clone(), smaller);
+        let is_left = x.clone().with_float(Op::Less, 0.0);
+        let im = is_left.clone().select(larger.clone(), smaller.clone()).binary(Op::Copysign, y);
+        Self::of_parts([is_left.select(smaller, larger), im])
+    }
+
+    /// A complex number near 1 in size, and the power of two that it is in units of.
+    #[cfg(feature = "complex")]
+    fn in_own_unit(self) -> (Self, Self) {
+        let parts = self.parts();
+        let [width, height] = parts.clone().map(|part| part.unary(Op::Abs));
+        let unit = width.binary(Op::Maximum, height).unary(Op::Binade);
+        let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
+        (Self::of_parts(parts.map(|part| times(part, &scale))), unit)
+    }
+
+    #[cfg(feature = "complex")]
+    pub fn scaled_quotient(self, divisor: Self) -> Self {
+        let ((above, above_unit), (below, below_unit)) = (self.in_own_unit(), divisor.in_own_unit());
+        // If the units' ratio does not fit, they are applied one after the other.
+        let (ratio, one) =
+            (above_unit.clone().binary(Op::Div, below_unit.clone()), above_unit.float_like(1.0));
+        let is_lost = ratio.clone().binary(Op::Add, ratio.clone()).binary(Op::Equal, ratio.clone());
+        let (first, second) = (is_lost.clone().select(above_unit, ratio), is_lost.select(below_unit, one));
+        let quotient = above.binary(Op::Div, below).parts();
+        Self::of_parts(quotient.map(|part| times(part, &first).binary(Op::Div, second.clone())))
+    }
+}
+
+fn times(value: Expr, factor: &Expr) -> Expr {
+    value.binary(Op::Mul, factor.clone())
+}

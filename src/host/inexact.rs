@@ -1,0 +1,110 @@
+//! The inexact functions as loops over blocks.
+
+use std::ops::Not;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::loops::{Elementwise, Loop, Operands};
+use crate::dtype::DType;
+use crate::inexact::{self, Exact, Rare, Real, exact_steps, inexact_functions};
+use crate::program::Op;
+use crate::program::table::if_in_set;
+
+/// Unless it `IS_COMPLETE`, a rare path gives NaN. That leaves no branch, so a loop vectorises.
+#[derive(Clone, Copy)]
+pub(super) struct Computed<T, const IS_COMPLETE: bool>(pub T);
+
+macro_rules! compute_steps {
+    ($($kind:ident { $($name:ident($($operand:ident),*) $c:literal => $rust:expr;)* })*) => {$($(
+        #[inline(always)]
+        fn $name($(Self($operand): Self),*) -> compute_steps!(@result $kind) {
+            compute_steps!(@$kind $($operand)*, $rust)
+        }
+    )*)*};
+    (@result tests) => { bool };
+    (@result $other:ident) => { Self };
+    (@floats $($operand:ident)*, $rust:expr) => { Self($rust) };
+    (@tests $($operand:ident)*, $rust:expr) => { $rust };
+    (@words $($operand:ident)*, $rust:expr) => {{
+        $(let $operand = $operand.to_bits();)*
+        Self(T::from_bits($rust))
+    }};
+}
+
+macro_rules! computed {
+    ($($t:ty, $u:ty;)*) => {$(const _: () = {
+        type T = $t;
+        type U = $u;
+
+        #[allow(clippy::unnecessary_cast)]
+        impl<const IS_COMPLETE: bool> Exact for Computed<T, IS_COMPLETE> {
+            const WIDTH: u64 = U::BITS as u64;
+            type Mask = bool;
+
+            exact_steps!(compute_steps);
+
+            #[inline(always)]
+            fn constant(bits: u64) -> Self {
+                Self(T::from_bits(bits as U))
+            }
+
+            #[inline(always)]
+            fn select(mask: bool, if_true: Self, if_false: Self) -> Self {
+                std::hint::select_unpredictable(mask, if_true, if_false)
+            }
+
+            #[inline(always)]
+            fn look_up(table: &'static [u64], index: Self) -> Self {
+                Self::constant(table[index.0.to_bits() as usize])
+            }
+
+            #[inline(always)]
+            fn unless_rare<const N: usize>(common: Self, is_rare: bool, operands: [Real<Self>; N], rare: Rare<Self, N>) -> Self {
+                if IS_COMPLETE && is_rare { rare(operands).0 } else { Self::select(is_rare, Self(T::NAN), common) }
+            }
+        }
+    };)*};
+}
+computed!(f32, u32; f64, u64;);
+
+macro_rules! define_loops {
+    ($($op:ident $name:ident($($operand:ident),*) $($rare:ident)?;)*) => {
+        pub(super) fn find(op: Op, dtype: DType) -> Option<Loop> {
+            match op {
+                $(Op::$op => {
+                    if_in_set!(float dtype, return Some(|operands, out| {
+                        Elementwise::run(define_loops!(@function false $name $($operand)*), operands, out);
+                        define_loops!(@mend [$($rare)?] $name $($operand)*, operands, out);
+                    }));
+                })*
+                _ => {}
+            }
+            None
+        }
+    };
+    (@function $is_complete:literal $name:ident $($operand:ident)*) => {
+        #[inline(always)]
+        |$($operand: T),*| inexact::$name($(Real(Computed::<T, $is_complete>($operand))),*).0.0
+    };
+    (@mend [] $($rest:tt)*) => {};
+    (@mend [rare] $name:ident $($operand:ident)*, $operands:ident, $out:ident) => {
+        mend::<T>($operands, $out, |operands, out| Elementwise::run(define_loops!(@function true $name $($operand)*), operands, out))
+    };
+}
+inexact_functions!(define_loops);
+
+/// Computes again, completely, each short stretch in which a quick pass has left a NaN.
+fn mend<T: bytemuck::Pod + PartialEq>(operands: &Operands<'_>, out: &mut [u8], complete: Loop) {
+    const STRETCH: usize = 16;
+    let has_nan = |values: &[T]| values.iter().fold(false, |found, value| found | value.eq(value).not());
+    if !has_nan(cast_slice(out)) {
+        return;
+    }
+    for (n, stretch) in
+        cast_slice_mut(out).chunks_mut(STRETCH).enumerate().filter(|(_, stretch)| has_nan(stretch))
+    {
+        let blocks =
+            operands.blocks.map(|block| block.get(n * STRETCH * size_of::<T>()..).unwrap_or_default());
+        complete(&Operands { blocks, source: None }, cast_slice_mut(stretch));
+    }
+}

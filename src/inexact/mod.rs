@@ -1,0 +1,38 @@
+//! `exp`, `sin` and their kin, as fixed sequences of exactly rounded steps. Each is written once, over
+//! [`Exact`]: the host computes the steps, and the OpenCL back end prints them.
+//!
+//! The bits are frozen. No step may be reordered, fused or replaced by one that rounds differently.
+
+mod circular;
+mod constants;
+mod erf;
+mod exponential;
+mod logarithm;
+mod normal;
+mod pair;
+mod real;
+mod root;
+
+pub(crate) use self::circular::{acos, asin, atan, atan2, cos, sin, tan};
+pub(crate) use self::erf::{erf, erfc};
+pub(crate) use self::exponential::{cosh, exp, exp_m1, exp2, powf, sinh, tanh};
+pub(crate) use self::logarithm::{acosh, asinh, atanh, ln, ln_1p, ln_hypot, log, log2, log10};
+pub(crate) use self::normal::normal_pair;
+pub(crate) use self::real::{Exact, Rare, Real, exact_steps};
+pub(crate) use self::root::{cbrt, hypot};
+
+/// Passes each function's operation, name and operands to the macro `$consumer`. `rare` marks those
+/// with a [rare path](Exact::unless_rare).
+macro_rules! inexact_functions {
+    ($consumer:ident) => { $consumer! {
+        Cbrt cbrt(x);  Hypot hypot(x, y);  Powf powf(x, y) rare;
+        Exp exp(x);    Exp2 exp2(x);       ExpM1 exp_m1(x);
+        Ln ln(x);      Log2 log2(x);       Log10 log10(x);  Ln1p ln_1p(x);  Log log(x, y);  LnHypot ln_hypot(x, y);
+        Sin sin(x) rare;  Cos cos(x) rare;  Tan tan(x) rare;
+        Asin asin(x);  Acos acos(x);       Atan atan(x);    Atan2 atan2(y, x);
+        Sinh sinh(x);  Cosh cosh(x);       Tanh tanh(x);
+        Asinh asinh(x);  Acosh acosh(x);   Atanh atanh(x);
+        Erf erf(x);    Erfc erfc(x);
+    }};
+}
+pub(crate) use inexact_functions;
