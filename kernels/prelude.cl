@@ -15,11 +15,14 @@
 #define BARRIER()
 #define UNROLL
 #define EACH_LANE _Pragma("clang loop vectorize_width(16)")
+// A call would keep the loop around it from being vectorised.
+#define RARE_PATH FUNCTION
 #else
 #define ITEM ((int)get_local_id(0) & (GROUP - 1))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
 #define EACH_LANE UNROLL
+#define RARE_PATH static __attribute__((noinline))
 #endif
 
 // Brings a later pack into the first-level cache, where the compiler targets the processor itself.

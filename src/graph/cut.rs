@@ -128,8 +128,9 @@ impl Cutter<'_> {
     /// The last place, up to `limit`, where a piece that starts at `from` could end and fit a kernel.
     fn reach(&mut self, from: usize, limit: usize) -> usize {
         let (entries, mut size, mut ends) = (&self.survey.entries, Size::default(), Vec::new());
+        let mut waiting = Vec::new();
         for place in from..limit {
-            let mut waiting = vec![Operand::Entry(place)];
+            waiting.push(Operand::Entry(place));
             while let Some(operand) = waiting.pop() {
                 let (slot, entry) = match operand {
                     Operand::Entry(n) => (n, Some(n).filter(|&n| !self.is_stored[n])),

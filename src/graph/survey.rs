@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::node::{Node, Recipe, load_bytes};
 use crate::shape::Few;
@@ -21,7 +21,8 @@ pub(super) struct Survey {
 
 pub(super) struct Entry {
     pub node: Arc<Node>,
-    pub operands: Few<Operand, 4>,
+    pub operands: Few<Operand, 2>,
+    uses: usize,
     /// The last entry that needs it. What cannot be stored passes that need on to its operands.
     pub last_use: usize,
     /// Whether anything outside the survey refers to it.
@@ -40,6 +41,7 @@ impl Entry {
 /// An operand that is stored, or is pending with no inputs.
 pub(super) struct Leaf {
     pub node: Arc<Node>,
+    uses: usize,
     last_use: usize,
     is_held: bool,
     /// Its share of a buffer that only the survey's entries keep alive.
@@ -54,64 +56,76 @@ pub(super) enum Operand {
 
 impl Survey {
     /// All that is pending under these nodes.
-    pub fn new(tops: impl IntoIterator<Item = Arc<Node>>) -> Option<Self> {
-        struct Found {
-            node: Arc<Node>,
-            uses: usize,
-            inputs: Few<usize, 4>,
-        }
-        let (mut found, mut known) = (Vec::<Found>::new(), FxHashMap::default());
-        let mut meet = |found: &mut Vec<Found>, node: Arc<Node>| {
-            let mut add = |node| {
-                found.push(Found { node, uses: 0, inputs: Few::new() });
-                found.len() - 1
-            };
-            *known.entry(Arc::as_ptr(&node)).or_insert_with(|| add(node))
-        };
-        tops.into_iter().filter(|top| top.is_work()).for_each(|top| _ = meet(&mut found, top));
-        let (mut visited, mut order) = (0, Vec::new());
-        while visited < found.len() {
-            for input in found[visited].node.inputs() {
-                let input = meet(&mut found, input);
-                found[input].uses += 1;
-                found[visited].inputs.push(input);
-            }
-            if !found[visited].inputs.is_empty() {
-                order.push(visited);
+    pub fn new(tops: impl Iterator<Item = Arc<Node>>) -> Option<Self> {
+        let expected = tops.size_hint().1.unwrap_or(0);
+        let mut survey = Self { entries: Vec::with_capacity(expected), leaves: Vec::new() };
+        let mut known = FxHashMap::with_capacity_and_hasher(expected, FxBuildHasher);
+        tops.filter(|top| top.is_work()).for_each(|top| _ = survey.meet(&mut known, top));
+        let mut visited = 0;
+        while visited < survey.entries.len() {
+            for input in survey.entries[visited].node.inputs() {
+                let operand = survey.meet(&mut known, input);
+                *match operand {
+                    Operand::Entry(n) => &mut survey.entries[n].uses,
+                    Operand::Leaf(n) => &mut survey.leaves[n].uses,
+                } += 1;
+                survey.entries[visited].operands.push(operand);
             }
             visited += 1;
-            if order.len() > MAX_ENTRIES {
+            if visited > MAX_ENTRIES {
                 return None;
             }
         }
-
-        order.sort_unstable_by_key(|&n| found[n].node.serial);
-        let mut names = vec![None; found.len()];
-        order.iter().enumerate().for_each(|(entry, &n)| names[n] = Some(Operand::Entry(entry)));
-        let mut leaves = (0..).map(Operand::Leaf);
-        let names: Vec<_> = names.into_iter().filter_map(|name| name.or_else(|| leaves.next())).collect();
-        let mut survey = Self { entries: Vec::with_capacity(order.len()), leaves: Vec::new() };
-        for Found { node, uses, inputs } in found {
-            let is_held = Arc::strong_count(&node) > uses + 1;
-            if inputs.is_empty() {
-                survey.leaves.push(Leaf { node, last_use: 0, is_held, dead_bytes: 0 });
-            } else {
-                let operands = inputs.iter().map(|&input| names[input]).collect();
-                survey.entries.push(Entry { node, operands, last_use: 0, is_held, keeps_dead: false });
-            }
-        }
-        survey.entries.sort_by_cached_key(|entry| entry.node.serial);
+        survey
+            .entries
+            .iter_mut()
+            .for_each(|entry| entry.is_held = Arc::strong_count(&entry.node) > entry.uses + 1);
+        survey
+            .leaves
+            .iter_mut()
+            .for_each(|leaf| leaf.is_held = Arc::strong_count(&leaf.node) > leaf.uses + 1);
+        survey.sort();
         survey.find_last_uses();
         survey.find_dead_buffers();
         Some(survey)
+    }
+
+    fn meet(&mut self, known: &mut FxHashMap<*const Node, Operand>, node: Arc<Node>) -> Operand {
+        // Most constants have one user.
+        let (address, is_single) = (Arc::as_ptr(&node), node.serial == 0 && Arc::strong_count(&node) == 2);
+        let add = || {
+            let (operands, uses, last_use, is_held, keeps_dead, dead_bytes) = Default::default();
+            if node.is_work() {
+                self.entries.push(Entry { node, operands, uses, last_use, is_held, keeps_dead });
+                Operand::Entry(self.entries.len() - 1)
+            } else {
+                self.leaves.push(Leaf { node, uses, last_use, is_held, dead_bytes });
+                Operand::Leaf(self.leaves.len() - 1)
+            }
+        };
+        if is_single { add() } else { *known.entry(address).or_insert_with(add) }
+    }
+
+    fn sort(&mut self) {
+        let mut order: Vec<_> = self.entries.iter().map(|entry| entry.node.serial).zip(0..).collect();
+        // These sorts are quick on long runs that are in order.
+        order.sort();
+        self.entries.sort_by_key(|entry| entry.node.serial);
+        let mut places = vec![0; order.len()];
+        order.into_iter().enumerate().for_each(|(place, (_, n)): (_, (_, usize))| places[n] = place);
+        for operand in self.entries.iter_mut().flat_map(|entry| &mut entry.operands) {
+            if let Operand::Entry(n) = operand {
+                *n = places[*n];
+            }
+        }
     }
 
     fn find_last_uses(&mut self) {
         for user in (0..self.entries.len()).rev() {
             let Entry { node, operands, last_use, .. } = &self.entries[user];
             let until = if node.is_storable() { user } else { user.max(*last_use) };
-            for operand in operands.clone() {
-                let last_use = match operand {
+            for n in 0..operands.len() {
+                let last_use = match self.entries[user].operands[n] {
                     Operand::Entry(n) => &mut self.entries[n].last_use,
                     Operand::Leaf(n) => &mut self.leaves[n].last_use,
                 };

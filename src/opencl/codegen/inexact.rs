@@ -131,11 +131,7 @@ impl<const WIDTH: u64> Exact for Printed<WIDTH> {
         let Real(result) = rare(parameters);
         let name = TEXT.with_borrow_mut(|text| {
             let (name, body) = (format!("{}_rarely", text.prefix), std::mem::replace(&mut text.body, outer));
-            emit!(
-                text.definitions,
-                "static __attribute__((noinline)) T {name}({}) {{",
-                list(parameters, "T ")
-            );
+            emit!(text.definitions, "RARE_PATH T {name}({}) {{", list(parameters, "T "));
             emit!(text.definitions, "{body}    return {result};\n}}");
             name
         });

@@ -35,10 +35,16 @@ fn worse<T>(a: Worst<T>, b: Worst<T>) -> Worst<T> {
     if b.0 > a.0 { b } else { a }
 }
 
+/// A result that is the reference, rounded, counts as no error.
 fn worst_of<T: Float>(row: &Row<T>, got: &[T], [xs, ys]: [&[T]; 2]) -> Worst<T> {
-    let errors =
-        (0..got.len()).map(|i| (error(got[i], (row.reference)(wide(xs[i]), wide(ys[i])), 0.0), xs[i], ys[i]));
-    errors.reduce(worse).unwrap()
+    let mut worst = (0.0, T::nan(), T::nan());
+    for ((&got, &x), &y) in got.iter().zip(xs).zip(ys) {
+        let exact = (row.reference)(wide(x), wide(y));
+        if wide(got).to_bits() != wide(T::of(exact)).to_bits() && !(got.is_nan() && exact.is_nan()) {
+            worst = worse(worst, (error(got, exact, 0.0), x, y));
+        }
+    }
+    worst
 }
 
 /// `slack` is for a reference that is itself rounded.
