@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::node::{Node, load_bytes};
+use super::node::{Node, Recipe, load_bytes};
 use super::snapshot::{Budget, Snapshot};
 use super::survey::{Operand, Size, Survey};
 use crate::shape::Few;
@@ -49,6 +49,30 @@ impl Survey {
             .collect()
     }
 
+    /// Where in the turn from `first` on the fewest bytes are alive. Each survey must pick the same line,
+    /// wherever it starts.
+    fn narrowest_phase(&self, widths: &[i128], first: usize, len: usize) -> usize {
+        let narrowest = widths[first..first + len].iter().min();
+        let ages = |phase: usize| (0..len).map(move |n| self.ages(first + (phase + n) % len));
+        let phases = (0..len).filter(|phase| Some(&widths[first + phase]) == narrowest);
+        phases.min_by(|&a, &b| ages(a).cmp(ages(b))).unwrap_or(0)
+    }
+
+    fn turns_in_a_piece(&self, first: usize, len: usize) -> usize {
+        let turn = first..first + len;
+        // Folds make several kernels of a turn, so unrolling would only multiply those.
+        if self.entries[turn.clone()]
+            .iter()
+            .any(|entry| matches!(entry.node.recipe, Some(Recipe::Fold { .. })))
+        {
+            return 1;
+        }
+        let weight = turn.clone().map(|entry| self.weight(entry)).fold(0, usize::saturating_add);
+        // A body that treats several vectors alike looks like as many turns, each needed that much later.
+        let lag = turn.flat_map(|entry| self.ages(entry)).max().unwrap_or(0).div_ceil(len);
+        (UNROLLED / weight.max(1)).max(if weight <= TWO_TURNS / 2 { 2 } else { 1 }).max(lag.min(MAX_STATE))
+    }
+
     /// What to store, piece by piece. If the work `has_ended`, all but the last piece is planned. If not,
     /// enough is left to see what the last piece must store.
     pub fn pieces(&self, budget: Budget, has_ended: bool, is_too_large: bool) -> Vec<Vec<Arc<Node>>> {
@@ -60,23 +84,16 @@ impl Survey {
             seen: vec![0; count + self.leaves.len()],
             pieces: Vec::new(),
         };
-        let (mut from, mut turn_end, len) = match period {
+        let (mut from, mut turn_end, len, turns) = match period {
             Some(Period { start, len }) => {
                 let middle = start + (count - start) / 2 / len * len;
-                let narrowest = widths[middle..middle + len].iter().min();
-                // Each survey must pick the same line, wherever it starts.
-                let ages = |phase: usize| (0..len).map(move |n| self.ages(middle + (phase + n) % len));
-                let phases = (0..len).filter(|phase| Some(&widths[middle + phase]) == narrowest);
-                let phase = phases.min_by(|&a, &b| ages(a).cmp(ages(b))).unwrap_or(0);
-                (start, start + phase, len)
+                let phase = self.narrowest_phase(&widths, middle, len);
+                (start, start + phase, len, self.turns_in_a_piece(middle, len))
             }
-            None if is_too_large => (0, count, count),
+            None if is_too_large => (0, count, count, 1),
             None => return Vec::new(),
         };
         let last = count - if has_ended { 1 } else { period.map_or(0, |_| len).max(count / 8) };
-        let turn_weight =
-            (from..from + len).map(|entry| self.weight(entry)).fold(0, usize::saturating_add).max(1);
-        let turns = (UNROLLED / turn_weight).max(if turn_weight <= TWO_TURNS / 2 { 2 } else { 1 });
         let mut whole_turns = 0;
         loop {
             while turn_end <= from {

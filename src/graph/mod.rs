@@ -14,6 +14,7 @@ mod node;
 mod plan;
 mod position;
 mod repeat;
+mod review;
 mod snapshot;
 mod space;
 mod storage;

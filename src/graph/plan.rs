@@ -259,6 +259,8 @@ fn add_extra_stores(
     let node = |id: usize| &snapshot.members[id].node;
     let has_axes = |id: usize| node(id).shape.rank() > 0;
     let most = results.len() + MAX_EXTRA_STORES;
+    // What lies under one of these stores may well not be computed again.
+    let mut covered = Vec::new();
     for (id, keepers) in keepers(snapshot, results).into_iter().enumerate().rev() {
         let holder = match keepers {
             _ if snapshot.is_held(id) => id,
@@ -270,13 +272,18 @@ fn add_extra_stores(
         if results.len() == most || !is_storable || results.iter().any(|result| result.member == holder) {
             continue;
         }
-        let is_repeated =
-            id == holder && job.repeats(node(id)) && node(id).bytes() <= job.ctx.pool().room() / 2;
+        let is_repeated = id == holder
+            && !covered.contains(&id)
+            && job.repeats(node(id))
+            && node(id).bytes() <= job.ctx.pool().room() / 2;
         if !(is_repeated || has_axes(id) && owned.contains(&id)) {
             continue;
         }
         match lowering.store_for(holder).filter(|_| job.goal.can_store()) {
-            Some(store) => results.push(lowering.space.store(holder, store)),
+            Some(store) => {
+                results.push(lowering.space.store(holder, store));
+                covered.extend(is_repeated.then(|| under(snapshot, holder)).into_iter().flatten());
+            }
             None if is_repeated && lowering.has_visited(holder) => {
                 return lowering.needs.push(node(holder).clone());
             }

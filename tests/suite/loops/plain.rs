@@ -64,6 +64,33 @@ fn a_heavy_body_is_not_unrolled() {
 }
 
 #[test]
+fn a_heavy_body_that_treats_its_vectors_alike_is_one_kernel() {
+    let ctx = fresh_context();
+    let mut expected = [0.1f32, 0.2, 0.3, 0.4, 0.5, 0.6];
+    let mut state = expected.map(|value| GpuVec::from_slice(&ctx, &[value; 64]).unwrap());
+    for k in (0..6).cycle().take(6 * 200) {
+        state[k] = (&state[k] - &state[(k + 1) % 6]).exp();
+        expected[k] = gpuvec::math::exp(expected[k] - expected[(k + 1) % 6]);
+    }
+    (0..6).for_each(|k| assert_same_bits(&state[k], &[expected[k]; 64]));
+    assert!(ctx.stats().compiles <= 3 && ctx.stats().launches <= 200, "{:?}", ctx.stats());
+}
+
+#[test]
+fn a_loop_with_lazy_reductions_repeats_its_kernels() {
+    let (ctx, mut expected) = (fresh_context(), [1u32, 2]);
+    let [mut a, mut b] =
+        expected.map(|value| GpuArray::from_slice(&ctx, [512, 64], &[value; 512 * 64]).unwrap());
+    for _ in 0..300 {
+        (a, b) = (&a * 3 + (&a * &b).sum_axis(0), &b * 5 + &a);
+        let [a, b] = expected.map(std::num::Wrapping);
+        expected = [a + a + a + ((a * b) << 9), (b << 2) + b + a].map(|value| value.0);
+    }
+    assert_same_bits(&a.flatten(), &[expected[0]; 512 * 64]);
+    assert!(ctx.stats().compiles <= 10, "{:?}", ctx.stats());
+}
+
+#[test]
 fn a_body_that_is_larger_than_a_kernel_repeats_its_pieces() {
     let ctx = fresh_context();
     let (mut state, mut expected) =
