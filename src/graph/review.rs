@@ -157,11 +157,14 @@ impl Review<'_> {
             .collect()
     }
 
-    /// A loop's state. Once the loop has stopped, that is what the user holds. While it runs, what the user
-    /// holds may be temporary, so the state is stored one job late, when its uses are known.
+    /// A loop's state. Once the loop has stopped or a vector is asked for, that is what the user holds. At
+    /// a reduction, what the user holds may be temporary, so the state is stored one job late, when its
+    /// uses are known.
     fn state<'a>(&self, survey: &'a Survey, stale: usize) -> Vec<&'a Entry> {
+        let is_for_vectors = self.roots.iter().any(|root| root.shape.rank() > 0);
         let has_stopped = self.was_looping
-            && survey.entries[stale..].iter().all(|entry| !entry.is_held || self.is_root(entry));
+            && (is_for_vectors
+                || survey.entries[stale..].iter().all(|entry| !entry.is_held || self.is_root(entry)));
         let is_affordable = |state: &Vec<&Entry>| {
             (1..=MAX_STATE).contains(&state.len()) && bytes(state) <= self.ctx.pool().room() / 2
         };
