@@ -112,8 +112,8 @@ macro_rules! operation_table {
                   => |a, b: i32| powi(a, b);
             complex "T power = (T)(1, 0);
                      if (b < 0) a = (T)(a.x, -a.y) / (a.x * a.x + a.y * a.y);
-                     IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b, any = 0; n != 0; any |= n & 1, n >>= 1) {
-                         if (n & 1) power = any ? COMPLEX_MUL(power, a) : a;
+                     IN_ORDER for (uint n = b < 0 ? -(uint)b : (uint)b, has_factor = 0; n != 0; has_factor |= n & 1, n >>= 1) {
+                         if (n & 1) power = has_factor ? COMPLEX_MUL(power, a) : a;
                          a = COMPLEX_MUL(a, a);
                      }
                      return power;"

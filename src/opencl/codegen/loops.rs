@@ -32,6 +32,11 @@ impl Writer<'_> {
                 );
             }
         }
+        if schedule.group == 1 {
+            // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
+            // some statements twice. It cannot tell that all pass this.
+            put!(self, "if (get_local_id(0) != 0) return;");
+        }
         self.write_whole_axes();
         let free = program.parallel().that(|axis| schedule.shares[axis].fit != Fit::Whole);
         self.write_cell(free);
