@@ -1,6 +1,7 @@
 """Runs the benchmark and the peers, and prints their times and ratios as Markdown tables."""
 
 import argparse
+import math
 import statistics
 import subprocess
 import sys
@@ -22,6 +23,16 @@ def rows(
 ) -> list[tuple[str, Target]]:
     others = (against,) if isinstance(against, str) else against
     return [(f"{name} 2^{log_length}", (others, ratio)) for name in names.split(", ")]
+
+
+def square(side: int, layout: str = "nn") -> str:
+    return f"1x{side}x{side}x{side} {layout}"
+
+
+def products(kind: str, shapes: list[str], ratio: float, who: str = "PyTorch") -> list[tuple[str, Target]]:
+    terms = [math.prod(map(int, shape.split()[0].split("x"))) for shape in shapes]
+    names = [f"matmul {kind} {s} 2^{n.bit_length() - 1}" for s, n in zip(shapes, terms, strict=True)]
+    return [(name, ((who,), ratio)) for name in names]
 
 
 SQUARE = "plus row square, plus column square, column sums square, row sums square"
@@ -66,6 +77,12 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("Lorenz", 22, "raw", 1.1),
         *rows("plain Mandelbrot", 24, "torch.compile", 1.05),
         *rows("plain Lorenz", 22, "torch.compile", 1.05),
+        *products("f32", [square(4096), square(8192), *(square(4096, how) for how in ("tn", "nt"))], 1.15),
+        *products("f64", [square(4096), square(8192)], 1.3),
+        *products("f32", [square(1024), square(1000), "16384x32x32x32 nn", "1x64x4194304x64 gn"], 1.5),
+        *products("f32", ["1x16384x16384x1 nn", "1x16384x16384x1 tn"], 1.15),
+        *rows("sparse seven points", 24, PEERS, 1.0),
+        *rows("sparse power law", 24, PEERS, 1.25),
     ],
     "Cpu": [
         *rows("add, saxpy, polynomial, chain, sum, dot, squared distance", 24, "raw", 1.15),
@@ -78,6 +95,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("chain", 24, "rayon", 1.3),
         *rows("exp, ln, sin, tanh, exp f64, ln f64, sin f64, tanh f64", 13, "std", 0.5),
         ("logistic map 10^6", (("rayon",), 1.5)),
+        *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, "ndarray")),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),
     ],

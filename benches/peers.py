@@ -15,6 +15,7 @@ from typing import Any
 import peer_arrays
 import peer_functions
 import peer_loops
+import peer_products
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
@@ -22,7 +23,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 RowWorkshop = Callable[[Any, str, int], Workloads]
 
 # Each of their rows makes its own inputs.
-FAMILIES = (peer_arrays, peer_functions, peer_loops)
+FAMILIES = (peer_arrays, peer_functions, peer_loops, peer_products)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
@@ -221,7 +222,8 @@ def torch_calls(torch: Any, name: str, n: int) -> Workloads:
 
 
 def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:
-    return peer_arrays.cupy_calls(cupy, name, n) if peer_arrays.has(name) else {}
+    families = [family for family in (peer_arrays, peer_products) if family.has(name)]
+    return {who: call for family in families for who, call in family.cupy_calls(cupy, name, n).items()}
 
 
 def main(rows: list[str]) -> None:

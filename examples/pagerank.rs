@@ -1,6 +1,6 @@
-//! PageRank: a sparse matrix times a vector, from a gather and segment sums.
+//! PageRank: a sparse matrix times a vector, over and over.
 
-use gpuvec::{Context, GpuVec};
+use gpuvec::{Context, GpuCsr, GpuVec};
 
 const PAGES: usize = 100_000;
 const LINKS: usize = 1_000_000;
@@ -8,15 +8,13 @@ const DAMPING: f64 = 0.85;
 const STEPS: usize = 30;
 
 fn on_device(ctx: &Context, from: &[u32], to: &[u32]) -> gpuvec::Result<GpuVec<f64>> {
-    // Compressed sparse rows: the links into each page, side by side.
-    let (to, from) = GpuVec::from_slice(ctx, from)?.sorted_by_key(&GpuVec::from_slice(ctx, to)?)?;
-    let offsets = to.searchsorted::<u32>(&GpuVec::iota(ctx, PAGES + 1))?;
-    let links_out = from.bincount(PAGES)?.cast::<f64>();
+    let links: Vec<_> = from.iter().zip(to).map(|(&from, &to)| (from as usize, to as usize, 1.0)).collect();
+    let outgoing = GpuCsr::from_triplets(ctx, [PAGES; 2], &links)?;
+    let (incoming, links_out) = (outgoing.t()?, outgoing.matvec(&GpuVec::full(ctx, PAGES, 1.0)));
 
     let mut ranks = GpuVec::full(ctx, PAGES, 1.0 / PAGES as f64);
     for _ in 0..STEPS {
-        let received = (&ranks / &links_out).gather(&from)?.segment_sums(&offsets)?;
-        ranks = received * DAMPING + (1.0 - DAMPING) / PAGES as f64;
+        ranks = incoming.matvec(&(ranks / &links_out)) * DAMPING + (1.0 - DAMPING) / PAGES as f64;
     }
     Ok(ranks)
 }

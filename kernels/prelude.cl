@@ -71,16 +71,6 @@
     }                                                                    \
     return low
 
-#define SUM_RANGE(view, start, end, added)           \
-    end = min(end, view##_len);                      \
-    if (start >= end) return (T)0;                   \
-    T sum = AT(view, start);                         \
-    IN_ORDER while (++start < end) {                 \
-        const T next = AT(view, start);              \
-        sum = added;                                 \
-    }                                                \
-    return sum
-
 // Sixteen bytes from any element on, cut from the aligned packs around them. A GPU reaches memory
 // speed only with loads of that width.
 FUNCTION uint4 load_unaligned(global const void *buffer, long element, int size) {

@@ -39,6 +39,7 @@ mod pool;
 mod program;
 mod schedule;
 mod shape;
+mod sparse;
 mod threads;
 mod user;
 mod vec;
@@ -56,6 +57,7 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::event::Event;
 #[cfg(feature = "proptest")]
 pub use crate::interop::proptest as testing;
+pub use crate::sparse::GpuCsr;
 pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::vec::{
     ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask,

@@ -1,9 +1,13 @@
 //! Locks and worker threads.
 
 use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+/// Instructions times elements that repay waking a thread.
+pub(crate) const WORK_PER_THREAD: usize = 1 << 18;
 
 /// Locks, ignoring poison: no lock here is held while user code runs or an invariant is broken.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -50,6 +54,24 @@ pub(crate) fn in_parallel(threads: usize, work: impl Fn() + Sync) {
     std::thread::scope(|scope| {
         if std::thread::Builder::new().spawn_scoped(scope, run).is_err() {
             work();
+        }
+    });
+}
+
+/// Hands out each of `count` pieces of an `amount` of work once. A thread's state lasts from piece to piece.
+pub(crate) fn share<S>(
+    count: usize,
+    amount: usize,
+    start: impl Fn() -> S + Sync,
+    work: impl Fn(&mut S, usize) + Sync,
+) {
+    let (threads, next) = ((amount / WORK_PER_THREAD).min(count), AtomicUsize::new(0));
+    let batch = if threads > 1 { WORK_PER_THREAD.div_ceil((amount / count).max(1)) } else { count };
+    in_parallel(threads, || {
+        let state = &mut start();
+        let claimed = std::iter::repeat_with(|| next.fetch_add(batch, Ordering::Relaxed));
+        for first in claimed.take_while(|&first| first < count) {
+            (first..count.min(first + batch)).for_each(|piece| work(state, piece));
         }
     });
 }

@@ -9,6 +9,7 @@ mod elementwise;
 mod functions;
 mod host;
 mod loops;
+mod products;
 mod raw;
 mod solvers;
 mod start_up;
@@ -66,6 +67,8 @@ fn main() -> Result {
     arrays::stencil(&at(largest / 3 * 3))?;
     arrays::nearest_and_filters(&at(largest - 2))?;
     arrays::n_body(&at(if is_gpu { 30 } else { 24 }))?;
+    products::dense(&at(largest))?;
+    products::sparse(&at(if is_gpu { 24 } else { 21 }))?;
     solvers::fused_steps(&at(largest - 2))?;
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
     solvers::long_loops(&at(10))?;

@@ -1,6 +1,6 @@
 //! Sorts, joins, picks and filters along one axis of an array.
 
-use super::{Order, Sort};
+use super::{Order, Segments, Sort};
 use crate::backend::{Region, Targets};
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
@@ -109,7 +109,8 @@ impl Expr {
             Self::sequence(&ctx, lanes, 0, step as i64).along(0, 2).binary(Op::Add, part).flatten()
         };
         let values = values.pick(axis, order, shape).as_rows(axis).flatten();
-        let sums = values.sum_ranges(in_each_lane(starts, count), in_each_lane(lens, 0), longest)?;
+        let sums = Segments::new(in_each_lane(starts, count), in_each_lane(lens, 0), values.len(), longest)?
+            .sums(values);
 
         // Where each lane starts in row-major order.
         let inner: usize = self.shape()[axis + 1..].iter().product();

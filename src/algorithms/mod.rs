@@ -9,8 +9,11 @@ mod scan;
 mod segments;
 mod select;
 mod sort;
+mod sparse;
 mod statistics;
 
 pub(crate) use sampling::Lottery;
+use segments::Segments;
 pub(crate) use sort::{Order, Sort};
+pub(crate) use sparse::Csr;
 pub(crate) use statistics::{Grid, interpolate};

@@ -1,6 +1,6 @@
 //! Selection by masks and indices.
 
-use super::Sort;
+use super::{Segments, Sort};
 use crate::backend::Targets;
 use crate::dtype::{Class, DType};
 use crate::error::{Result, error};
@@ -104,7 +104,7 @@ impl Expr {
         let (indices, values) =
             Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
         let (starts, lens, places) = indices.runs()?;
-        self.add_at(places, values.sum_ranges(starts, lens.clone(), lens.largest()?)?)
+        self.add_at(places, Segments::new(starts, lens.clone(), len, lens.largest()?)?.sums(values))
     }
 
     /// The start, the length and the value of each run of equal integers, as `u64`s.

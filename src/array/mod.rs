@@ -2,6 +2,7 @@
 
 mod axis;
 mod part;
+mod product;
 mod view;
 
 use std::marker::PhantomData;

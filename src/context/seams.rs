@@ -37,12 +37,21 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             argument_bytes: 512,
             ..gpu
         },
+        "tensor" => Limits { has_tensor_cores: true, busy_items: 64, local_bytes: 48 << 10, ..gpu },
         "cpu" => Limits { group: 1, busy_items: 1, ..gpu },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),
     };
     Device::opencl(info)
+}
+
+/// The verdict on the device's tensor cores, if it has any.
+pub fn tensor_cores_are_exact(ctx: &Context) -> Option<bool> {
+    ctx.opencl("")
+        .ok()
+        .filter(|_| ctx.limits().has_tensor_cores)
+        .map(|backend| backend.tensor_cores_are_exact())
 }
 
 /// Makes every new buffer end with its last element, so that a checker sees any access past it.

@@ -84,7 +84,7 @@ impl Copier {
         let is_step = |name: &Name| matches!(name, Name::Step(..));
         let has_elements = operands.iter().any(|name| matches!(name, Name::Step(_, Dependence::Elements)));
         let dependence = match recipe {
-            Recipe::Fold { .. } | Recipe::Pick { .. } | Recipe::Carried(_) => return None,
+            Recipe::Fold { .. } | Recipe::Sweep(_) | Recipe::Pick { .. } | Recipe::Carried(_) => return None,
             _ if recipe.looks_up() && is_step(&operands[0]) => return None,
             Recipe::View { .. } | Recipe::Reshape if has_elements => return None,
             Recipe::Loop(_) if node.shape.rank() > 0 => Dependence::Elements,

@@ -63,7 +63,7 @@ impl Survey {
         // Folds make several kernels of a turn, so unrolling would only multiply those.
         if self.entries[turn.clone()]
             .iter()
-            .any(|entry| matches!(entry.node.recipe, Some(Recipe::Fold { .. })))
+            .any(|entry| matches!(entry.node.recipe, Some(Recipe::Fold { .. } | Recipe::Sweep(_))))
         {
             return 1;
         }

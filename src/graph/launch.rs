@@ -11,12 +11,15 @@ use super::snapshot::{Budget, Member, Snapshot};
 use crate::backend::{Executable, Launch, Region};
 use crate::context::Context;
 use crate::error::{Result, ensure};
-use crate::program::Axes;
+use crate::program::{Axes, Sweep};
 use crate::schedule::Workload;
 use crate::shape::Few;
 
 /// The most that one kernel goes through, with all that it folds.
 const MAX_WORK: u64 = 1 << 44;
+
+/// The most terms of one dense product, each of which costs far less.
+const MAX_TERMS: u64 = 1 << 48;
 
 /// Other jobs wait before they compute these nodes. A kernel that overwrites an input claims all
 /// that its launch lets go of, which is every way to that input.
@@ -128,12 +131,14 @@ impl Job<'_> {
         workload: &Workload,
     ) -> Result<Few<Region, 1>> {
         let (space, program) = (&plan.space, &workload.program);
-        for axis in program.folded() {
+        let product = program.sweep().filter(|&(_, sweep, _)| sweep == Sweep::Product);
+        let folds = program.folded().map(|axis| (axis, MAX_WORK));
+        for (axis, most) in folds.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {
             let work = program.count(program.around(Axes::one(axis)), &workload.extents);
             ensure!(
-                work as u64 <= MAX_WORK,
+                work as u64 <= most,
                 OutOfMemory,
-                "cannot fold {work} elements in one pass: the limit is {MAX_WORK}"
+                "cannot fold {work} elements in one pass: the limit is {most}"
             );
         }
         let mut regions = Few::new();

@@ -54,7 +54,9 @@ pub(super) struct Lowering<'a> {
     current_loop: Option<u8>,
     pub(super) cursors: Vec<Cursor>,
     pub(super) variables: Vec<Variable>,
-    members: &'a [Member],
+    /// The axes that choose a segment, if the kernel sums those. It comes to each term only once.
+    pub(super) segment_axes: Axes,
+    pub(super) members: &'a [Member],
     result_len: usize,
     /// Whether only stored members can be reached twice, so that no other visit needs a record.
     is_tree: bool,
@@ -84,6 +86,7 @@ impl<'a> Lowering<'a> {
             current_loop: None,
             cursors: vec![result, Cursor { map: Map::default(), axes: Axes::NONE, covers: false }],
             variables: Vec::new(),
+            segment_axes: Axes::NONE,
             members: &snapshot.members,
             result_len: shape.count(),
             is_tree: !snapshot.has_shared_work,
@@ -232,6 +235,7 @@ impl<'a> Lowering<'a> {
                 }
                 None => self.need(member),
             },
+            Recipe::Sweep(sweep) => self.sweep(sweep, member, cursor),
             Recipe::View { ref map, is_bijection } => {
                 let outer = &self.cursors[cursor];
                 let inner = self.cursor(map.through(&outer.map), outer.covers && is_bijection)?;
@@ -321,7 +325,9 @@ impl<'a> Lowering<'a> {
         {
             return false;
         }
-        let times = self.space.count(self.space.program.around(self.cursors[cursor].axes));
+        let (program, axes) = (&self.space.program, self.cursors[cursor].axes);
+        let is_term = axes.meets(program.axes_that(|role| role == Role::Swept));
+        let times = self.space.count(program.around(axes) - self.segment_axes.that(|_| is_term));
         times > len
             && if member.folds == 0 { times > FEW_ELEMENTS } else { !self.walks_after(member, cursor, times) }
     }
@@ -341,7 +347,7 @@ impl<'a> Lowering<'a> {
         let has_own_fold = |fold| program.within(fold).has(axis) && extents[fold] > SHORT;
         let walks = program.ending.is_none()
             && (axes - program.parallel()).is_empty()
-            && !program.axes.contains(&Role::Walked)
+            && !program.axes.iter().any(|role| matches!(role, Role::Walked | Role::Swept))
             && !program.folded().any(has_own_fold)
             && times == lanes * extents[axis]
             && (extents[axis] / 4..=TILE).contains(&member.longest_fold)
@@ -365,7 +371,9 @@ impl<'a> Lowering<'a> {
         let program = &self.space.program;
 
         // Inside another loop, one work-item would fold the whole lane.
-        let is_nested = program.ending.is_some() || !(within - program.parallel()).is_empty();
+        let is_nested = program.ending.is_some()
+            || program.axes.contains(&Role::Swept)
+            || !(within - program.parallel()).is_empty();
         let may_nest =
             extent <= SHORT || self.is_oversized(member) && (extent <= TILE || shape.count() > STORED_TOTALS);
         let tiles = match map.moved(axis, axis, 1).filter(|_| keeps_axis).collect::<Few<_, 2>>()[..] {
@@ -396,7 +404,7 @@ impl<'a> Lowering<'a> {
         Ok(Some((own, self.cursor(map, covers)?)))
     }
 
-    fn cursor(&mut self, map: Map, covers: bool) -> Result<usize, TooLarge> {
+    pub(super) fn cursor(&mut self, map: Map, covers: bool) -> Result<usize, TooLarge> {
         let cursor = Cursor { axes: self.axes_of(&map), map, covers };
         let known = self.cursors.iter().position(|known| *known == cursor).unwrap_or_else(|| {
             self.cursors.push(cursor);
@@ -405,7 +413,7 @@ impl<'a> Lowering<'a> {
         (known < Self::WHOLE).then_some(known).ok_or(TooLarge)
     }
 
-    fn need(&mut self, member: &Member) -> Result<Id, TooLarge> {
+    pub(super) fn need(&mut self, member: &Member) -> Result<Id, TooLarge> {
         if member.is_inner {
             return Err(TooLarge);
         }

@@ -20,6 +20,7 @@ mod space;
 mod storage;
 mod stream;
 mod survey;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod view;

@@ -7,7 +7,7 @@ use super::body::Body;
 use crate::backend::Region;
 use crate::dtype::{DType, Scalar};
 use crate::pool::Buffer;
-use crate::program::{MAX_OPERANDS, Op, UserFunction};
+use crate::program::{MAX_OPERANDS, Op, Sweep, UserFunction};
 use crate::shape::{Affine, Few, Map, Shape};
 use crate::threads::lock;
 
@@ -90,6 +90,9 @@ pub(super) enum Recipe {
         op: Op,
         axis: usize,
     },
+    /// A product's inputs have the node's batch axes. A segment lies along the first input's first
+    /// axis, and the other two are vectors or scalars.
+    Sweep(Sweep),
     /// The input's element at the index that the map gives. A bijection gives each exactly once.
     View {
         map: Map,
@@ -121,7 +124,7 @@ impl Recipe {
     pub fn argument_bytes(&self) -> usize {
         match self {
             Self::Constant(value) if value.dtype.size() <= 8 => 8,
-            Self::Index { .. } | Self::Fold { .. } => 16,
+            Self::Index { .. } | Self::Fold { .. } | Self::Sweep(_) => 16,
             Self::Constant(_) | Self::Random { .. } => 24,
             _ => 0,
         }
@@ -133,7 +136,7 @@ impl Recipe {
         match self {
             Self::Apply(op) => op.weight(),
             Self::User(_) => 32,
-            Self::Random { .. } => 64,
+            Self::Random { .. } | Self::Sweep(_) => 64,
             Self::Loop(body) => body.weight,
             _ => 0,
         }
@@ -223,7 +226,7 @@ impl Node {
         below.backlog += usize::from(below.backlog > 0);
         match recipe {
             Recipe::Carried(_) => (below.carried, below.footprint) = (serial, shape.count()),
-            Recipe::Random { .. } | Recipe::Outcome(_) => below.footprint = shape.count(),
+            Recipe::Random { .. } | Recipe::Sweep(_) | Recipe::Outcome(_) => below.footprint = shape.count(),
             _ => {}
         }
         let mut node = Self::new(dtype, shape, Some(recipe), below, inputs);

@@ -247,8 +247,8 @@ fn keepers(snapshot: &Snapshot, results: &[Outcome<'_>]) -> Vec<Keepers> {
     keepers
 }
 
-/// Stores a held node that an earlier job computed too. Or one that alone keeps a buffer alive, which
-/// it can then take over.
+/// Stores a held node that an earlier job computed too, or that is too costly to wait for that. Or one
+/// that alone keeps a buffer alive, which it can then take over.
 fn add_extra_stores(
     job: &Job<'_>,
     snapshot: &Snapshot,
@@ -274,7 +274,7 @@ fn add_extra_stores(
         }
         let is_repeated = id == holder
             && !covered.contains(&id)
-            && job.repeats(node(id))
+            && (job.repeats(node(id)) || snapshot.members[id].has_sweep)
             && node(id).bytes() <= job.ctx.pool().room() / 2;
         if !(is_repeated || has_axes(id) && owned.contains(&id)) {
             continue;

@@ -61,9 +61,10 @@ pub(super) struct Member {
     pub is_inner: bool,
     /// Its elements, if it is not to be computed. A ready node's are of generation 0.
     pub stored: Option<Spare>,
-    /// The most folds on a path down from it, and the longest axis that any of them folds.
+    /// The most folds and sweeps on a path down from it, and the longest axis that any of them folds.
     pub folds: usize,
     pub longest_fold: usize,
+    pub has_sweep: bool,
     /// Roughly how many instructions an element costs, scalars and folds aside.
     pub weight: usize,
 }
@@ -232,8 +233,8 @@ impl Snapshot {
 impl Member {
     #[inline(always)]
     fn new(node: &Arc<Node>) -> Self {
-        let (inputs, is_inner, stored, folds, longest_fold, weight) = Default::default();
-        Self { node: node.clone(), uses: 1, inputs, is_inner, stored, folds, longest_fold, weight }
+        let (inputs, is_inner, stored, folds, longest_fold, has_sweep, weight) = Default::default();
+        Self { node: node.clone(), uses: 1, inputs, is_inner, stored, folds, longest_fold, has_sweep, weight }
     }
 
     #[inline(always)]
@@ -241,15 +242,20 @@ impl Member {
         self.inputs.push(id as u8);
         self.folds = self.folds.max(input.folds);
         self.longest_fold = self.longest_fold.max(input.longest_fold);
+        self.has_sweep |= input.has_sweep;
         self.weight = self.weight.saturating_add(if input.node.shape.rank() > 0 { input.weight } else { 0 });
     }
 
     #[inline(always)]
     fn weigh(&mut self, recipe: &Recipe, members: &[Self]) {
         self.weight = self.weight.saturating_add(recipe.weight());
-        if let Recipe::Fold { axis, .. } = *recipe {
-            self.folds += 1;
-            self.longest_fold = self.longest_fold.max(members[self.input(0)].node.shape[axis]);
+        match *recipe {
+            Recipe::Fold { axis, .. } => {
+                self.folds += 1;
+                self.longest_fold = self.longest_fold.max(members[self.input(0)].node.shape[axis]);
+            }
+            Recipe::Sweep(_) => (self.folds, self.has_sweep) = (self.folds + 1, true),
+            _ => {}
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::shape::{Affine, Map, Shape, Span, Term};
 
 impl Expr {
     /// The elements at the indices that `map` gives, all of which exist.
-    fn viewed(&self, shape: Shape, map: Map, is_bijection: bool) -> Self {
+    pub(super) fn viewed(&self, shape: Shape, map: Map, is_bijection: bool) -> Self {
         if shape.count() == 0 || self.len() == 0 {
             return self.zeros_like(shape);
         }

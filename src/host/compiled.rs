@@ -63,7 +63,7 @@ impl Compiled {
     pub fn new(Routine { program, schedule }: &Routine) -> Result<Self> {
         let all = Axes::first(program.axes.len());
         let blocked = all.that(|axis| schedule.lanes(axis) > 1);
-        let Nest { varies, root, bodies, turns, .. } = Nest::new(program, all - program.parallel());
+        let Nest { varies, root, bodies, turns, .. } = Nest::new(program, program.nested());
         let find = |op, first, result| {
             loops::find(op, first, result)
                 .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
@@ -127,7 +127,7 @@ impl Compiled {
         };
         let is_looped = program.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
             let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
-            earlier.push(follows || matches!(instr.code, Code::Carried { .. }));
+            earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Sweep(_)));
             earlier
         });
         let (invariant, root) = root.into_iter().partition(|statement| match *statement {
@@ -135,7 +135,7 @@ impl Compiled {
             Statement::Loop(axis) => program.within(axis).is_empty() && program.folded().has(axis),
             Statement::Store(_) | Statement::Repeat(_) => false,
         });
-        let is_map = program.ending.is_none() && program.folded().is_empty();
+        let is_map = program.ending.is_none() && program.parallel() == all;
         let is_scattered = |(access, _): (Access, _)| {
             access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.folded())
         };

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -16,10 +15,7 @@ use crate::dtype::with_bits;
 use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
 use crate::program::{Axes, Code, Op};
 use crate::shape::Few;
-use crate::threads::{cores, in_parallel, lock};
-
-/// Instructions times elements that repay waking a thread.
-const WORK_PER_THREAD: usize = 1 << 18;
+use crate::threads::{WORK_PER_THREAD, cores, lock, share};
 
 /// Bins that a span counts by itself before it takes the target's lock.
 const PRIVATE_BINS: usize = 1 << 12;
@@ -102,16 +98,8 @@ impl Work<'_> {
 
     /// Hands out each of `count` pieces once. A thread's `state` lasts from piece to piece.
     fn share<S: Default>(self, count: usize, work: impl Fn(&mut Machine<'_>, &mut S, usize) + Sync) {
-        let (amount, next) = (self.amount(), AtomicUsize::new(0));
-        let threads = (amount / WORK_PER_THREAD).min(count);
-        let batch = if threads > 1 { WORK_PER_THREAD.div_ceil((amount / count).max(1)) } else { count };
-        in_parallel(threads, || {
-            let (machine, state) = (&mut Machine::new(self.compiled, self.launch), &mut S::default());
-            let claimed = std::iter::repeat_with(|| next.fetch_add(batch, Ordering::Relaxed));
-            for first in claimed.take_while(|&first| first < count) {
-                (first..count.min(first + batch)).for_each(|piece| work(machine, state, piece));
-            }
-        });
+        let start = || (Machine::new(self.compiled, self.launch), S::default());
+        share(count, self.amount(), start, |(machine, state), piece| work(machine, state, piece));
     }
 
     /// A program without an ending. A cell is one index of each parallel axis, or a block of a blocked one.
@@ -149,10 +137,7 @@ impl Work<'_> {
         let stretches = len.div_ceil(stretch_len);
         self.share(extents[..axis].iter().product::<usize>() * stretches, |machine, state, piece| {
             let (lane, number) = (piece / stretches, piece % stretches);
-            (0..axis).rfold(lane, |rest, outer| {
-                machine.index[outer] = rest % extents[outer];
-                rest / extents[outer]
-            });
+            machine.move_to(Axes::first(axis), lane);
             work(
                 Stretch {
                     machine,

@@ -12,7 +12,7 @@ use super::scalar::Source;
 use crate::backend::{Input, Launch, View};
 use crate::dtype::with_bits;
 use crate::pool::Buffer;
-use crate::program::{Code, Extents, Id, Statement};
+use crate::program::{Axes, Code, Extents, Id, Statement};
 use crate::shape::{Affine, Few};
 
 /// A view's elements, for a launch that only reads it.
@@ -54,6 +54,8 @@ pub(super) struct Machine<'a> {
     pub(super) len: usize,
     /// Where each instruction's current elements start: in its register, or in a buffer.
     pub(super) places: Few<*mut u8, 16>,
+    /// The current elements of the program's sweep.
+    swept: *const u8,
     /// For each store, its memory, and whether an input has it too.
     stores: Few<(&'a Block, bool), 2>,
     /// The instructions whose places are in a long buffer, to be prefetched.
@@ -79,6 +81,7 @@ impl<'a> Machine<'a> {
             index: Extents::default(),
             len: 1,
             places: Few::from_elem(ptr::null_mut(), compiled.steps.len()),
+            swept: ptr::null(),
             stores: launch
                 .stores
                 .iter()
@@ -115,6 +118,33 @@ impl<'a> Machine<'a> {
         self.len = len;
         // SAFETY: passed on to the caller.
         unsafe { self.run_body(&self.compiled.root) }
+    }
+
+    /// The same for the part of a program that comes after its sweep, which gave these elements.
+    ///
+    /// # Safety
+    ///
+    /// As for `run`. The elements have the sweep's type.
+    pub unsafe fn finish<T: Pod>(&mut self, swept: &[T]) {
+        self.swept = swept.as_ptr().cast();
+        // SAFETY: passed on to the caller.
+        unsafe { self.run(swept.len()) }
+    }
+
+    /// Computes a block of a part that stores nothing.
+    pub fn look(&mut self, len: usize) -> &Self {
+        assert!(self.compiled.program.stores.is_empty());
+        // SAFETY: it writes only to its own registers.
+        unsafe { self.run(len) };
+        self
+    }
+
+    /// Moves to an index of some axes, counted in row-major order.
+    pub fn move_to(&mut self, axes: Axes, number: usize) {
+        axes.rev().fold(number, |rest, axis| {
+            self.index[axis] = rest % self.launch.extents[axis];
+            rest / self.launch.extents[axis]
+        });
     }
 
     /// The current block of the ending's `n`th value.
@@ -201,6 +231,9 @@ impl<'a> Machine<'a> {
                 .then(|| block.locate::<u8>(start as usize * size..(start as usize + len) * size).cast())
         };
         let place = match (input, step.store) {
+            _ if matches!(instr.code, Code::Sweep(_)) => {
+                return self.places[usize::from(id)] = self.swept.cast_mut();
+            }
             (Some(Input::Source(_)), _) => return,
             (Some(Input::Load(buffer, positions)), _) => match in_buffer(buffer.memory(), positions) {
                 Some(place) => return self.places[usize::from(id)] = place,

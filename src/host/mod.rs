@@ -8,8 +8,11 @@ mod inexact;
 mod loops;
 mod machine;
 mod nested;
+mod product;
 mod random;
 mod scalar;
+mod segments;
+mod sweep;
 
 use std::any::Any;
 use std::mem::MaybeUninit;
@@ -18,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use self::block::Block;
 use self::compiled::Compiled;
+use self::sweep::Swept;
 use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -37,7 +41,11 @@ impl Backend for Host {
     }
 
     fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
-        Ok((Box::new(Compiled::new(routine)?), Origin::Source))
+        let executable: Box<dyn Executable> = match routine.program.sweep() {
+            Some(_) => Box::new(Swept::new(routine)?),
+            None => Box::new(Compiled::new(routine)?),
+        };
+        Ok((executable, Origin::Source))
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {
@@ -86,11 +94,21 @@ impl Backend for Host {
     }
 }
 
+fn timed(launch: &Launch<'_>, run: impl FnOnce()) -> Result<Option<Duration>> {
+    let start = launch.timed.then(Instant::now);
+    run();
+    Ok(start.map(|start| start.elapsed()))
+}
+
 impl Executable for Compiled {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let start = launch.timed.then(Instant::now);
-        endings::run(self, launch);
-        Ok(start.map(|start| start.elapsed()))
+        timed(launch, || endings::run(self, launch))
+    }
+}
+
+impl Executable for Swept {
+    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        timed(launch, || self.run(launch))
     }
 }
 

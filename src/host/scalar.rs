@@ -1,7 +1,5 @@
 //! The Rust helpers that the operation table names.
 
-use std::ops::Range;
-
 use bytemuck::Pod;
 use num_traits::Float;
 
@@ -124,10 +122,6 @@ impl<T: Pod> Source<'_, T> {
 
     pub fn get(self, i: u64) -> Option<T> {
         (i < self.view.len as u64).then(|| self.at(i as usize))
-    }
-
-    pub fn fold(self, range: Range<u64>, add: impl Fn(T, T) -> T) -> T {
-        range.map_while(|i| self.get(i)).reduce(add).unwrap_or(T::zeroed())
     }
 
     pub fn place(self, own: usize, run: usize) -> u64

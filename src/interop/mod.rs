@@ -15,4 +15,6 @@ mod ocl;
 pub mod proptest;
 #[cfg(feature = "serde")]
 mod serde;
+#[cfg(feature = "sprs")]
+mod sprs;
 mod standard;

@@ -12,6 +12,9 @@ use crate::schedule::Limits;
 
 const NVIDIA: u32 = 0x10de;
 
+/// From `cl_nv_device_attribute_query`.
+const COMPUTE_CAPABILITY_MAJOR: u32 = 0x4000;
+
 /// What the largest scan needs. Only a device of the embedded profile may have less than 32 KiB.
 const LEAST_LOCAL_BYTES: u64 = 22 << 10;
 
@@ -176,6 +179,7 @@ impl DeviceInfo {
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(Limits::GPU.argument_bytes),
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
             ptx: is_cuda,
+            has_tensor_cores: is_cuda && ask(COMPUTE_CAPABILITY_MAJOR).get::<u32>() >= Some(9),
             staged_from: if shares_host_memory { usize::MAX } else { Limits::GPU.staged_from },
         };
         let driver = ask(ffi::CL_DRIVER_VERSION).text();

@@ -23,13 +23,16 @@ pub(super) struct Generated {
 
 impl Generated {
     pub fn compile(backend: &OpenCl, routine: &Routine) -> Result<(Self, Origin)> {
-        let (Routine { program, mut schedule }, limits) = (routine.clone(), backend.device.limits);
+        let (Routine { program, mut schedule }, mut limits) = (routine.clone(), backend.device.limits);
         ensure!(
             limits.has_f64 || !codegen::needs_f64(&program),
             Unsupported,
             "{} has no f64, which {program} needs; use f32 or another device",
             backend.device.name
         );
+        if codegen::uses_tensor_cores(&program, &schedule, limits) {
+            limits.has_tensor_cores = backend.tensor_cores_are_exact();
+        }
         loop {
             let source = codegen::generate(&program, &schedule, limits);
             if backend.dumps_sources {

@@ -14,6 +14,7 @@ mod queue;
 #[cfg(feature = "__seams")]
 pub(crate) mod seams;
 mod signature;
+mod tensor;
 mod transfer;
 mod user;
 
@@ -21,7 +22,7 @@ use std::any::Any;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::api::DeviceMemory;
 pub(crate) use self::codegen::generate;
@@ -51,6 +52,7 @@ pub(crate) struct OpenCl {
     context: api::Context,
     disk_cache: Option<DiskCache>,
     dumps_sources: bool,
+    tensor_verdict: OnceLock<bool>,
 }
 
 impl OpenCl {
@@ -68,6 +70,7 @@ impl OpenCl {
             context,
             disk_cache: options.cache_dir.map(DiskCache::new),
             dumps_sources: options.dumps_sources,
+            tensor_verdict: OnceLock::new(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Code, Ending, Id, Program};
+use super::{Code, Ending, Id, Program, Sweep};
 
 impl Program {
     /// Writes an instruction as a nested call. One that is used again gets a name.
@@ -15,6 +15,7 @@ impl Program {
             Code::Index(_) => return f.write_str("i"),
             Code::Random(_) => return write!(f, "random{id}"),
             Code::Fold(op, _) => format!("reduce({}) of ", op.name()),
+            Code::Sweep(sweep) => format!("{sweep:?}").to_lowercase(),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),
             Code::Carried { .. } => "carried".to_owned(),
@@ -42,8 +43,12 @@ impl Program {
     /// The name of its kernel, and of any skeleton in `kernels/`.
     pub fn name(&self) -> &'static str {
         match self.ending {
-            None if self.folded().is_empty() => "map",
-            None => "reduce",
+            None => match self.sweep() {
+                Some((_, Sweep::Product, _)) => "product",
+                Some((_, Sweep::Segment | Sweep::Range, _)) => "segments",
+                None if self.folded().is_empty() => "map",
+                None => "reduce",
+            },
             Some(Ending::Scan { .. } | Ending::Compact) => "scan",
             Some(Ending::Scatter) => "scatter",
             Some(Ending::Count | Ending::Tally) => "count",

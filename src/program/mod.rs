@@ -67,6 +67,20 @@ pub(crate) enum Role {
         within: Axes,
         tiles: Option<u8>,
     },
+    /// Gone along by the program's one [`Sweep`].
+    Swept,
+}
+
+/// A sum with an order and a skeleton of its own. Its operands, and the rest of the program, are
+/// [parts](crate::schedule::Routine::part) that the skeleton computes where it needs them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sweep {
+    /// Of two factors, with `mul_add`, in [runs](order::PRODUCT_RUN).
+    Product,
+    /// Of a term from a `u64` start to an end, in at most one level of [pieces](order::PIECE).
+    Segment,
+    /// The same from left to right, however long.
+    Range,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,6 +111,7 @@ pub(crate) enum Code {
     User(Arc<UserFunction>),
     /// The operand, folded along an axis in [the fixed order](order).
     Fold(Op, u8),
+    Sweep(Sweep),
     /// A part of a loop's state, which starts as the operand.
     Carried {
         by: u8,
@@ -237,11 +252,25 @@ impl Program {
         self.axes_that(|role| matches!(role, Role::Folded { .. }))
     }
 
+    /// The instruction that sweeps, its kind and its axis.
+    #[inline]
+    pub fn sweep(&self) -> Option<(&Instr, Sweep, usize)> {
+        let axis = self.axes.iter().position(|&role| role == Role::Swept)?;
+        self.instrs.iter().find_map(|instr| {
+            if let Code::Sweep(sweep) = instr.code { Some((instr, sweep, axis)) } else { None }
+        })
+    }
+
+    /// The folded and walked axes.
+    pub fn nested(&self) -> Axes {
+        self.axes_that(|role| matches!(role, Role::Walked | Role::Folded { .. }))
+    }
+
     /// The axes for each of whose indices this one is run through.
     pub fn within(&self, axis: usize) -> Axes {
         match self.axes[axis] {
             Role::Parallel => Axes::NONE,
-            Role::Walked => self.parallel(),
+            Role::Walked | Role::Swept => self.parallel(),
             Role::Folded { within, .. } => within,
         }
     }
@@ -261,7 +290,7 @@ impl Program {
     pub fn tiles(&self, axis: usize) -> Option<usize> {
         match self.axes[axis] {
             Role::Folded { tiles, .. } => tiles.map(usize::from),
-            Role::Parallel | Role::Walked => None,
+            Role::Parallel | Role::Walked | Role::Swept => None,
         }
     }
 
@@ -300,7 +329,10 @@ impl Program {
             Some(Ending::Compact | Ending::Scatter | Ending::Distribute) => &self.values[1..],
             Some(Ending::Count | Ending::Tally) | None => &[],
         };
-        let all = Axes::first(self.axes.len());
+        let all = match self.sweep() {
+            Some((_, Sweep::Segment, axis)) => Axes::one(axis),
+            _ => Axes::first(self.axes.len()),
+        };
         let sources = self.instrs.iter().filter(|instr| matches!(instr.code, Code::Source { .. }));
         let others = sources.map(|instr| instr.dtype).chain(written.iter().map(|&id| self.dtype(id)));
         let traffic = self

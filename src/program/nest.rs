@@ -36,6 +36,7 @@ impl Program {
             let own = instr.code.access().map_or(Axes::NONE, |access| access.moving);
             varies.push(match instr.code {
                 Code::Fold(_, axis) => self.within(axis.into()),
+                Code::Sweep(_) => self.parallel(),
                 Code::Carried { is_scalar, .. } => {
                     if is_scalar {
                         Axes::NONE
@@ -47,6 +48,18 @@ impl Program {
             });
         }
         varies
+    }
+
+    /// Whether each instruction is needed for these, other than through a sweep.
+    pub fn needed_for(&self, wanted: impl IntoIterator<Item = Id>) -> Vec<bool> {
+        let mut is_needed = vec![false; self.instrs.len()];
+        wanted.into_iter().for_each(|id| is_needed[usize::from(id)] = true);
+        for (id, instr) in self.instrs.iter().enumerate().rev() {
+            if is_needed[id] && !matches!(instr.code, Code::Sweep(_)) {
+                instr.operands().iter().for_each(|&operand| is_needed[usize::from(operand)] = true);
+            }
+        }
+        is_needed
     }
 }
 
@@ -62,8 +75,10 @@ impl Nest {
             loops,
             is_placed: vec![false; program.instrs.len()],
         };
+        let is_needed = program.sweep().map(|_| program.needed_for(program.outputs()));
+        let is_needed = |&id: &usize| is_needed.as_ref().is_none_or(|is_needed| is_needed[id]);
+        let ids = || (0..program.instrs.len()).filter(is_needed).map(|id| id as Id);
         // Loads are then in flight together, and a store may overwrite the buffer of one.
-        let ids = || (0..program.instrs.len()).map(|id| id as Id);
         ids()
             .filter(|&id| program.instr(id).operands().is_empty())
             .chain(ids())
@@ -95,6 +110,10 @@ impl Nest {
                     self.is_placed[usize::from(fold)] = true;
                 }
                 Statement::Loop(axis.into())
+            }
+            Code::Sweep(_) => {
+                self.is_placed[usize::from(id)] = true;
+                Statement::Value(id)
             }
             _ => {
                 program.instr(id).operands().iter().for_each(|&operand| self.place(program, operand));

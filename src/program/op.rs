@@ -49,7 +49,7 @@ impl Op {
 
     /// Whether the first operand is a whole vector rather than one of its elements.
     pub fn looks_up(self) -> bool {
-        matches!(self, Self::Gather | Self::Search | Self::Place | Self::SumRange)
+        matches!(self, Self::Gather | Self::Search | Self::Place)
     }
 
     /// Roughly how many instructions it costs a device.
@@ -57,7 +57,7 @@ impl Op {
     pub fn weight(self) -> usize {
         match self {
             Self::Div | Self::Sqrt | Self::Gather => 8,
-            Self::Rem | Self::Powi | Self::Search | Self::SumRange => 32,
+            Self::Rem | Self::Powi | Self::Search => 32,
             Self::Exp | Self::Exp2 => 24,
             _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 48,
             _ => 1,

@@ -10,6 +10,12 @@ pub(crate) const TILE: usize = 16 * ROW;
 /// Up to this many elements, a lane is folded by one work-item, in registers.
 pub(crate) const SHORT: usize = 16;
 
+/// Terms of a dense product that are accumulated from zero. Such totals are added from left to right.
+pub(crate) const PRODUCT_RUN: usize = 1024;
+
+/// Elements of a segment that are added from left to right. Such totals are a segment in turn.
+pub(crate) const PIECE: usize = 32;
+
 /// Neighbours that a scan folds from left to right.
 pub(crate) const RUN: usize = 4;
 

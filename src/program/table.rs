@@ -186,11 +186,6 @@ macro_rules! operation_table {
                       return b - index + place;"
                      => |a: Source<T>, b: u64, c: u64| a.place(b as usize, c as usize);
         }
-        // The elements `b..c`, added from left to right.
-        SumRange -> Same {
-            inexact "SUM_RANGE(a, b, c, sum + next);" => |a: Source<T>, b: u64, c: u64| a.fold(b..c, |sum, next| sum + next);
-            integer "SUM_RANGE(a, b, c, WRAP((W)sum + (W)next));" => |a: Source<T>, b: u64, c: u64| a.fold(b..c, T::wrapping_add);
-        }
     }};
 }
 

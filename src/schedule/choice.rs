@@ -1,6 +1,6 @@
 //! Chooses a schedule from a launch's extents and the device's limits.
 
-use super::{Fit, Limits, Schedule};
+use super::{Fit, Limits, Schedule, sweep};
 use crate::program::order::{ROW, RUN, SHORT, TILE};
 use crate::program::{Access, Axes, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
 
@@ -20,12 +20,15 @@ const REGISTERS: usize = 64;
 const WARP: usize = 32;
 
 /// The largest power of two that is no larger, or 1.
-fn round_down(number: usize) -> usize {
+pub(super) fn round_down(number: usize) -> usize {
     1 << number.max(1).ilog2()
 }
 
 /// The host runs each instruction over a block of one axis, which gets many lanes here.
 pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
+    if program.sweep().is_some() {
+        return sweep::for_host(program, extents);
+    }
     let mut choice = Choice::new(program, extents, Limits::GPU);
     let outer = choice.schedule.outer_loops(program);
     let across = choice.block_axis().filter(|&axis| {
@@ -52,6 +55,7 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
         choice.unroll_short_axes();
     }
     match (program.ending, choice.main_loop()) {
+        _ if program.sweep().is_some() => sweep::share(&mut choice.schedule, program, extents, limits),
         (Some(ending), _) => choice.share_ending(ending),
         (None, Some(main)) => choice.share_folds(main),
         (None, None) => choice.share_map(),
@@ -175,7 +179,8 @@ impl<'a> Choice<'a> {
         let (program, all) = (self.program, Axes::first(self.program.axes.len()));
         for axis in (all - program.tiles_of(all)).rev() {
             let longest = match program.axes[axis] {
-                Role::Parallel if program.ending.is_some() => 0,
+                Role::Swept => 0,
+                Role::Parallel if program.ending.is_some() || program.sweep().is_some() => 0,
                 Role::Parallel => TINY,
                 _ if self.is_for_vectors() && program.within(axis) - program.parallel() == Axes::NONE => 0,
                 _ => SHORT,

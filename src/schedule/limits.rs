@@ -13,6 +13,8 @@ pub(crate) struct Limits {
     pub has_f64: bool,
     /// Whether the compiler takes inline PTX.
     pub ptx: bool,
+    /// Whether products of `f64`s go through `kernels/tensor.cl`.
+    pub has_tensor_cores: bool,
     /// The size from which a transfer goes through pinned memory.
     pub staged_from: usize,
 }
@@ -27,8 +29,14 @@ impl Limits {
         argument_bytes: 1024,
         has_f64: true,
         ptx: false,
+        has_tensor_cores: false,
         staged_from: 4 << 20,
     };
+
+    /// So many elements of a dense product keep the device busy.
+    pub fn busy_outputs(self) -> usize {
+        if self.group == 1 { 1 << 16 } else { 4 * self.busy_items }
+    }
 
     /// Less what a driver may keep for itself.
     pub fn usable_local_bytes(self) -> usize {

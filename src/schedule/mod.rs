@@ -2,14 +2,16 @@
 
 mod choice;
 mod limits;
+mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::hash::{Hash, Hasher};
 
 pub(crate) use self::limits::Limits;
+pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
 use crate::backend::Input;
-use crate::program::{Axes, Extents, Program};
+use crate::program::{Axes, Extents, Id, Program};
 use crate::shape::MAX_AXES;
 
 /// A program with its schedule: the key of the kernel cache.
@@ -59,6 +61,22 @@ impl Workload {
     }
 }
 
+impl Routine {
+    /// The part of a sweeping program that computes some `values`, or else the stores from the sweep's
+    /// result, for `lanes` neighbours along an axis.
+    pub fn part(&self, values: &[Id], along: Option<usize>, lanes: usize) -> Self {
+        let Self { mut program, mut schedule } = self.clone();
+        if !values.is_empty() {
+            (program.values, program.stores) = (values.into(), Default::default());
+        }
+        for axis in Axes::first(program.axes.len()) - program.folded() {
+            let lanes = if Some(axis) == along { lanes as u16 } else { 1 };
+            schedule.shares[axis] = Share { lanes, ..Schedule::SERIAL.shares[axis] };
+        }
+        Self { program, schedule }
+    }
+}
+
 impl Hash for Routine {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.program.hash(state);
@@ -86,6 +104,8 @@ pub(crate) struct Schedule {
     pub is_roomy: bool,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
+    /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
+    pub tiling: Option<Tiling>,
 }
 
 /// One axis's part in a [`Schedule`].
@@ -136,6 +156,7 @@ impl Schedule {
         is_narrow: false,
         is_roomy: false,
         scans_serially: false,
+        tiling: None,
     };
 
     pub fn lanes(&self, axis: usize) -> usize {
@@ -153,8 +174,7 @@ impl Schedule {
 
     /// The folded and walked axes that are not unrolled whole.
     pub fn loops(&self, program: &Program) -> Axes {
-        (Axes::first(program.axes.len()) - program.parallel())
-            .that(|axis| self.shares[axis].fit != Fit::Whole)
+        program.nested().that(|axis| self.shares[axis].fit != Fit::Whole)
     }
 
     /// The loops that lie in no other, which a team shares.

@@ -40,8 +40,8 @@ impl<T: Number> GpuVec<T> {
 
     /// The sum of `self[offsets[k]..offsets[k + 1]]` for each `k`: one fewer than there are offsets.
     /// The [order of a sum](crate::manual::semantics#the-order-of-segment-sums) depends only on its
-    /// segment's length. The host waits to check the offsets, once until they are written. A pending
-    /// vector is evaluated first, and the sums fuse with what uses them.
+    /// segment's length. The host waits to check the offsets, once until they are written. The sums
+    /// fuse with what feeds them, and with what uses them.
     ///
     /// # Errors
     ///

@@ -23,7 +23,7 @@ pub enum Layout {
 
 impl Layout {
     /// It runs no kernel.
-    fn upload<T: Element>(self, data: &ArrayD<T>) -> GpuArray<T> {
+    pub fn upload<T: Element>(self, data: &ArrayD<T>) -> GpuArray<T> {
         let (last, mut wider) = (data.ndim() - 1, data.shape().to_vec());
         let mut spread = |by: usize| {
             wider[last] = by * wider[last] + 1;

@@ -74,7 +74,7 @@ fn a_scatter_may_read_its_target() {
 }
 
 /// The documented order of a segment's sum.
-fn segment_sum<T: Reference>(data: &[T]) -> T {
+pub fn segment_sum<T: Reference>(data: &[T]) -> T {
     let pieces: Vec<_> =
         data.chunks(32).map(|piece| piece.iter().copied().reduce(T::plus).unwrap()).collect();
     if pieces.len() > 1 { segment_sum(&pieces) } else { pieces.first().copied().unwrap_or(T::zero()) }

@@ -5,6 +5,8 @@ use gpuvec::{GpuScalar, GpuVec, Module, Rng, iterate, iterate_while, math, step}
 use ndarray::{ArrayD, s};
 
 use crate::lanes::{self, Layout};
+use crate::products::{check_matrices, check_product};
+use crate::sparse::Matrix;
 use crate::support::*;
 
 const LEN: usize = TILE + 4096 + 37;
@@ -175,6 +177,31 @@ fn scans_of_lanes() {
 #[test]
 fn sorts_of_short_lanes() {
     lanes::check_sorts::<u8>(&[9, 5], 0, Layout::Plain);
+}
+
+#[test]
+fn products_in_tiles() {
+    check_matrices::<f32>([35, 11, 20], [Layout::Plain, Layout::Plain]);
+    check_matrices::<f64>([34, 10, 33], [Layout::ColumnMajor, Layout::ColumnMajor]);
+}
+
+#[test]
+fn products_with_a_vector() {
+    check_matrices::<f32>([70, 37, 1], [Layout::Plain, Layout::Plain]);
+    check_matrices::<f32>([1, 9, 72], [Layout::Plain, Layout::Plain]);
+}
+
+#[test]
+fn products_in_batches_and_runs() {
+    check_product::<f32>([&[5, 3, 6], &[5, 6, 4]], [Layout::Plain, Layout::Plain]);
+    check_matrices::<f32>([1, 1030, 1], [Layout::Plain, Layout::Plain]);
+    check_matrices::<f32>([1, 2050, 1], [Layout::Plain, Layout::Plain]);
+}
+
+#[test]
+fn sparse_products() {
+    Matrix::<f32>::random(&[3, 0, 200, 40], 1000).check_matvec();
+    Matrix::<f32>::random(&[3, 0, 40], 50).check_matmul(3);
 }
 
 /// `scripts/oclgrind` runs this to show that it can fail.

@@ -137,6 +137,14 @@ impl<'a> Writer<'a> {
                     Code::Index(access) => self.write_index(id, access),
                     Code::Random(access) => self.write_draw(id, access),
                     Code::Fold(op, axis) => self.write_unrolled_fold(id, op, axis.into()),
+                    Code::Sweep(_) => {
+                        let lane = self
+                            .dimensions(self.varies(id))
+                            .pop()
+                            .map_or("0".to_owned(), |axis| format!("k{axis}"));
+                        self.declare(id);
+                        put!(self, "{}{} = swept[{lane}];", self.each(self.varies(id)), self.name(id));
+                    }
                     Code::Carried { .. } | Code::Last(_) => {
                         self.declare(id);
                         put!(

@@ -65,7 +65,10 @@ impl Use {
         Self { op, operands: vec![dtype; arity], result: op.result(dtype) }
     }
 
-    fn of_ending(program: &Program) -> Vec<Self> {
+    fn of_skeleton(program: &Program) -> Vec<Self> {
+        if let Some((sweep, ..)) = program.sweep() {
+            return vec![Self::on(Op::Add, sweep.dtype, 2), Self::on(Op::MulAdd, sweep.dtype, 3)];
+        }
         let Some(Ending::Scan { op, finish }) = program.ending else { return Vec::new() };
         let dtype = program.value_dtype(0);
         [Self::on(op, dtype, 2)].into_iter().chain(finish.map(|finish| Self::on(finish, dtype, 1))).collect()
@@ -141,7 +144,7 @@ fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)
 pub(super) fn write_operations(source: &mut String, program: &Program) {
     let mut uses = Vec::new();
     for used in
-        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_ending(program))
+        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_skeleton(program))
     {
         if !uses.contains(&used) {
             uses.push(used);

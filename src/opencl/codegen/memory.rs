@@ -48,7 +48,7 @@ impl Writer<'_> {
                     add(name, pointer, ["_at", "_step", "_len"].map(str::to_owned).to_vec())
                 }
                 Code::Constant => constants.push((format!("{} ", instr.dtype.c_name()), format!("x{id}"))),
-                Code::Apply(_) | Code::User(_) | Code::Fold(..) | Code::Carried { .. } | Code::Last(_) => {}
+                _ => {}
             }
         }
         for (n, store) in self.program.stores.iter().enumerate() {

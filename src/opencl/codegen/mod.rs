@@ -1,5 +1,5 @@
 //! Turns a routine into OpenCL C: sizes, the prelude, a function for each operation, and the program's
-//! own statements. Those are the kernel, or functions for an ending's skeleton in `kernels/` to call.
+//! own statements. Those are the kernel, or functions for a skeleton in `kernels/` to call.
 
 mod body;
 mod functions;
@@ -7,11 +7,13 @@ mod inexact;
 mod loops;
 mod memory;
 mod skeleton;
+mod sweep;
 #[cfg(test)]
 mod tests;
 
 use self::body::Writer;
 pub(super) use self::skeleton::groups;
+pub(super) use self::sweep::{tensor_check, uses_tensor_cores};
 use crate::dtype::DType;
 use crate::program::Program;
 use crate::schedule::{Limits, Schedule};
@@ -25,6 +27,8 @@ macro_rules! emit {
     }};
 }
 use emit;
+
+const PRELUDE: &str = include_str!("../../../kernels/prelude.cl");
 
 pub(super) const ENABLE_F64: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
 
@@ -55,12 +59,13 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
         "__attribute__((reqd_work_group_size(GROUP, 1, 1)))"
     };
     emit!(source, "#define KERNEL kernel {size} void");
-    source += include_str!("../../../kernels/prelude.cl");
+    source += PRELUDE;
     functions::write_generators(&mut source, program);
     functions::write_operations(&mut source, program);
     let mut writer = Writer::new(program, schedule);
     match program.ending {
         Some(ending) => writer.write_skeleton(ending, limits),
+        None if program.sweep().is_some() => writer.write_sweep(limits),
         None => writer.write_kernel(),
     }
     source + &writer.finish()

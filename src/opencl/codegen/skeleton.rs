@@ -33,22 +33,7 @@ impl Writer<'_> {
     pub fn write_skeleton(&mut self, ending: Ending, limits: Limits) {
         let program = self.program;
         let last = program.parallel().count() - 1;
-        for (name, value) in constants(program, self.schedule, ending, limits) {
-            put!(self, "#define {name} {value}");
-        }
-        let parameters = self.parameters();
-        let declarations: Vec<_> = parameters.iter().map(|(kind, name)| format!("{kind}{name}")).collect();
-        put!(self, "#define PARAMETERS {}", declarations.join(", "));
-        put!(
-            self,
-            "#define ARGUMENTS {}",
-            parameters.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(", ")
-        );
-        put!(
-            self,
-            "#define LEN n{last}\n#define OUTER ({}1)",
-            (0..last).map(|axis| format!("n{axis} * ")).collect::<String>()
-        );
+        self.write_definitions(constants(program, self.schedule, ending, limits), last);
         for n in 0..program.values.len() {
             put!(self, "typedef {} Value{n};", program.value_dtype(n).c_name());
         }
@@ -65,9 +50,9 @@ impl Writer<'_> {
             put!(self, "#define FINISH {}", finish.map(|finish| fold_name(finish, sum)).unwrap_or_default());
         }
 
-        self.with_one_lane(Axes::one(last), |writer| writer.write_function("compute_one", last));
+        self.with_one_lane(Axes::one(last), |writer| writer.write_function("compute_one", &[Some(last)]));
         if !matches!(ending, Ending::Scatter | Ending::Distribute) {
-            self.write_function("compute_pack", last);
+            self.write_function("compute_pack", &[Some(last)]);
         }
         let skeleton = match ending {
             Ending::Scan { .. } if self.schedule.scans_serially => {
@@ -81,23 +66,63 @@ impl Writer<'_> {
         put!(self, "\n{skeleton}");
     }
 
-    /// `outer` counts through the other parallel axes in row-major order.
-    fn write_function(&mut self, name: &str, last: usize) {
+    /// `LEN` is the extent of the axis that the skeleton works along, and `OUTER` counts the lanes.
+    pub fn write_definitions(
+        &mut self,
+        constants: impl IntoIterator<Item = (&'static str, usize)>,
+        along: usize,
+    ) {
+        for (name, value) in constants {
+            put!(self, "#define {name} {value}");
+        }
+        let parameters = self.parameters();
+        let declarations: Vec<_> = parameters.iter().map(|(kind, name)| format!("{kind}{name}")).collect();
+        let names: Vec<_> = parameters.into_iter().map(|(_, name)| name).collect();
+        put!(self, "#define PARAMETERS {}\n#define ARGUMENTS {}", declarations.join(", "), names.join(", "));
+        put!(
+            self,
+            "#define LEN n{along}\n#define OUTER {}",
+            count(self.program.parallel() - Axes::one(along))
+        );
+    }
+
+    /// The function takes an index for each of the `named` axes, which may be missing. `outer` counts
+    /// through the other parallel axes in row-major order.
+    pub fn write_function(&mut self, name: &str, named: &[Option<usize>]) {
         let (program, nest) = (self.program, self.nest.clone());
-        let values: String = (0..program.values.len()).map(|n| format!(", Value{n} *value{n}")).collect();
-        put!(self, "\nFUNCTION void {name}(PARAMETERS, Index outer, Index i{last}{values}) {{");
+        let indices = named.iter().enumerate().map(|(n, axis)| match axis {
+            Some(axis) => format!(", Index i{axis}"),
+            None => format!(", Index unused{n}"),
+        });
+        let values =
+            (0..program.values.len()).map(|n| format!(", {} *value{n}", program.value_dtype(n).c_name()));
+        let swept = program.sweep().filter(|_| program.values.is_empty());
+        let swept = swept.map(|(sweep, ..)| format!(", const {} *swept", sweep.dtype.c_name()));
+        let rest: String = indices.chain(values).chain(swept).collect();
+        put!(self, "\nFUNCTION void {name}(PARAMETERS, Index outer{rest}) {{");
         self.write_whole_axes();
-        for axis in (0..last).rev() {
-            put!(self, "const Index i{axis} = outer % (Index)n{axis};");
-            put!(self, "outer /= (Index)n{axis};");
+        let mut others = program.parallel().that(|axis| !named.contains(&Some(axis)));
+        while let Some(axis) = others.next_back() {
+            if others.is_empty() {
+                put!(self, "const Index i{axis} = outer;");
+            } else {
+                put!(self, "const Index i{axis} = outer % (Index)n{axis};");
+                put!(self, "outer /= (Index)n{axis};");
+            }
         }
         self.write_body(&nest.root);
-        let lane = if self.lanes[last] > 1 { format!("k{last}") } else { "0".to_owned() };
+        let along = named.iter().flatten().copied().collect::<Axes>().that(|axis| self.lanes[axis] > 1);
+        let lane = along.last().map_or("0".to_owned(), |axis| format!("k{axis}"));
         for (n, &id) in program.values.iter().enumerate() {
-            put!(self, "{}value{n}[{lane}] = {};", self.each(Axes::one(last)), self.name(id));
+            put!(self, "{}value{n}[{lane}] = {};", self.each(along), self.name(id));
         }
         put!(self, "}}");
     }
+}
+
+/// The product of some axes' extents.
+pub(super) fn count(axes: Axes) -> String {
+    format!("({}1L)", axes.map(|axis| format!("n{axis} * ")).collect::<String>())
 }
 
 pub(super) fn constants(

@@ -1,0 +1,148 @@
+// A dense product on a GPU. ITEMS work-items share a tile, and each holds ROW_LANES x COLUMN_LANES of its
+// sums. DEPTH terms of both factors pass through local memory at a time, while the next are being read.
+// A group has several tiles if they are small.
+
+#define ITEMS (ROW_ITEMS * COLUMN_ITEMS)
+#define SLOTS (GROUP / ITEMS)
+// Side 0 is the rows, and side 1 the columns.
+#define OF(side, NAME) (side ? COLUMN_##NAME : ROW_##NAME)
+#define TILE(side) (OF(side, ITEMS) * OF(side, LANES))
+#define FETCHES(side) ((TILE(side) * DEPTH / OF(side, FETCHED) + ITEMS - 1) / ITEMS)
+// Where a work-item's lane lies in the tile. Its packs are spread out, so that neighbours read neighbours.
+#define PLACE(side, item, lane) (((lane) / OF(side, PACK) * OF(side, ITEMS) + (item)) * OF(side, PACK) + (lane) % OF(side, PACK))
+#define EACH_SUM UNROLL for (int r = 0; r < ROW_LANES; r++) UNROLL for (int c = 0; c < COLUMN_LANES; c++)
+// The columns of work-items in a warp. Tensor cores want four.
+#define WARP_COLUMNS (SUM_BYTES == 8 ? 4 : 8)
+#define ACROSS (COLUMN_ITEMS < WARP_COLUMNS ? COLUMN_ITEMS : WARP_COLUMNS)
+// Tiles are taken in bands of this many rows, which then share the cache.
+#define BAND 8
+
+typedef struct __attribute__((aligned(ROW_PACK * SUM_BYTES))) { Sum lane[ROW_PACK]; } RowPack;
+typedef struct __attribute__((aligned(COLUMN_PACK * SUM_BYTES))) { Sum lane[COLUMN_PACK]; } ColumnPack;
+
+// Runs a statement for each of a member's fetches, which starts at `place` in the tile and at `term`.
+#define EACH_FETCH(side, statement)                                                        \
+    UNROLL for (int n = 0; n < FETCHES(side); n++) {                                       \
+        const uint at = (n * ITEMS + member) * OF(side, FETCHED);                          \
+        const int place = OF(side, READS_TERMS) ? at / DEPTH : at % TILE(side);            \
+        const int term = OF(side, READS_TERMS) ? at % DEPTH : at / TILE(side);             \
+        if (at < TILE(side) * DEPTH) { statement; }                                        \
+    }
+
+// Past an edge it reads the last elements again, and nothing uses them.
+FUNCTION void fetch(PARAMETERS, const int side, Index outer, Index first, Index k, int member, Sum *fetched) {
+    const Index last_place = OF(side, LEN) - (OF(side, READS_TERMS) ? 1 : OF(side, FETCHED));
+    const Index last_term = (Index)LEN - (OF(side, READS_TERMS) ? OF(side, FETCHED) : 1);
+    EACH_FETCH(side,
+        const Index i = min(first + place, last_place);
+        const Index j = min(k + term, last_term);
+        if (side) compute_column(ARGUMENTS, outer, 0, i, j, fetched + n * COLUMN_FETCHED);
+        else compute_row(ARGUMENTS, outer, i, 0, j, fetched + n * ROW_FETCHED))
+}
+
+FUNCTION void stage(const int side, int member, const Sum *fetched, local Sum *staged) {
+    const int pitch = OF(side, PITCH) * OF(side, PACK), apart = OF(side, READS_TERMS) ? pitch : 1;
+    EACH_FETCH(side,
+        UNROLL for (int e = 0; e < OF(side, FETCHED); e++) staged[term * pitch + place + e * apart] = fetched[n * OF(side, FETCHED) + e])
+}
+
+// Both pointers are at the work-item's first pack of the term.
+FUNCTION void add_term(Sum sums[ROW_LANES][COLUMN_LANES], local const RowPack *rows, local const ColumnPack *columns) {
+    RowPack row[ROW_LANES / ROW_PACK];
+    ColumnPack column[COLUMN_LANES / COLUMN_PACK];
+    UNROLL for (int p = 0; p < ROW_LANES / ROW_PACK; p++) row[p] = rows[p * ROW_ITEMS];
+    UNROLL for (int p = 0; p < COLUMN_LANES / COLUMN_PACK; p++) column[p] = columns[p * COLUMN_ITEMS];
+    EACH_SUM sums[r][c] = MUL_ADD(row[r / ROW_PACK].lane[r % ROW_PACK], column[c / COLUMN_PACK].lane[c % COLUMN_PACK], sums[r][c]);
+}
+
+#if TENSOR
+// The same for eight terms. A work-item brings two of them, for its own rows and for one of its warp's columns.
+FUNCTION void add_eight_terms(double sums[ROW_LANES][COLUMN_LANES], local const RowPack *rows, local const ColumnPack *columns EXCHANGE_PARAMETER) {
+    const int term = ITEM % 4, line = ITEM % 32 / 4;
+    local const double *column = (local const double *)(columns + term * COLUMN_PITCH - term) + line;
+    double b[COLUMN_LANES / 2][2];
+    UNROLL for (int c = 0; c < COLUMN_LANES / 2; c++) {
+        b[c][0] = column[2 * c * COLUMN_ITEMS];
+        b[c][1] = column[2 * (c * COLUMN_ITEMS + 4 * COLUMN_PITCH)];
+    }
+    UNROLL for (int r = 0; r < ROW_LANES / 2; r++) {
+        const RowPack early = rows[term * ROW_PITCH + r * ROW_ITEMS], late = rows[(term + 4) * ROW_PITCH + r * ROW_ITEMS];
+        const double a[4] = {early.lane[0], early.lane[1], late.lane[0], late.lane[1]};
+        UNROLL for (int c = 0; c < COLUMN_LANES / 2; c++) tensor_step(&sums[2 * r][2 * c], &sums[2 * r + 1][2 * c], a, b[c] EXCHANGE);
+    }
+}
+#endif
+
+KERNEL product(PARAMETERS, long first_group) {
+    local RowPack rows[2][SLOTS][ROW_ROOM];
+    local ColumnPack columns[2][SLOTS][COLUMN_ROOM];
+#if TENSOR
+    DECLARE_EXCHANGE
+#endif
+    const int slot = ITEM / ITEMS, member = ITEM % ITEMS;
+    const int row_item = member / ACROSS % ROW_ITEMS, column_item = member / (ACROSS * ROW_ITEMS) * ACROSS + member % ACROSS;
+
+    const Index down = (ROW_LEN + TILE(0) - 1) / TILE(0), across = (COLUMN_LEN + TILE(1) - 1) / TILE(1);
+    const long cells = BATCH * down * across, own = GROUP_ID * SLOTS + slot;
+    const Index cell = min(own, cells - 1), outer = cell / (down * across), tile = cell % (down * across);
+    const Index band = tile / across / BAND * BAND, height = min(down - band, (Index)BAND), rest = tile - band * across;
+    const Index first_row = (band + rest % height) * TILE(0), first_column = rest / height * TILE(1);
+
+    Sum sums[ROW_LANES][COLUMN_LANES];
+    EACH_SUM sums[r][c] = 0;
+#if IS_LONG
+#if ROW_LANES * COLUMN_LANES * SUM_BYTES > 64
+    // They are needed once in a run, and would take the sums' registers.
+    volatile
+#endif
+    Sum totals[ROW_LANES][COLUMN_LANES];
+    EACH_SUM totals[r][c] = IDENTITY;
+#endif
+    Sum row_terms[FETCHES(0) * ROW_FETCHED], column_terms[FETCHES(1) * COLUMN_FETCHED];
+    fetch(ARGUMENTS, 0, outer, first_row, 0, member, row_terms);
+    fetch(ARGUMENTS, 1, outer, first_column, 0, member, column_terms);
+
+    int turn = 0;
+    IN_ORDER ROLLED for (Index k = 0; k < (Index)LEN; k += DEPTH, turn ^= 1) {
+        stage(0, member, row_terms, (local Sum *)rows[turn][slot]);
+        stage(1, member, column_terms, (local Sum *)columns[turn][slot]);
+        BARRIER();
+#if IS_LONG
+        if (k % RUN == 0 && k > 0) {
+            EACH_SUM totals[r][c] = ADD(totals[r][c], sums[r][c]), sums[r][c] = 0;
+        }
+#endif
+        if (k + DEPTH < (Index)LEN) {
+            fetch(ARGUMENTS, 0, outer, first_row, k + DEPTH, member, row_terms);
+            fetch(ARGUMENTS, 1, outer, first_column, k + DEPTH, member, column_terms);
+        }
+        local const RowPack *row = rows[turn][slot] + row_item;
+        local const ColumnPack *column = columns[turn][slot] + column_item;
+        if (k + DEPTH > (Index)LEN) {
+            // No padding is neutral for every type.
+            IN_ORDER ROLLED for (int term = 0; term < (Index)LEN - k; term++) add_term(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH);
+        } else {
+#if TENSOR
+            UNROLL for (int term = 0; term < DEPTH; term += 8) add_eight_terms(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH EXCHANGE);
+#else
+            UNROLL for (int term = 0; term < DEPTH; term++) add_term(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH);
+#endif
+        }
+    }
+
+    Sum results[ROW_LANES * COLUMN_LANES];
+#if IS_LONG
+    EACH_SUM sums[r][c] = ADD(totals[r][c], sums[r][c]);
+#endif
+    EACH_SUM results[r * COLUMN_LANES + c] = sums[r][c];
+#if IS_LIGHT
+    UNROLL
+#else
+    ROLLED
+#endif
+    for (int n = 0; n < ROW_LANES * COLUMN_LANES; n += STORED) {
+        const Index row = first_row + PLACE(0, row_item, n / COLUMN_LANES);
+        const Index column = first_column + PLACE(1, column_item, n % COLUMN_LANES);
+        if (own < cells && row < ROW_LEN && column < COLUMN_LEN) finish(ARGUMENTS, outer, row, column, results + n);
+    }
+}
