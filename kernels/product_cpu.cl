@@ -4,7 +4,7 @@
 #define HEIGHT (ROW_LANES == 1 ? 1 : BLOCK_ROWS)
 #define LINE (COLUMN_LANES == 1 ? 1 : LINE_BYTES / SUM_BYTES)
 #define LINES (COLUMN_LANES / LINE)
-#define EACH_IN_LINE EACH_LANE for (int c = 0; c < LINE; c++)
+#define EACH_IN_LINE PRAGMA(clang loop vectorize_width(LINE)) for (int c = 0; c < LINE; c++)
 // The rows keep the order in which they are read.
 #define ROW_AT(r, term) rows[ROW_READS_TERMS ? (r) * DEPTH + (term) : (term) * ROW_LANES + (r)]
 

@@ -13,7 +13,7 @@ use crate::threads::share;
 pub(super) fn run<T: Summand>(swept: &Swept, launch: &Launch<'_>) {
     let (program, extents) = (&swept.routine.program, launch.extents);
     let Some((sum, sweep, axis)) = program.sweep() else { return };
-    let (blocked, others) = (swept.finish.blocked.last(), program.parallel() - swept.finish.blocked);
+    let (blocked, others) = (swept.finish.blocked.max(), program.parallel() - swept.finish.blocked);
     let (len, lanes) = (blocked.map_or(1, |blocked| extents[blocked]), program.count(others, extents));
     let piece = if sweep == Sweep::Segment { PIECE } else { extents[axis] };
     let identity: T = Op::Add.identity(sum.dtype).get();
@@ -38,42 +38,40 @@ pub(super) fn run<T: Summand>(swept: &Swept, launch: &Launch<'_>) {
             [0, 1].map(|n| bounds.value::<u64>(n))
         };
         let range = |n: usize| starts[n] as usize..ends[n].min(extents[axis] as u64) as usize;
-        let pieces = |range: Range<usize>| {
-            range.clone().step_by(piece).map(move |start| start..range.end.min(start + piece))
-        };
         let nothing = |range: Range<usize>| if range.is_empty() { T::zeroed() } else { identity };
 
         sums.clear();
         if terms.compiled.blocked.has(axis) {
             // Neighbouring segments share a block of terms.
-            let (mut window, end) = (0..0, range(0).end.max(range(count - 1).end));
-            sums.extend((0..count).map(|n| {
-                pieces(range(n)).fold(nothing(range(n)), |total, mut piece| {
-                    let mut sum = identity;
-                    while !piece.is_empty() {
-                        if !window.contains(&piece.start) {
-                            (window, terms.index[axis]) =
-                                (piece.start..end.max(piece.end).min(piece.start + BLOCK), piece.start);
-                            terms.look(window.len());
+            let (mut window, mut block, end) = (0..0, &[][..], range(0).end.max(range(count - 1).end));
+            for n in 0..count {
+                let (mut left, mut total) = (range(n), nothing(range(n)));
+                while !left.is_empty() {
+                    let (stop, mut sum) = (left.end.min(left.start + piece), identity);
+                    while left.start < stop {
+                        if !window.contains(&left.start) {
+                            window = left.start..end.max(stop).min(left.start + BLOCK);
+                            terms.index[axis] = window.start;
+                            block = terms.look(window.len()).value::<T>(0);
                         }
-                        let taken = &terms.value::<T>(0)
-                            [piece.start - window.start..piece.end.min(window.end) - window.start];
+                        let taken = &block[left.start - window.start..stop.min(window.end) - window.start];
                         sum = taken.iter().fold(sum, |sum, &term| sum.plus(term));
-                        piece.start += taken.len();
+                        left.start += taken.len();
                     }
-                    total.plus(sum)
-                })
-            }));
+                    total = total.plus(sum);
+                }
+                sums.push(total);
+            }
         } else {
             // The whole block has one segment.
             let add = |sums: &mut [T], terms: &[T]| {
                 sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term))
             };
             sums.resize(count, nothing(range(0)));
-            for piece in pieces(range(0)) {
+            for start in range(0).step_by(piece) {
                 parts.clear();
                 parts.resize(count, identity);
-                for index in piece {
+                for index in start..range(0).end.min(start + piece) {
                     terms.index[axis] = index;
                     add(parts, terms.look(count).value(0));
                 }

@@ -112,7 +112,7 @@ impl Writer<'_> {
         }
         self.write_body(&nest.root);
         let along = named.iter().flatten().copied().collect::<Axes>().that(|axis| self.lanes[axis] > 1);
-        let lane = along.last().map_or("0".to_owned(), |axis| format!("k{axis}"));
+        let lane = along.max().map_or("0".to_owned(), |axis| format!("k{axis}"));
         for (n, &id) in program.values.iter().enumerate() {
             put!(self, "{}value{n}[{lane}] = {};", self.each(along), self.name(id));
         }
