@@ -14,8 +14,8 @@
 //! ```
 //!
 //! Operations are lazy, and fuse into OpenCL kernels that are compiled once for each context.
-//! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts, random
-//! numbers and functions such as `exp` give the same bits on every device.
+//! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts, matrix
+//! products, random numbers and functions such as `exp` give the same bits on every device.
 //!
 //! Start with [`GpuVec`] or [`GpuArray`], or with the [guide](manual::guide).
 
