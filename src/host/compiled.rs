@@ -48,7 +48,7 @@ pub(super) struct Compiled {
 pub(super) struct Step {
     pub apply: Option<Loop>,
     /// Which of the launch's inputs it takes.
-    pub input: usize,
+    input: Option<usize>,
     /// For a fold or a carried value, the first of several.
     pub register: usize,
     /// The blocked axis that it varies along. Without one it is a single element.
@@ -57,6 +57,12 @@ pub(super) struct Step {
     pub is_spread: bool,
     /// A store in the same body, whose buffer it may be computed into.
     pub store: Option<usize>,
+}
+
+impl Step {
+    pub fn input<'a>(&self, launch: &'a Launch<'a>) -> Option<&'a Input<'a>> {
+        self.input.map(|n| &launch.inputs[n])
+    }
 }
 
 impl Compiled {
@@ -90,8 +96,8 @@ impl Compiled {
                 .stores
                 .iter()
                 .position(|store| usize::from(store.value) == id && store.access.moving == varies[id]);
-            steps[id] =
-                Step { apply, input: inputs, along: (varies[id] & blocked).next(), store, ..Step::default() };
+            let input = instr.takes_input().then_some(inputs);
+            steps[id] = Step { apply, input, along: (varies[id] & blocked).next(), store, ..Step::default() };
             inputs += usize::from(instr.takes_input());
         }
         let takes = program.instrs.iter().enumerate().flat_map(|(id, instr)| {
@@ -171,7 +177,7 @@ impl Compiled {
 
     /// The value of an unsigned constant.
     pub fn constant(&self, launch: &Launch<'_>, id: Id) -> u64 {
-        let Input::Constant(value) = launch.inputs[self.steps[usize::from(id)].input] else {
+        let Some(Input::Constant(value)) = self.steps[usize::from(id)].input(launch) else {
             unreachable!("it is a constant")
         };
         value.to_bits()

@@ -97,7 +97,7 @@ impl<'a> Machine<'a> {
         {
             let is_stream = |&id: &Id| {
                 let step = &compiled.steps[usize::from(id)];
-                let load = matches!(launch.inputs.get(step.input), Some(Input::Load(..)))
+                let load = matches!(step.input(launch), Some(Input::Load(..)))
                     .then(|| compiled.program.instr(id).code.access());
                 let access = load.flatten().or(step.store.map(|n| compiled.program.stores[n].access));
                 access.is_some_and(|access| access.unit.meets(compiled.blocked))
@@ -224,7 +224,7 @@ impl<'a> Machine<'a> {
     unsafe fn compute(&mut self, id: Id) {
         let (instr, step) = (self.compiled.program.instr(id), &self.compiled.steps[usize::from(id)]);
         let (len, size) = (if step.along.is_some() { self.len } else { 1 }, instr.dtype.size());
-        let input = self.launch.inputs.get(step.input).filter(|_| step.apply.is_none());
+        let input = step.input(self.launch);
         let in_buffer = |block: &Block, positions: &Affine| {
             let (start, stride) = self.walk(positions, step.along);
             (stride == 1 && !step.is_spread)
@@ -259,7 +259,7 @@ impl<'a> Machine<'a> {
                 let mut operands = Operands::default();
                 for (block, &id) in operands.blocks.iter_mut().zip(instr.operands()) {
                     let step = &self.compiled.steps[usize::from(id)];
-                    *block = match self.launch.inputs.get(step.input).filter(|_| step.apply.is_none()) {
+                    *block = match step.input(self.launch) {
                         Some(Input::Source(view)) => source(operands.source.insert(view)).buffer,
                         // SAFETY: it has been computed, elsewhere than in `out`.
                         _ => unsafe { &*self.elements(id, len) },

@@ -51,7 +51,7 @@ fn samples<T: Factor>(shape: &[usize], seed: u64) -> ArrayD<T> {
     shaped(shape, T::samples(shape.iter().product(), seed))
 }
 
-fn product<T: Factor>(a: &ArrayD<T>, b: &ArrayD<T>) -> ArrayD<T> {
+pub fn product<T: Factor>(a: &ArrayD<T>, b: &ArrayD<T>) -> ArrayD<T> {
     let rank = a.ndim().max(b.ndim());
     let extent =
         |x: &ArrayD<T>, axis: usize| (axis + x.ndim()).checked_sub(rank).map_or(1, |own| x.shape()[own]);
@@ -219,6 +219,8 @@ fn products_mix_with_other_work() {
         "reshaped",
     );
     assert_eq!(da.matmul(&db).flatten().cumsum().unwrap().get(399).unwrap(), ab.sum());
+    let rolled = ArrayD::from_shape_fn(&[20, 20][..], |at| ab[&at] + a[[(at[0] + 19) % 20, at[1]]]);
+    assert_same_array(&(da.matmul(&db) + da.roll(0, 1)), &rolled, "a lookup after one");
     let centred = &a - a.sum_axis(Axis(0));
     assert_same_array(
         &(&da - da.sum_axis(0)).matmul(&(&db + 1)),
@@ -242,14 +244,20 @@ fn a_product_may_replace_its_own_factor() {
 
 #[test]
 fn a_matrix_of_all_pairs_is_never_stored() {
-    const COUNT: usize = 1500;
+    const COUNT: usize = 600;
     let ctx = builder().memory_limit(1 << 20).build().unwrap();
-    let (points, weights) = (samples::<f32>(&[COUNT, 2], 1), samples::<f32>(&[COUNT, 1], 2));
-    let [p, w] = [&points, &weights].map(|data| upload_array(data).to_context(&ctx).unwrap());
-    let got = (p.insert_axis(1) - &p).abs().sum_axis(2).matmul(&w);
-    let gap = |at: &ndarray::IxDyn, axis: usize| (points[[at[0], axis]] - points[[at[1], axis]]).abs();
-    let distances = ArrayD::from_shape_fn(&[COUNT, COUNT][..], |at| gap(&at, 0) + gap(&at, 1));
-    assert_same_array(&got, &product(&distances, &weights), "weighted distances");
+    // So few components that their sum is unrolled, and so many that it is a loop.
+    for components in [2, 20] {
+        let (points, weights) = (samples::<f32>(&[COUNT, components], 1), samples::<f32>(&[COUNT, 1], 2));
+        let [p, w] = [&points, &weights].map(|data| upload_array(data).to_context(&ctx).unwrap());
+        let got = (p.insert_axis(1) - &p).abs().sum_axis(2).matmul(&w);
+        let rows: Vec<_> = points.as_slice().unwrap().chunks(components).collect();
+        let distance = |a: &[f32], b: &[f32]| {
+            tree_fold(&a.iter().zip(b).map(|(a, b)| (a - b).abs()).collect::<Vec<_>>(), f32::plus)
+        };
+        let distances = ArrayD::from_shape_fn(&[COUNT, COUNT][..], |at| distance(rows[at[0]], rows[at[1]]));
+        assert_same_array(&got, &product(&distances, &weights), "weighted distances");
+    }
 }
 
 #[test]

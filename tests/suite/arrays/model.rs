@@ -1,8 +1,9 @@
 //! Random programs on arrays give what `ndarray` gives.
 
-use gpuvec::{GpuArray, GpuVec, step};
+use gpuvec::{GpuArray, GpuCsr, GpuVec, step};
 use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, Slice};
 
+use crate::products::product;
 use crate::support::*;
 
 /// An array, and what it should hold.
@@ -307,6 +308,33 @@ impl Model {
         }
     }
 
+    /// A matrix, or a batch of them, times another on either side.
+    fn multiplied(&mut self, Pair(array, data): Pair) -> Pair {
+        let (shape, last, kind) = (data.shape(), data.ndim() - 1, self.rng.u8(..3));
+        let [axis, kept] = if kind == 0 { [last, last - 1] } else { [last - 1, last] };
+        let room = self.most * shape[axis].min(shape[kept]) / data.len().max(1);
+        let extent = self.rng.usize(1..=room.clamp(1, 70));
+        self.note(format_args!("multiplied({kind}, {extent})"));
+        if kind == 2 && last == 1 {
+            let mut dense = ArrayD::zeros(&[extent, shape[0]][..]);
+            let places = (0..3 * shape[0]).map(|_| {
+                (self.rng.usize(..extent).min(self.rng.usize(..extent)), self.rng.usize(..shape[0]), 3)
+            });
+            let triplets: Vec<_> = places.collect();
+            triplets.iter().for_each(|&(row, column, value)| dense[[row, column]] += value);
+            let sparse = GpuCsr::from_triplets(ctx(), [extent, shape[0]], &triplets).unwrap();
+            return Pair(sparse.matmul(&array), product(&dense, &data));
+        }
+        let own = with_extent(&with_extent(shape, kept, shape[axis]), axis, extent);
+        let own = &own[self.rng.usize(..last)..];
+        let Pair(other, other_data) = self.operand(own);
+        let (other, other_data) = (other.broadcast_to(own), other_data.broadcast(own).unwrap().to_owned());
+        match kind {
+            0 => Pair(array.matmul(&other), product(&data, &other_data)),
+            _ => Pair(other.matmul(&array), product(&other_data, &data)),
+        }
+    }
+
     /// An array that is taken out of the list may be written in place.
     fn step(&mut self) {
         let n = if self.rng.bool() { self.pairs.len() - 1 } else { self.rng.usize(..self.pairs.len()) };
@@ -314,7 +342,8 @@ impl Model {
         let pair = if is_taken { self.pairs.remove(n) } else { self.pairs[n].clone() };
         let axis = self.rng.choice(0..pair.1.ndim());
         self.note(format_args!("\n#{n} {:?}, taken: {is_taken}, axis: {axis:?}:", pair.1.shape()));
-        let result = match (axis, self.rng.u8(..8)) {
+        let result = match (axis, self.rng.u8(..9)) {
+            (_, 8) if pair.1.ndim() > 1 => self.multiplied(pair),
             (Some(axis), 0 | 1) => self.view(pair, axis),
             (Some(axis), 2) => self.write(pair, axis),
             (Some(axis), 3 | 4) => self.along(pair, axis),
