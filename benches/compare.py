@@ -83,6 +83,14 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *products("f32", ["1x16384x16384x1 nn", "1x16384x16384x1 tn"], 1.15),
         *rows("sparse seven points", 24, PEERS, 1.0),
         *rows("sparse power law", 24, PEERS, 1.25),
+        *rows("fft f32 262144x256, fft f32 65536x1024, fft f32 16384x4096", 26, "PyTorch", 1.15),
+        *rows("rfft f32 16384x4096", 26, "PyTorch", 1.15),
+        *rows("fft f32 67108x1000", 25, "PyTorch", 1.5),
+        *rows("fft f32 64x1048576, fft f32 1x67108864, fftn f32 8192x8192", 26, "PyTorch", 1.5),
+        *rows("fftn f64 256x256x256", 24, "PyTorch", 1.5),
+        *rows("fft f32 66510x1009", 25, "PyTorch", 2),
+        *rows("power f32 65536x1024", 26, "PyTorch", 0.75),
+        *rows("first fft short, first fft long, first fft prime", 26, "1000 ms", 1.0),
     ],
     "Cpu": [
         *rows("add, saxpy, polynomial, chain, sum, dot, squared distance", 24, "raw", 1.15),
@@ -96,6 +104,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("exp, ln, sin, tanh, exp f64, ln f64, sin f64, tanh f64", 13, "std", 0.5),
         ("logistic map 10^6", (("rayon",), 1.5)),
         *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, "ndarray")),
+        *rows("fft f32 4096x1024", 22, "rustfft", 2),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),
     ],
@@ -129,8 +138,8 @@ class Results:
                     self.traffic[row], self.launches[row] = float(rest[1]), rest[2]
 
     def time(self, row: str, who: str) -> float | None:
-        if who == "50 ms":
-            return 50_000
+        if who.endswith(" ms"):
+            return 1000 * float(who.split()[0])
         add = "add " + row.rpartition(" ")[2]
         if who == SAME_SPEED and add in self.times:
             return self.times[add]["gpuvec"] * self.traffic[row] / self.traffic[add]

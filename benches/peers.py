@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import peer_arrays
+import peer_fourier
 import peer_functions
 import peer_loops
 import peer_products
@@ -23,7 +24,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 RowWorkshop = Callable[[Any, str, int], Workloads]
 
 # Each of their rows makes its own inputs.
-FAMILIES = (peer_arrays, peer_functions, peer_loops, peer_products)
+FAMILIES = (peer_arrays, peer_fourier, peer_functions, peer_loops, peer_products)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:

@@ -27,6 +27,8 @@ mod device;
 mod dtype;
 mod error;
 mod event;
+#[cfg(feature = "complex")]
+mod fourier;
 mod graph;
 mod host;
 mod inexact;

@@ -6,6 +6,8 @@
 mod algorithms;
 mod arrays;
 mod elementwise;
+#[cfg(feature = "complex")]
+mod fourier;
 mod functions;
 mod host;
 mod loops;
@@ -69,6 +71,8 @@ fn main() -> Result {
     arrays::n_body(&at(if is_gpu { 30 } else { 24 }))?;
     products::dense(&at(largest))?;
     products::sparse(&at(if is_gpu { 24 } else { 21 }))?;
+    #[cfg(feature = "complex")]
+    fourier::run(&at(largest - 2))?;
     solvers::fused_steps(&at(largest - 2))?;
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
     solvers::long_loops(&at(10))?;

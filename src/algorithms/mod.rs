@@ -2,6 +2,8 @@
 //! once, for every element type and device.
 
 mod complex;
+#[cfg(feature = "complex")]
+mod fourier;
 mod lanes;
 mod reduce;
 mod sampling;
@@ -11,6 +13,8 @@ mod select;
 mod sort;
 mod sparse;
 mod statistics;
+#[cfg(feature = "complex")]
+mod twiddles;
 
 pub(crate) use sampling::Lottery;
 use segments::Segments;

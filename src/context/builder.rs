@@ -114,6 +114,7 @@ impl ContextBuilder {
             claim_released: Default::default(),
             ledger: Default::default(),
             user_programs: Default::default(),
+            tables: Default::default(),
             launches: Default::default(),
             compiles: Default::default(),
             disk_hits: Default::default(),

@@ -6,6 +6,7 @@ mod profile;
 #[cfg(feature = "__seams")]
 pub mod seams;
 mod spans;
+mod tables;
 mod work;
 
 use std::fmt;
@@ -48,6 +49,7 @@ struct Shared {
     claim_released: Condvar,
     ledger: Ledger,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
+    tables: Mutex<tables::Tables>,
     launches: AtomicU64,
     compiles: AtomicU64,
     disk_hits: AtomicU64,
@@ -75,8 +77,8 @@ pub struct Stats {
     pub kernels: u64,
     /// Buffers asked of the driver.
     pub allocations: u64,
-    /// The size of the buffers that vectors hold. Each is rounded up, by at most a sixteenth or to
-    /// a multiple of 256.
+    /// The size of the buffers that vectors and tables hold. Each is rounded up, by at most a
+    /// sixteenth or to a multiple of 256.
     pub bytes_live: u64,
     /// The largest that `bytes_live` has been.
     pub bytes_peak: u64,
@@ -154,8 +156,9 @@ impl Context {
         self.drain()
     }
 
-    /// Gives the pool's free buffers back to the driver.
+    /// Gives the pool's free buffers, and the tables of Fourier transforms, back to the driver.
     pub fn trim(&self) {
+        lock(&self.0.tables).clear();
         self.0.pool.trim();
     }
 

@@ -134,7 +134,8 @@ impl Job<'_> {
         let product = program.sweep().filter(|&(_, sweep, _)| sweep == Sweep::Product);
         let folds = program.folded().map(|axis| (axis, MAX_WORK));
         for (axis, most) in folds.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {
-            let work = program.count(program.around(Axes::one(axis)), &workload.extents);
+            let work =
+                program.count(program.around(Axes::one(axis)) - program.transformed(), &workload.extents);
             ensure!(
                 work as u64 <= most,
                 OutOfMemory,

@@ -54,7 +54,8 @@ pub(super) struct Lowering<'a> {
     current_loop: Option<u8>,
     pub(super) cursors: Vec<Cursor>,
     pub(super) variables: Vec<Variable>,
-    /// The axes that choose a segment, if the kernel sums those. It comes to each term only once.
+    /// The axes that choose a segment, or count a transform's results. The kernel comes to each of
+    /// their terms only once.
     pub(super) segment_axes: Axes,
     pub(super) members: &'a [Member],
     result_len: usize,

@@ -5,6 +5,7 @@ mod assign;
 mod body;
 mod build;
 mod cut;
+mod fourier;
 mod job;
 mod journal;
 mod launch;

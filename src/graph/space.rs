@@ -3,7 +3,8 @@
 use super::snapshot::TooLarge;
 use crate::backend::Input;
 use crate::pool::Buffer;
-use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role};
+use crate::program::fourier::Passes;
+use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Sweep};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
 /// A program, and the extents and inputs of its launch. Its accesses are filled in last.
@@ -53,7 +54,7 @@ impl<'a> Space<'a> {
     /// array then runs a vector's kernel.
     pub fn collapse(&mut self) {
         let plain = |program: &Program| {
-            let mut plain = program.parallel() - program.tiles_of(program.folded());
+            let mut plain = program.lane_axes() - program.tiles_of(program.folded());
             // An ending works along the last axis.
             if program.ending.is_some() {
                 plain.next_back();
@@ -97,8 +98,8 @@ impl<'a> Space<'a> {
             }
         }
         for instr in &mut self.program.instrs {
-            if let Code::Fold(_, axis) = &mut instr.code {
-                *axis -= 1;
+            if let Code::Fold(_, axis) | Code::Sweep(Sweep::Fourier(Passes { axis, .. })) = &mut instr.code {
+                *axis = renumbered((*axis).into()) as u8;
             }
         }
     }

@@ -140,6 +140,15 @@ impl Expr {
         self.ctx.download(&view.buffer, view.offset * self.dtype().size(), bytes)
     }
 
+    /// The elements as a vector of another context.
+    #[cfg(feature = "complex")]
+    pub fn sent_to(&self, ctx: &Context) -> Result<Self> {
+        let mut bytes = vec![0u8; self.node.bytes()];
+        // SAFETY: a read writes only initialised bytes.
+        self.read(unsafe { &mut *(std::ptr::from_mut(&mut bytes[..]) as *mut [MaybeUninit<u8>]) })?;
+        Self::from_bytes(ctx, self.dtype(), &bytes)
+    }
+
     /// The only element.
     pub fn read_one(&self) -> Result<Scalar> {
         if let State::Pending(&Recipe::Constant(known), _) = self.node.state() {

@@ -92,6 +92,9 @@ impl Lowering<'_> {
         if !(is_map && *covers && map.0.iter().all(|term| term.by < Some(MAX_AXES))) {
             return self.need(member);
         }
+        if let Sweep::Fourier(passes) = sweep {
+            return self.passes(passes, member, cursor);
+        }
         let (map, last) = (map.clone(), member.node.shape.rank() - 1);
         let along = if sweep == Sweep::Product { last } else { 0 };
         let own = self.space.add_axis(Role::Swept, self.members[member.input(0)].node.shape[along])?;
@@ -105,6 +108,16 @@ impl Lowering<'_> {
             self.segment_axes = self.axes_of(&segment);
             vec![swept(0), segment.clone(), segment]
         };
+        self.push_sweep(sweep, member, maps)
+    }
+
+    /// With a map for each of the member's inputs.
+    pub(super) fn push_sweep(
+        &mut self,
+        sweep: Sweep,
+        member: &Member,
+        maps: Vec<Map>,
+    ) -> Result<Id, TooLarge> {
         let operands = member.inputs().zip(maps).map(|(input, map)| {
             let cursor = self.cursor(map, false)?;
             self.visit(input, cursor)

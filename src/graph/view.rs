@@ -70,7 +70,14 @@ impl Expr {
         self.viewed(shape, map, shape == *self.shape())
     }
 
-    /// The same for a user, who may keep it. A small part of a buffer that is being assigned to moves
+    /// A span along one axis, of a value that stays pending.
+    #[cfg(feature = "complex")]
+    pub fn fused_part(&self, axis: usize, span: Span) -> Self {
+        let (shape, map) = Span::region(&self.spans_with(axis, span));
+        self.viewed(shape, map, shape == *self.shape())
+    }
+
+    /// One span along each axis for a user, who may keep it. A small part of a buffer that is being assigned to moves
     /// to its own, as it would otherwise make the next assignment copy the whole.
     pub fn slice(&self, spans: &[Span]) -> Self {
         let part = self.region_of(spans);
@@ -182,6 +189,11 @@ impl Expr {
             return self.zeros_like(shape);
         }
         self.settle_for_part();
+        self.fused_pick(axis, indices, shape)
+    }
+
+    /// The same, of a value that stays pending.
+    pub fn fused_pick(&self, axis: usize, indices: Self, shape: Shape) -> Self {
         let indices = indices.with(Op::Minimum, self.shape()[axis] - 1);
         Self::derive(Recipe::Pick { axis }, self.dtype(), shape, [self.clone(), indices])
     }

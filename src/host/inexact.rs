@@ -93,6 +93,25 @@ macro_rules! define_loops {
 }
 inexact_functions!(define_loops);
 
+/// The root of unity at `k / whole` of a clockwise turn. It is exact at the quarters.
+pub(crate) fn root(k: usize, whole: usize) -> [f64; 2] {
+    let (mut root, blocks) = ([0.0; 2], [k as u64, whole as u64, 0]);
+    Elementwise::run(
+        #[inline(always)]
+        |k: u64, whole: u64| {
+            let quarters = (8 * k + whole) / (2 * whole);
+            let exact = |number: i64| Real(Computed::<f64, false>(number as f64));
+            let above = exact((4 * k) as i64 - (quarters * whole) as i64);
+            let [cos, sin] = inexact::cos_and_sin_of_quarters(quarters, above, exact(whole as i64));
+            // No zero is negative.
+            [cos.0.0 + 0.0, 0.0 - sin.0.0]
+        },
+        &Operands { blocks: blocks.each_ref().map(bytemuck::bytes_of), source: None },
+        cast_slice_mut(&mut root),
+    );
+    root
+}
+
 /// Computes again, completely, each short stretch in which a quick pass has left a NaN.
 fn mend<T: bytemuck::Pod + PartialEq>(operands: &Operands<'_>, out: &mut [u8], complete: Loop) {
     const STRETCH: usize = 16;
@@ -106,5 +125,28 @@ fn mend<T: bytemuck::Pod + PartialEq>(operands: &Operands<'_>, out: &mut [u8], c
         let blocks =
             operands.blocks.map(|block| block.get(n * STRETCH * size_of::<T>()..).unwrap_or_default());
         complete(&Operands { blocks, source: None }, cast_slice_mut(stretch));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::root;
+
+    #[test]
+    fn roots_are_exact_at_the_quarters_and_within_an_ulp_between() {
+        for quarter in [1, 3, 250, 1009, (1 << 40) - 1] {
+            let bits = |roots: [[f64; 2]; 4]| roots.map(|root| root.map(f64::to_bits));
+            let expected = [[1.0, 0.0], [0.0, -1.0], [-1.0, 0.0], [0.0, 1.0]];
+            assert_eq!(bits([0, 1, 2, 3].map(|n| root(n * quarter, 4 * quarter))), bits(expected));
+        }
+        for k in 0..4096 {
+            let (sin, cos) = pxfm::f_sincospi(k as f64 / -2048.0);
+            for (got, expected) in root(7 * k, 7 * 4096).into_iter().zip([cos, sin]) {
+                assert!(
+                    (expected.next_down()..=expected.next_up()).contains(&got),
+                    "{k}: {got}, not {expected}"
+                );
+            }
+        }
     }
 }

@@ -4,6 +4,8 @@ mod block;
 mod compiled;
 mod endings;
 mod fold;
+#[cfg(feature = "complex")]
+mod fourier;
 mod inexact;
 mod loops;
 mod machine;
@@ -21,6 +23,7 @@ use std::time::{Duration, Instant};
 
 use self::block::Block;
 use self::compiled::Compiled;
+pub(crate) use self::inexact::root;
 use self::sweep::Swept;
 use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};
 use crate::dtype::DType;

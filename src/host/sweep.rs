@@ -38,9 +38,13 @@ macro_rules! summands {
 
         fn find(dtype: DType, sweep: Sweep) -> fn(&Swept, &Launch<'_>) {
             match dtype {
+                #[cfg(feature = "complex")]
+                DType::C32 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f32, 8>,
+                #[cfg(feature = "complex")]
+                DType::C64 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f64, 4>,
                 $($(#[$only])? $dtype => match sweep {
                     Sweep::Product => product::run::<$t, { LINE_BYTES / size_of::<$t>() }>,
-                    Sweep::Segment | Sweep::Range => segments::run::<$t>,
+                    _ => segments::run::<$t>,
                 },)*
                 _ => unreachable!("only numbers are summed, and halves are widened first"),
             }
@@ -62,8 +66,8 @@ summands! {
 
 pub(super) struct Swept {
     pub routine: Routine,
-    /// A product's rows and columns, or the terms and the bounds of segments.
-    pub operands: [Compiled; 2],
+    /// A product's rows and columns, the terms and the bounds of segments, or each operand of passes.
+    pub operands: Vec<Compiled>,
     pub finish: Compiled,
     run: fn(&Self, &Launch<'_>),
 }
@@ -73,22 +77,34 @@ impl Swept {
         let Routine { program, schedule } = routine;
         let (sum, sweep, swept) = program.sweep().expect("the program has a sweep");
         let part = |values: &[_], along| Compiled::new(&routine.part(values, along, BLOCK));
-        let (operands, blocked) = match schedule.tiling {
-            Some(tiling) => (
-                tiling.sides.map(|side| part(&[side.factor], Some(side.read_axis(swept)))),
+        let (operands, blocked) = match (schedule.tiling, schedule.bundle, sweep) {
+            (Some(tiling), ..) => (
+                tiling.sides.map(|side| part(&[side.factor], Some(side.read_axis(swept)))).into(),
                 tiling.sides[1].axis(),
             ),
-            None => {
+            (_, Some(bundle), Sweep::Fourier(passes)) => {
+                let across = program.lane_axes().next_back();
+                let written = across.filter(|_| bundle.writes_across).or(Some(passes.axis.into()));
+                let read = across.filter(|_| bundle.reads_across).or(Some(swept));
+                (
+                    sum.operands()
+                        .iter()
+                        .zip([read, read, written])
+                        .map(|(&id, along)| part(&[id], along))
+                        .collect(),
+                    written,
+                )
+            }
+            _ => {
                 let (blocked, varies) =
                     (program.parallel().find(|&axis| schedule.lanes(axis) > 1), program.varies());
                 let (term, bounds) = sum.operands().split_at(1);
                 let across =
                     blocked.filter(|&axis| bounds.iter().all(|&id| !varies[usize::from(id)].has(axis)));
-                ([part(term, across.or(Some(swept))), part(bounds, blocked)], blocked)
+                (vec![part(term, across.or(Some(swept))), part(bounds, blocked)], blocked)
             }
         };
-        let [first, second] = operands;
-        let (operands, finish) = ([first?, second?], part(&[], blocked)?);
+        let (operands, finish) = (operands.into_iter().collect::<Result<_>>()?, part(&[], blocked)?);
         Ok(Self { routine: routine.clone(), operands, finish, run: find(sum.dtype, sweep) })
     }
 

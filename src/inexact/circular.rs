@@ -98,6 +98,19 @@ pub(crate) fn tan<E: Exact>(x: Real<E>) -> Real<E> {
     Angle::moderate(x).tan().unless_rare(is_huge, [x], |[x]| Angle::huge(x).tan()).flipped_by(x.bits())
 }
 
+/// Of `quarters + above / below` right angles, where the fraction is at most a half.
+#[inline(always)]
+pub(crate) fn cos_and_sin_of_quarters<E: Exact>(
+    quarters: u64,
+    above: Real<E>,
+    below: Real<E>,
+) -> [Real<E>; 2] {
+    let [high, low, _] = Real::<E>::CONSTANTS.half_pi;
+    let rest = (Pair::from(above) / below.into()).normalised() * [high, low].into();
+    let angle = Angle { quarters: quarters.into(), rest: rest.normalised() };
+    [angle.sin(1), angle.sin(0)]
+}
+
 /// `right_angles * π / 2 + angle`, for a multiple of ½.
 #[inline(always)]
 fn turned<E: Exact>(angle: Pair<E>, right_angles: Real<E>) -> Real<E> {

@@ -3,6 +3,7 @@
 //!
 //! The bits are frozen. No step may be reordered, fused or replaced by one that rounds differently.
 
+mod butterfly;
 mod circular;
 mod constants;
 mod erf;
@@ -13,7 +14,10 @@ mod pair;
 mod real;
 mod root;
 
-pub(crate) use self::circular::{acos, asin, atan, atan2, cos, sin, tan};
+#[cfg(feature = "complex")]
+pub(crate) use self::butterfly::Part;
+pub(crate) use self::butterfly::{MAX_RADIX, Point, butterfly};
+pub(crate) use self::circular::{acos, asin, atan, atan2, cos, cos_and_sin_of_quarters, sin, tan};
 pub(crate) use self::erf::{erf, erfc};
 pub(crate) use self::exponential::{cosh, exp, exp_m1, exp2, powf, sinh, tanh};
 pub(crate) use self::logarithm::{acosh, asinh, atanh, ln, ln_1p, ln_hypot, log, log2, log10};

@@ -15,6 +15,7 @@ impl Program {
             Code::Index(_) => return f.write_str("i"),
             Code::Random(_) => return write!(f, "random{id}"),
             Code::Fold(op, _) => format!("reduce({}) of ", op.name()),
+            Code::Sweep(Sweep::Fourier(passes)) => format!("fourier{}", passes.points()),
             Code::Sweep(sweep) => format!("{sweep:?}").to_lowercase(),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),
@@ -46,6 +47,7 @@ impl Program {
             None => match self.sweep() {
                 Some((_, Sweep::Product, _)) => "product",
                 Some((_, Sweep::Segment | Sweep::Range, _)) => "segments",
+                Some((_, Sweep::Fourier(_), _)) => "fourier",
                 None if self.folded().is_empty() => "map",
                 None => "reduce",
             },

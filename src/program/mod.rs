@@ -6,6 +6,8 @@
 
 mod access;
 mod describe;
+#[cfg_attr(not(feature = "complex"), allow(dead_code))]
+pub(crate) mod fourier;
 mod nest;
 mod op;
 pub(crate) mod order;
@@ -15,6 +17,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub(crate) use self::access::{Access, Axes, PACK_BYTES};
+use self::fourier::Passes;
 pub(crate) use self::nest::{Nest, Statement};
 pub(crate) use self::op::Op;
 use crate::dtype::DType;
@@ -81,6 +84,9 @@ pub(crate) enum Sweep {
     Segment,
     /// The same from left to right, however long.
     Range,
+    /// Of points, with their twiddles and any factors for pairs. A whole lane of results comes at once.
+    #[cfg_attr(not(feature = "complex"), allow(dead_code))]
+    Fourier(Passes),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -261,6 +267,20 @@ impl Program {
         })
     }
 
+    /// The parallel axis, if any, whose results all come from one sweep.
+    #[inline]
+    pub fn transformed(&self) -> Axes {
+        match self.sweep() {
+            Some((_, Sweep::Fourier(passes), _)) => Axes::one(passes.axis.into()),
+            _ => Axes::NONE,
+        }
+    }
+
+    /// The parallel axes that have a sweep for each index.
+    pub fn lane_axes(&self) -> Axes {
+        self.parallel() - self.transformed()
+    }
+
     /// The folded and walked axes.
     pub fn nested(&self) -> Axes {
         self.axes_that(|role| matches!(role, Role::Walked | Role::Folded { .. }))
@@ -331,7 +351,7 @@ impl Program {
         };
         let all = match self.sweep() {
             Some((_, Sweep::Segment, axis)) => Axes::one(axis),
-            _ => Axes::first(self.axes.len()),
+            _ => Axes::first(self.axes.len()) - self.transformed(),
         };
         let sources = self.instrs.iter().filter(|instr| matches!(instr.code, Code::Source { .. }));
         let others = sources.map(|instr| instr.dtype).chain(written.iter().map(|&id| self.dtype(id)));

@@ -134,6 +134,15 @@ macro_rules! operation_table {
         Re        -> Real    { complex "return a.x;" => |a| a.re; }
         Im        -> Real    { complex "return a.y;" => |a| a.im; }
         FromParts -> Complex { float "return (JOIN(T, 2))(a, b);" => |a, b| [a, b]; }
+        // An element of the spectrum of reals, from that element of their pairs' spectrum, its mirror and a root.
+        Untangle -> Same {
+            complex "const T s = (T)(a.x + b.x, a.y - b.y), d = (T)(a.x - b.x, a.y + b.y);
+                     return (T)(fma(c.x, d.x, fma(-c.y, d.y, s.x)), fma(c.x, d.y, fma(c.y, d.x, s.y))) * (T)0.5f;"
+                    => |a, b, c| {
+                        let (s, d) = (a + b.conj(), a - b.conj());
+                        T::new(c.re.mul_add(d.re, (-c.im).mul_add(d.im, s.re)), c.re.mul_add(d.im, c.im.mul_add(d.re, s.im))) * 0.5
+                    };
+        }
 
         // A value that is ordered by `a`, then by `b`.
         Join -> U64  { index32 "return upsample(a, b);" => |a, b| u64::from(a) << 32 | u64::from(b); }

@@ -1,6 +1,7 @@
 //! How a program is spread over work-items. A schedule never changes a result.
 
 mod choice;
+mod fourier;
 mod limits;
 mod sweep;
 #[cfg(test)]
@@ -8,6 +9,7 @@ pub(crate) mod tests;
 
 use std::hash::{Hash, Hasher};
 
+pub(crate) use self::fourier::{Bundle, SECTOR_BYTES};
 pub(crate) use self::limits::Limits;
 pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
 use crate::backend::Input;
@@ -106,6 +108,8 @@ pub(crate) struct Schedule {
     pub scans_serially: bool,
     /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
     pub tiling: Option<Tiling>,
+    /// For passes of a Fourier transform, whose cell it is.
+    pub bundle: Option<Bundle>,
 }
 
 /// One axis's part in a [`Schedule`].
@@ -157,6 +161,7 @@ impl Schedule {
         is_roomy: false,
         scans_serially: false,
         tiling: None,
+        bundle: None,
     };
 
     pub fn lanes(&self, axis: usize) -> usize {

@@ -1,7 +1,7 @@
 //! Chooses how dense products and sums of segments are spread over work-items.
 
 use super::choice::round_down;
-use super::{Limits, Schedule};
+use super::{Limits, Schedule, fourier};
 use crate::dtype::DType;
 use crate::program::order::{PRODUCT_RUN, ROW};
 use crate::program::{Axes, Code, Extents, Id, PACK_BYTES, Program, Sweep};
@@ -111,7 +111,11 @@ impl Tiling {
 /// The host tiles a product itself. Segments get blocks along an axis: one that their terms do not
 /// depend on, or else a long one that their bounds do not.
 pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
-    let mut schedule = Schedule { tiling: Tiling::new(program, extents), ..Schedule::SERIAL };
+    let mut schedule = Schedule {
+        tiling: Tiling::new(program, extents),
+        bundle: fourier::for_host(program, extents),
+        ..Schedule::SERIAL
+    };
     if let Some((sum, Sweep::Segment | Sweep::Range, _)) = program.sweep() {
         let varies = program.varies();
         let [terms, starts, ends] = [0, 1, 2].map(|n| varies[usize::from(sum.operands()[n])]);
@@ -125,6 +129,9 @@ pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
 
 pub(super) fn share(schedule: &mut Schedule, program: &Program, extents: &Extents, limits: Limits) {
     let Some((sum, sweep, swept)) = program.sweep() else { return };
+    if let Sweep::Fourier(_) = sweep {
+        return fourier::share(schedule, program, sum.dtype, limits);
+    }
     let Some(tiling) = Tiling::new(program, extents) else {
         if limits.group == 1 {
             schedule.turns = ROW / 4;

@@ -2,7 +2,7 @@
 
 use super::{GpuVec, Handle, Number};
 use crate::dtype::Class;
-use crate::error::or_panic;
+use crate::error::{Result, ensure, or_panic};
 use crate::graph::Expr;
 use crate::program::Op;
 
@@ -16,6 +16,32 @@ pub enum Overlap {
     Same,
     /// Only where the shorter lies wholly within the longer.
     Valid,
+}
+
+impl Overlap {
+    /// How many of the full result's elements are left out at each end. With a `lean` of 1, a middle
+    /// that falls between two places starts at the earlier.
+    pub(crate) fn left_out(
+        self,
+        action: &str,
+        signal: &Expr,
+        taps: &Expr,
+        lean: usize,
+    ) -> Result<[usize; 2]> {
+        taps.check_context(action, signal.ctx())?;
+        let (len, taps) = (signal.len(), taps.len());
+        let short = len.min(taps);
+        ensure!(
+            short > 0,
+            InvalidInput,
+            "cannot {action} vectors of lengths {len} and {taps}: neither may be empty"
+        );
+        Ok(match self {
+            Self::Full => [0, 0],
+            Self::Same => [(short - lean) / 2, short - 1 - (short - lean) / 2],
+            Self::Valid => [short - 1; 2],
+        })
+    }
 }
 
 impl<T: Number> GpuVec<T> {
@@ -56,19 +82,10 @@ impl<T: Number> GpuVec<T> {
         self.filter_by("correlate", weights, overlap, usize::from(taps.len() <= self.len()))
     }
 
-    /// With a `lean` of 1, a middle that falls between two places starts at the earlier.
     #[track_caller]
     fn filter_by(&self, action: &str, weights: Expr, overlap: Overlap, lean: usize) -> Self {
-        or_panic(weights.check_context(action, self.context()));
-        let (len, taps) = (self.len(), weights.len());
-        let short = len.min(taps);
-        assert!(short > 0, "cannot {action} vectors of lengths {len} and {taps}: neither may be empty");
-        // How many of the full result's elements are left out at each end.
-        let [first, last] = match overlap {
-            Overlap::Full => [0, 0],
-            Overlap::Same => [(short - lean) / 2, short - 1 - (short - lean) / 2],
-            Overlap::Valid => [short - 1; 2],
-        };
-        Self::wrap(or_panic(self.expr.correlate(weights, [taps - 1 - first, taps - 1 - last])))
+        let padding = or_panic(overlap.left_out(action, &self.expr, &weights, lean))
+            .map(|left_out| weights.len() - 1 - left_out);
+        Self::wrap(or_panic(self.expr.correlate(weights, padding)))
     }
 }

@@ -15,6 +15,8 @@ mod disk_cache;
 mod drivers;
 mod errors;
 mod faults;
+#[cfg(feature = "complex")]
+mod fourier;
 mod fusion;
 mod inexact;
 mod interop;

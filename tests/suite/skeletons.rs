@@ -204,6 +204,17 @@ fn sparse_products() {
     Matrix::<f32>::random(&[3, 0, 40], 50).check_matmul(3);
 }
 
+#[test]
+#[cfg(feature = "complex")]
+fn fourier_passes() {
+    use crate::fourier::lanes::{check_fft, check_rfft};
+    // Along rows, short ones, across them in several kernels if limits are small, and reals.
+    check_fft::<f32>(&[3, 160], 1);
+    check_fft::<f32>(&[5, 6], 1);
+    check_fft::<f32>(&[112, 5], 0);
+    check_rfft::<f64>(&[3, 48], 1);
+}
+
 /// `scripts/oclgrind` runs this to show that it can fail.
 #[test]
 #[ignore = "has a data race and reads past the end, on purpose"]

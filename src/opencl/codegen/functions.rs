@@ -3,7 +3,7 @@
 use super::{USERS_TEXT, emit, inexact};
 use crate::dtype::{Class, DType, Scalar};
 use crate::program::table::{if_in_set, operation_table};
-use crate::program::{Code, Ending, Instr, Op, Program};
+use crate::program::{Code, Ending, Instr, Op, Program, Sweep};
 
 macro_rules! define_bodies {
     ($($op:ident -> $result:ident {
@@ -66,8 +66,12 @@ impl Use {
     }
 
     fn of_skeleton(program: &Program) -> Vec<Self> {
-        if let Some((sweep, ..)) = program.sweep() {
-            return vec![Self::on(Op::Add, sweep.dtype, 2), Self::on(Op::MulAdd, sweep.dtype, 3)];
+        match program.sweep() {
+            Some((sweep, Sweep::Fourier(_), _)) => return vec![Self::on(Op::Untangle, sweep.dtype, 3)],
+            Some((sweep, ..)) => {
+                return vec![Self::on(Op::Add, sweep.dtype, 2), Self::on(Op::MulAdd, sweep.dtype, 3)];
+            }
+            None => {}
         }
         let Some(Ending::Scan { op, finish }) = program.ending else { return Vec::new() };
         let dtype = program.value_dtype(0);
@@ -128,7 +132,7 @@ pub(super) fn literal(value: Scalar) -> String {
 }
 
 /// Writes text in which the macros `T`, `U` and `W` belong to `dtype`.
-fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)) {
+pub(super) fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&mut String)) {
     let wide = if dtype.size() <= 4 { DType::U32 } else { dtype.unsigned() };
     emit!(
         source,

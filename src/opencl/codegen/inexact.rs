@@ -6,8 +6,9 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::emit;
 use crate::dtype::DType;
-use crate::inexact::{self, Exact, Rare, Real, exact_steps, inexact_functions};
+use crate::inexact::{self, Exact, Point, Rare, Real, exact_steps, inexact_functions};
 use crate::program::Op;
+use crate::program::fourier::Passes;
 
 #[derive(Default)]
 struct Text {
@@ -33,6 +34,8 @@ fn declare(c_type: &str, value: fmt::Arguments<'_>) -> usize {
 #[derive(Clone, Copy)]
 enum Printed<const WIDTH: u64> {
     Parameter(char),
+    /// A part of one of the complex numbers that a parameter points to.
+    Element(char, usize, char),
     Constant(u64),
     Variable(usize),
 }
@@ -51,6 +54,7 @@ impl<const WIDTH: u64> fmt::Display for Printed<WIDTH> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Parameter(name) => write!(out, "{name}"),
+            Self::Element(name, n, part) => write!(out, "{name}[{n}].{part}"),
             Self::Constant(bits) => write!(out, "AS(T, (U){bits:#x}UL)"),
             Self::Variable(number) => write!(out, "v{number}"),
         }
@@ -171,4 +175,30 @@ pub(super) fn normal_pair_body(dtype: DType) -> String {
     TEXT.take();
     let [first, second] = if dtype == DType::F32 { print::<32>() } else { print::<64>() };
     format!("{}    out[0] = {first}, out[1] = {second};\n", TEXT.take().body)
+}
+
+/// `twiddle`, and a function such as `butterfly8` for each radix. All work in place, on `Value`s.
+pub(super) fn write_butterflies(source: &mut String, passes: Passes, dtype: DType) {
+    fn print<const WIDTH: u64>(source: &mut String, passes: Passes) {
+        let point = |name, n| {
+            let [re, im] = ['x', 'y'].map(|part| Printed::<WIDTH>::Element(name, n, part));
+            Point { re: Real(re), im: Real(im) }
+        };
+        let mut write = |head: String, results: &[Point<Real<Printed<WIDTH>>>]| {
+            emit!(source, "FUNCTION void {head} {{\n{}", TEXT.take().body.trim_end());
+            (0..)
+                .zip(results)
+                .for_each(|(n, z)| emit!(source, "    a[{n}] = (Value)({}, {});", z.re.0, z.im.0));
+            emit!(source, "}}");
+        };
+        TEXT.take();
+        write("twiddle(Value *a, const Value *b)".to_owned(), &[point('a', 0).times(point('b', 0))]);
+        for radix in passes.each().map(|(radix, _)| radix).collect::<std::collections::BTreeSet<_>>() {
+            let roots = (0..radix).map(|k| crate::host::root(k, radix).map(Real::from));
+            let mut points: Vec<_> = (0..radix).map(|n| point('a', n)).collect();
+            inexact::butterfly(&mut points, &roots.map(|[re, im]| Point { re, im }).collect::<Vec<_>>());
+            write(format!("butterfly{radix}(Value *a)"), &points);
+        }
+    }
+    if dtype == DType::C32 { print::<32>(source, passes) } else { print::<64>(source, passes) }
 }

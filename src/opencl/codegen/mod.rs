@@ -2,6 +2,7 @@
 //! own statements. Those are the kernel, or functions for a skeleton in `kernels/` to call.
 
 mod body;
+mod fourier;
 mod functions;
 mod inexact;
 mod loops;

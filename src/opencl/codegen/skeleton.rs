@@ -14,6 +14,9 @@ const SORTED_ITEMS: usize = 32;
 
 /// How many groups a launch has.
 pub(in crate::opencl) fn groups(program: &Program, schedule: &Schedule, extents: &Extents) -> usize {
+    if let Some(bundle) = schedule.bundle {
+        return program.count(program.lane_axes(), extents).div_ceil(bundle.lanes.into());
+    }
     let mut axes = program.parallel();
     let Some(ending) = program.ending else {
         let cells = axes.map(|axis| extents[axis].div_ceil(schedule.items(axis) * schedule.lanes(axis)));
@@ -101,7 +104,7 @@ impl Writer<'_> {
         let rest: String = indices.chain(values).chain(swept).collect();
         put!(self, "\nFUNCTION void {name}(PARAMETERS, Index outer{rest}) {{");
         self.write_whole_axes();
-        let mut others = program.parallel().that(|axis| !named.contains(&Some(axis)));
+        let mut others = program.lane_axes().that(|axis| !named.contains(&Some(axis)));
         while let Some(axis) = others.next_back() {
             if others.is_empty() {
                 put!(self, "const Index i{axis} = outer;");

@@ -37,6 +37,9 @@ impl Writer<'_> {
     pub fn write_sweep(&mut self, limits: Limits) {
         let (program, schedule) = (self.program, self.schedule);
         let Some((sum, sweep, swept)) = program.sweep() else { return };
+        if let (Sweep::Fourier(passes), Some(bundle)) = (sweep, schedule.bundle) {
+            return self.write_passes(sum, passes, bundle, swept);
+        }
         let constants = [
             ("DEPTH", schedule.lanes(swept)),
             ("RUN", if sweep == Sweep::Product { PRODUCT_RUN } else { PIECE }),
@@ -55,7 +58,7 @@ impl Writer<'_> {
         put!(self, "\n{}", include_str!("../../../kernels/segments.cl"));
     }
 
-    fn write_part(
+    pub fn write_part(
         &mut self,
         name: &str,
         values: &[Id],
