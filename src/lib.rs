@@ -15,7 +15,7 @@
 //!
 //! Operations are lazy, and fuse into OpenCL kernels that are compiled once for each context.
 //! Element-wise arithmetic gives the bits that the same Rust loop gives. Sums, scans, sorts, matrix
-//! products, random numbers and functions such as `exp` give the same bits on every device.
+//! products, FFTs, random numbers and functions such as `exp` give the same bits on every device.
 //!
 //! Start with [`GpuVec`] or [`GpuArray`], or with the [guide](manual::guide).
 

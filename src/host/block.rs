@@ -45,6 +45,12 @@ impl Block {
         std::ptr::slice_from_raw_parts_mut(first, range.len())
     }
 
+    #[cfg(feature = "complex")]
+    pub fn elements<B: Pod>(&mut self) -> &mut [B] {
+        // SAFETY: the block is borrowed mutably.
+        unsafe { self.slice_mut(0..self.len::<B>()) }
+    }
+
     /// # Safety
     ///
     /// Nothing may write to the range while the slice lives.

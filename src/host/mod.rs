@@ -10,6 +10,8 @@ mod inexact;
 mod loops;
 mod machine;
 mod nested;
+#[cfg(feature = "complex")]
+mod passes;
 mod product;
 mod random;
 mod scalar;

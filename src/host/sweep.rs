@@ -39,9 +39,9 @@ macro_rules! summands {
         fn find(dtype: DType, sweep: Sweep) -> fn(&Swept, &Launch<'_>) {
             match dtype {
                 #[cfg(feature = "complex")]
-                DType::C32 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f32, 8>,
+                DType::C32 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f32>,
                 #[cfg(feature = "complex")]
-                DType::C64 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f64, 4>,
+                DType::C64 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f64>,
                 $($(#[$only])? $dtype => match sweep {
                     Sweep::Product => product::run::<$t, { LINE_BYTES / size_of::<$t>() }>,
                     _ => segments::run::<$t>,

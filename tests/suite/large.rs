@@ -120,3 +120,16 @@ fn a_full_device_fails_and_recovers() {
     assert_eq!((pending - &held[0]).equal(k).count().unwrap(), 1 << 28);
     assert_eq!(GpuVec::full(&ctx, 3 << 28, 1u32).cumsum().unwrap().max().unwrap(), Some(3 << 28));
 }
+
+#[test]
+#[cfg(feature = "complex")]
+#[ignore = "needs 20 GB"]
+fn a_transform_of_four_legs() {
+    let (len, place) = (9u64 << 27, 987_654_321);
+    let spectrum =
+        GpuVec::<u64>::iota(&fresh_context(), len as usize).equal(place).cast::<f32>().fft().unwrap();
+    for (k, got) in (0..).step_by(10_007).zip(spectrum.step_by(10_007).to_vec().unwrap()) {
+        let angle = -std::f64::consts::TAU * (k * place % len) as f64 / len as f64;
+        assert!((got - num_complex::Complex::cis(angle as f32)).norm() < 2e-6, "{got} at {k}");
+    }
+}

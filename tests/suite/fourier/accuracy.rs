@@ -101,7 +101,7 @@ fn longer_lengths() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn many_shapes_of_legs() {
+fn a_thousand_more_lengths() {
     check_lengths((131..1100).chain([
         1 << 20,
         (1 << 20) + 2,

@@ -169,3 +169,24 @@ fn tables_are_kept_counted_bounded_and_trimmed() {
     [32, 33, 35, 36, 39, 40, 42, 44, 45, 48, 49].into_iter().for_each(|factor| transform(factor << 14));
     assert!((32 << 20..=64 << 20).contains(&ctx.stats().bytes_live), "{:?}", ctx.stats());
 }
+
+#[test]
+fn a_failure_at_any_call_leaves_no_wrong_table() {
+    let xs = tame::<f32>(2 * 17 * 16, 1);
+    let there_and_back = |x: &GpuVec<f32>| x.rfft()?.irfft(xs.len())?.to_vec();
+    let expected = there_and_back(&GpuVec::from_slice(&host(), &xs).unwrap()).unwrap();
+    for call in 0.. {
+        let (builder, faults) = gpuvec::seams::Faults::attach(Context::builder().device(&Device::host()));
+        let x = GpuVec::from_slice(&builder.build().unwrap(), &xs).unwrap();
+        faults.fail(call..call + 2);
+        let (outcome, is_past_the_last) = (there_and_back(&x), faults.injected().is_none());
+        faults.fail(0..0);
+        match outcome.or_else(|_| there_and_back(&x)) {
+            Ok(got) => assert_eq!(got, expected, "call {call}"),
+            lost => assert_error(lost, ErrorKind::ContextLost, &[]),
+        }
+        if is_past_the_last {
+            return assert!(call > 10);
+        }
+    }
+}
