@@ -90,6 +90,8 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("fftn f64 256x256x256", 24, "PyTorch", 1.5),
         *rows("fft f32 66510x1009", 25, "PyTorch", 2),
         *rows("power f32 65536x1024", 26, "PyTorch", 0.75),
+        *rows("1 member chain, 1 member dot, 1 member solver", 26, "plain", 1.05),
+        *rows("4 member chain, 4 member dot, 4 member solver", 26, "plain", 1.25),
         *rows("first fft short, first fft long, first fft prime", 26, "1000 ms", 1.0),
     ],
     "Cpu": [

@@ -56,7 +56,9 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
     totals_at += lane * ((LEN + TILE - 1) / TILE) * totals_step;
     if (OUTER > 1) out_at += lane / inner * LEN * inner + lane % inner;
     Sum carry = IDENTITY;
-    if (tile > 0 && LEN > FEW_TILES * TILE) {
+    if (CONTINUED) {
+        carry = AT(totals, tile);
+    } else if (tile > 0 && LEN > FEW_TILES * TILE) {
         carry = AT(totals, tile - 1);
     } else if (tile > 0) {
         const int last = tile - 1;

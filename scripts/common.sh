@@ -2,7 +2,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# Every integration. `--all-features` would add `link-opencl`, and so skip the run-time loader.
+# Every integration but `mpi`. `--all-features` would add `link-opencl`, and so skip the run-time loader.
 FEATURES=approx,complex,half,ndarray,npy,proptest,serde,sprs,tracing
 
 # PoCL's handler would hide a division by zero.
@@ -33,6 +33,11 @@ need() {
     # One script at a time, as apt does not wait for itself.
     flock scripts/common.sh "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
         sh -c "apt-get update -qq && apt-get install -qq -y --no-install-recommends ${missing[*]}" > /dev/null
+}
+
+# The `mpi` crate reads MPI's headers with libclang.
+need_mpi() {
+    need mpich libmpich-dev libclang-dev
 }
 
 # Installs a conda-forge package under target/, unless it is there, and prints its prefix.

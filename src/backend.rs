@@ -65,8 +65,9 @@ pub(crate) enum Input<'a> {
 pub(crate) enum Targets<'a> {
     /// The running fold of each lane, passed through `finish`. Elements of a lane lie `inner` apart
     /// in `out`, as in a row-major array. `totals` has those of each lane's tiles, which are scanned
-    /// unless [they are few](crate::program::order::FEW_TILES), and unread if there is one.
-    Scan { op: Op, finish: Option<Op>, out: &'a View, totals: &'a View, inner: usize },
+    /// unless [they are few](crate::program::order::FEW_TILES), and unread if there is one. For
+    /// a vector that `is_continued` from elsewhere, it has the carry into each tile instead.
+    Scan { op: Op, finish: Option<Op>, is_continued: bool, out: &'a View, totals: &'a View, inner: usize },
     /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
     /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
     Compact { out: &'a View, counts: &'a View },
@@ -86,7 +87,7 @@ pub(crate) enum Targets<'a> {
 impl<'a> Targets<'a> {
     pub fn ending(self) -> Ending {
         match self {
-            Self::Scan { op, finish, .. } => Ending::Scan { op, finish },
+            Self::Scan { op, finish, is_continued, .. } => Ending::Scan { op, finish, is_continued },
             Self::Compact { .. } => Ending::Compact,
             Self::Scatter { .. } => Ending::Scatter,
             Self::Count { .. } => Ending::Count,

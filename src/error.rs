@@ -32,11 +32,20 @@ pub enum ErrorKind {
     Driver,
     /// Work failed after it was queued. Every later call on this context fails too.
     ContextLost,
+    /// Another member of the [`Team`](crate::Team) has failed or left, or is in another call.
+    Member,
+    /// A failure of the caller's own, from [`Error::other`], or a member's panic.
+    Other,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
         Self(Arc::new((kind, message)))
+    }
+
+    /// A failure of your own, for a closure that must return this type, as a [team](crate::Team::run)'s does.
+    pub fn other(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, message.to_string())
     }
 
     /// The class of this error.

@@ -42,10 +42,14 @@ mod program;
 mod schedule;
 mod shape;
 mod sparse;
+mod team;
 mod threads;
 mod user;
 mod vec;
 
+/// The version of `mpi` whose communicators [`Team::mpi`] takes.
+#[cfg(feature = "mpi")]
+pub use mpi;
 /// The version of `ocl` whose queues and buffers this crate shares.
 pub use ocl;
 
@@ -60,6 +64,7 @@ pub use crate::event::Event;
 #[cfg(feature = "proptest")]
 pub use crate::interop::proptest as testing;
 pub use crate::sparse::GpuCsr;
+pub use crate::team::{ShardedCsr, ShardedOperand, ShardedVec, SolverVec, Team};
 pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::vec::{
     ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask,

@@ -6,6 +6,9 @@ pub mod guide {}
 #[doc = include_str!("../docs/semantics.md")]
 pub mod semantics {}
 
+#[doc = include_str!("../docs/teams.md")]
+pub mod teams {}
+
 #[doc = include_str!("../docs/random.md")]
 pub mod random {}
 

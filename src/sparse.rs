@@ -35,6 +35,10 @@ impl<T: Number> GpuCsr<T> {
         Self { csr: Arc::new(csr), element: PhantomData }
     }
 
+    pub(crate) fn untyped(&self) -> &Csr {
+        &self.csr
+    }
+
     /// From `(row, column, value)` in any order. Values at one place are added from left to right.
     ///
     /// # Errors
@@ -43,13 +47,7 @@ impl<T: Number> GpuCsr<T> {
     #[doc(alias = "coo")]
     pub fn from_triplets(ctx: &Context, shape: [usize; 2], triplets: &[(usize, usize, T)]) -> Result<Self> {
         let [rows, width] = shape;
-        if let Some(n) = triplets.iter().position(|&(row, column, _)| row >= rows || column >= width) {
-            let (row, column, _) = triplets[n];
-            return Err(error!(
-                IndexOutOfRange,
-                "triplet {n}, at ({row}, {column}), is outside the shape {shape:?}"
-            ));
-        }
+        check_triplets(shape, triplets)?;
         let largest = ctx.device().largest_buffer();
         ensure!(
             (rows as u128 + 1) * 4 <= largest as u128,
@@ -174,6 +172,14 @@ impl<T: Number> fmt::Debug for GpuCsr<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "GpuCsr<{}> of shape {:?} with {} entries", T::DTYPE.name(), self.shape(), self.nnz())
     }
+}
+
+pub(crate) fn check_triplets<T>(shape: [usize; 2], triplets: &[(usize, usize, T)]) -> Result<()> {
+    let outside =
+        triplets.iter().enumerate().find(|&(_, &(row, column, _))| row >= shape[0] || column >= shape[1]);
+    outside.map_or(Ok(()), |(n, (row, column, _))| {
+        Err(error!(IndexOutOfRange, "triplet {n}, at ({row}, {column}), is outside the shape {shape:?}"))
+    })
 }
 
 fn wrapping_sum<T: Number>(a: T, b: T) -> T {

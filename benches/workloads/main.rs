@@ -15,6 +15,7 @@ mod products;
 mod raw;
 mod solvers;
 mod start_up;
+mod teams;
 mod timer;
 mod transfers;
 
@@ -75,6 +76,7 @@ fn main() -> Result {
     fourier::run(&at(largest - 2))?;
     solvers::fused_steps(&at(largest - 2))?;
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
+    teams::run(&at(largest - 2))?;
     solvers::long_loops(&at(10))?;
     loops::logistic_map(&at(24))?;
     loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;

@@ -16,6 +16,7 @@ mod statistics;
 #[cfg(feature = "complex")]
 mod twiddles;
 
+pub(crate) use reduce::Along;
 pub(crate) use sampling::Lottery;
 use segments::Segments;
 pub(crate) use sort::{Order, Sort};

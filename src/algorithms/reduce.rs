@@ -1,9 +1,46 @@
-//! Reductions along an axis. All are lazy, and a vector's is the one along its only axis.
+//! Reductions along an axis, or over a vector that a team shares. A vector's is the one along its only axis.
 
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
 use crate::graph::Expr;
 use crate::program::Op;
+
+/// Where a reduction's lanes lie. A number is an axis, along which folds are lazy.
+pub(crate) trait Along: Copy {
+    fn axis(self) -> usize;
+
+    /// The length of a whole lane, of which `x` may have only a part.
+    fn len(self, x: &Expr) -> usize;
+
+    /// Where that part starts.
+    fn first(self) -> usize;
+
+    /// The fold of each whole lane, for several values in one pass.
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N];
+
+    fn fold(self, op: Op, values: Expr) -> Expr {
+        let [total] = self.folds([(op, values)]);
+        total
+    }
+}
+
+impl Along for usize {
+    fn axis(self) -> usize {
+        self
+    }
+
+    fn len(self, x: &Expr) -> usize {
+        x.shape()[self]
+    }
+
+    fn first(self) -> usize {
+        0
+    }
+
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
+        folds.map(|(op, values)| values.fold(op, self))
+    }
+}
 
 impl Expr {
     /// The operands for a fold or a scan by `op`, the operation to run on them, and any that gives
@@ -18,14 +55,14 @@ impl Expr {
     }
 
     /// In the type that the elements are computed in.
-    fn wide_fold(self, op: Op, axis: usize) -> Self {
+    fn wide_fold(self, op: Op, along: impl Along) -> Self {
         let (values, op, finish) = self.prepared_for(op);
-        finish.into_iter().fold(values.fold(op, axis), Self::unary)
+        finish.into_iter().fold(along.fold(op, values), Self::unary)
     }
 
-    pub fn reduce(self, op: Op, axis: usize) -> Self {
+    pub fn reduce(self, op: Op, along: impl Along) -> Self {
         let dtype = self.dtype();
-        self.wide_fold(op, axis).cast(dtype)
+        self.wide_fold(op, along).cast(dtype)
     }
 
     /// The fold of all of a vector, which the host waits for.
@@ -34,9 +71,9 @@ impl Expr {
         self.reduce(op, 0).read_one()
     }
 
-    pub fn dot(self, other: Self) -> Self {
+    pub fn dot(self, other: Self, along: impl Along) -> Self {
         let dtype = self.dtype();
-        self.widened().binary(Op::Mul, other.widened()).flatten().fold(Op::Add, 0).cast(dtype)
+        along.fold(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
     }
 
     /// The largest of these integers, as `u64`s. It waits, once for each value of the vector.
@@ -50,16 +87,22 @@ impl Expr {
 
     /// For each lane, a key whose low half says how far from the end its first element with the
     /// highest `rank` is. That is `Rank` or `RankDescending`.
-    fn highest(self, rank: Op, axis: usize) -> Self {
-        let len = self.shape()[axis];
+    fn highest(self, rank: Op, along: impl Along) -> Self {
+        let (len, axis) = (along.len(&self), along.axis());
         // Counting down, so that the first position is the largest.
-        let countdown = Self::sequence(self.ctx(), len, len as u64 - 1, -1).along(axis, self.rank());
+        let countdown = Self::sequence(
+            self.ctx(),
+            self.shape()[axis],
+            ((len - along.first()) as u64).wrapping_sub(1),
+            -1,
+        )
+        .along(axis, self.rank());
         let (join, half) = if self.dtype().size() <= 4 && len as u64 <= 1 << 32 {
             (Op::Join, DType::U32)
         } else {
             (Op::Pair, DType::U64)
         };
-        self.widened().unary(rank).cast(half).binary(join, countdown.cast(half)).fold(Op::Maximum, axis)
+        along.fold(Op::Maximum, self.widened().unary(rank).cast(half).binary(join, countdown.cast(half)))
     }
 
     /// For each lane, which is not empty, the first position with the highest `rank`, as an `index`.
@@ -71,16 +114,21 @@ impl Expr {
     }
 
     /// The same for a vector, which the host waits for.
-    pub fn position_of_highest(self, rank: Op) -> Result<Option<usize>> {
-        let Some(last) = self.len().checked_sub(1) else { return self.ctx().check_not_lost().map(|()| None) };
+    pub fn position_of_highest(self, rank: Op, along: impl Along) -> Result<Option<usize>> {
         self.check_len()?;
-        let key = self.highest(rank, 0).read_one()?;
+        let (len, key) = (along.len(&self), self.highest(rank, along).read_one()?);
         let from_end = if key.dtype == DType::Pair {
             key.get::<[u64; 2]>()[1]
         } else {
             key.get::<u64>() & u64::from(u32::MAX)
         };
-        Ok(Some(last - from_end as usize))
+        Ok(len.checked_sub(1).map(|last| last.wrapping_sub(from_end as usize)))
+    }
+
+    /// Absolute values. As unsigned, that of an integer's `MIN` is right too.
+    pub fn magnitudes(self) -> Self {
+        let dtype = self.dtype();
+        self.unary(Op::Abs).cast(if dtype.class() == Class::Signed { dtype.unsigned() } else { dtype })
     }
 
     /// A result of each lane beside that lane's elements.
@@ -92,37 +140,33 @@ impl Expr {
         self.clone().binary(Op::Mul, self)
     }
 
-    fn sum_scaled(&self, factor: f64, axis: usize) -> Self {
-        self.clone().with_float(Op::Mul, factor).fold(Op::Add, axis)
-    }
-
     /// Where the plain sum overflows, a sum of scaled elements from the same pass stands in.
-    fn wide_mean(self, axis: usize) -> Self {
+    fn wide_mean(self, along: impl Along) -> Self {
         const SCALE: f64 = (1u64 << 48) as f64;
-        let (len, x) = (self.shape()[axis] as f64, self.widened());
-        let plain = x.clone().fold(Op::Add, axis).with_float(Op::Div, len);
-        let scaled = x.sum_scaled(SCALE.recip(), axis).with_float(Op::Div, len / SCALE);
+        let (len, x) = (along.len(&self) as f64, self.widened());
+        let [plain, scaled] =
+            along.folds([x.clone(), x.with_float(Op::Mul, SCALE.recip())].map(|x| (Op::Add, x)));
+        let (plain, scaled) = (plain.with_float(Op::Div, len), scaled.with_float(Op::Div, len / SCALE));
         plain.clone().unary(Op::IsFinite).select(plain, scaled)
     }
 
-    pub fn mean(self, axis: usize) -> Self {
+    pub fn mean(self, along: impl Along) -> Self {
         if self.is_complex() {
-            return Self::of_parts(self.parts().map(|part| part.mean(axis)));
+            return Self::of_parts(self.parts().map(|part| part.mean(along)));
         }
         let dtype = self.dtype();
-        self.wide_mean(axis).cast(dtype)
+        self.wide_mean(along).cast(dtype)
     }
 
     /// The variance, or if `is_root` its square root. Elements are first scaled, which is exact, so that the
     /// largest lies near 1.
-    pub fn variance(self, axis: usize, ddof: usize, is_root: bool) -> Self {
-        let (dtype, len, x) = (self.dtype(), self.shape()[axis], self.widened());
-        let unit = x.clone().unary(Op::Abs).fold(Op::Maximum, axis).unary(Op::Binade);
+    pub fn variance(self, along: impl Along, ddof: usize, is_root: bool) -> Self {
+        let (dtype, len, axis, x) = (self.dtype(), along.len(&self), along.axis(), self.widened());
+        let unit = along.fold(Op::Maximum, x.clone().unary(Op::Abs)).unary(Op::Binade);
         let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
-        let centre = x.clone().wide_mean(axis).binary(Op::Mul, scale.clone());
+        let centre = x.clone().wide_mean(along).binary(Op::Mul, scale.clone());
         let deviations = x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis));
-        let (squares, drift) =
-            (deviations.clone().squared().fold(Op::Add, axis), deviations.fold(Op::Add, axis));
+        let [squares, drift] = along.folds([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
 
         // The mean is rounded. Where that accounts for much of the sum, as for equal elements, it is taken out.
         let surplus = drift.squared().with_float(Op::Div, len as f64);
@@ -151,37 +195,40 @@ impl Expr {
     }
 
     /// The Euclidean norm. One pass sums the squares at three scales, one of which is in range.
-    pub fn norm(self, axis: usize) -> Self {
+    pub fn norm(self, along: impl Along) -> Self {
         if self.is_complex() {
-            let [re, im] = self.parts().map(|part| part.norm(axis));
+            let [re, im] = self.parts().map(|part| part.norm(along));
             return re.binary(Op::Hypot, im);
         }
         let (dtype, (smallest, scale), x) = (self.dtype(), self.safe_squares(), self.widened());
-        let plain = x.clone().squared().fold(Op::Add, axis);
-        let root_at = |factor: f64| {
-            x.clone()
-                .with_float(Op::Mul, factor)
-                .squared()
-                .fold(Op::Add, axis)
-                .unary(Op::Sqrt)
-                .with_float(Op::Mul, factor.recip())
-        };
+        let scaled = |factor: f64| x.clone().with_float(Op::Mul, factor);
+        let [plain, lowered, raised] =
+            along.folds([x.clone(), scaled(scale.recip()), scaled(scale)].map(|x| (Op::Add, x.squared())));
+        let root = |squares: Self, factor: f64| squares.unary(Op::Sqrt).with_float(Op::Mul, factor);
         let unless_small =
-            plain.clone().unary(Op::IsInfinite).select(root_at(scale.recip()), plain.clone().unary(Op::Sqrt));
-        plain.with_float(Op::Less, smallest).select(root_at(scale), unless_small).cast(dtype)
+            plain.clone().unary(Op::IsInfinite).select(root(lowered, scale), plain.clone().unary(Op::Sqrt));
+        plain.with_float(Op::Less, smallest).select(root(raised, scale.recip()), unless_small).cast(dtype)
     }
 
-    /// A real vector's mean, if its plain sum is in range. The host waits for that.
-    pub fn quick_mean(&self) -> Result<Option<Self>> {
-        let sum = self.clone().widened().total(Op::Add)?;
-        let mean =
-            Scalar::float(sum.dtype, sum.to_f64() / Scalar::float(sum.dtype, self.len() as f64).to_f64());
+    /// A vector's mean, if it is real and its plain sum is in range. The host waits for that.
+    pub fn quick_mean(&self, along: impl Along) -> Result<Option<Self>> {
+        if self.is_complex() {
+            return Ok(None);
+        }
+        let sum = along.fold(Op::Add, self.clone().widened()).read_one()?;
+        let mean = Scalar::float(
+            sum.dtype,
+            sum.to_f64() / Scalar::float(sum.dtype, along.len(self) as f64).to_f64(),
+        );
         Ok(sum.to_f64().is_finite().then(|| Self::scalar(self.ctx(), mean).cast(self.dtype())))
     }
 
     /// The same for the norm. Rounding its root to `f32`, like the mean's quotient, rounds correctly.
-    pub fn quick_norm(&self) -> Result<Option<Self>> {
-        let sum = self.clone().widened().squared().total(Op::Add)?;
+    pub fn quick_norm(&self, along: impl Along) -> Result<Option<Self>> {
+        if self.is_complex() {
+            return Ok(None);
+        }
+        let sum = along.fold(Op::Add, self.clone().widened().squared()).read_one()?;
         let root = Self::scalar(self.ctx(), Scalar::float(sum.dtype, sum.to_f64().sqrt()));
         Ok((self.safe_squares().0..f64::INFINITY).contains(&sum.to_f64()).then(|| root.cast(self.dtype())))
     }

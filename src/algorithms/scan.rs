@@ -34,7 +34,7 @@ impl Expr {
             _ => lanes.scan_of_tiles(op)?,
         };
         let pass = if len > TILE { Pass::Later } else { Pass::First };
-        Self::feed([lanes], Targets::Scan { op, finish, out, totals, inner }, pass)?;
+        Self::feed([lanes], Targets::Scan { op, finish, is_continued: false, out, totals, inner }, pass)?;
         Ok(whole)
     }
 
@@ -46,6 +46,35 @@ impl Expr {
         let (values, op, finish) = self.prepared_for(op);
         let scanned = Self::from_view(&ctx, dtype.computed_as(), values.scan_after(op, finish, axis, 0)?);
         Ok(scanned.reshape(&shape).cast(dtype))
+    }
+
+    /// The scan of a part of a vector, from one of its tiles on. `all_totals` is given the totals of the
+    /// part's tiles, and gives those of the whole, in any context.
+    pub fn scan_part(
+        self,
+        op: Op,
+        first_tile: usize,
+        all_totals: impl FnOnce(Self) -> Result<Self>,
+    ) -> Result<Self> {
+        self.check_len()?;
+        let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
+        let (values, op, finish) = self.prepared_for(op);
+        let totals = all_totals(values.clone().fold_tiles(op, 0))?;
+        if len == 0 {
+            return Ok(Self::empty(&ctx, dtype));
+        }
+        let (others, sum) = (totals.ctx().clone(), totals.dtype());
+        let earlier = Self::sequence(&others, len.div_ceil(TILE), (first_tile as u64).wrapping_sub(1), 1);
+        let scanned = Self::from_view(&others, sum, totals.scan_after(op, None, 0, 0)?);
+        let totals =
+            &scanned.gather_or(earlier, Self::scalar(&others, op.identity(sum))).sent_to(&ctx)?.view()?;
+        let out = ctx.uninitialised(dtype.computed_as(), len)?;
+        Self::feed(
+            [values],
+            Targets::Scan { op, finish, is_continued: true, out: &out, totals, inner: 1 },
+            Pass::Later,
+        )?;
+        Ok(Self::from_view(&ctx, dtype.computed_as(), out).cast(dtype))
     }
 
     /// A vector's inclusive scan seen one place to the right, after a zero, so that the two agree in bits.

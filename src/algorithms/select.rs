@@ -37,7 +37,7 @@ impl Expr {
 
     /// The first position at which this mask holds, given that there is one.
     pub(super) fn first_true(self) -> Result<usize> {
-        Ok(self.position_of_highest(Op::Rank)?.unwrap_or(0))
+        Ok(self.position_of_highest(Op::Rank, 0)?.unwrap_or(0))
     }
 
     /// One of these integers, for an error message.

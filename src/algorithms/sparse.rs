@@ -92,13 +92,19 @@ impl Csr {
             shape[1]
         );
         let [result, terms] = [shape[0], self.values.len()].map(|len| found.spliced(0..1, &[len]));
-        let (result, terms, columns) = (result?, terms?, self.columns.clone().cast(DType::U64));
-        if terms.count() == 0 {
-            return Ok(dense.zeros_like(result));
+        let (result, terms) = (result?, terms?);
+        Ok(self.times_picked(result, |columns| {
+            if dense.rank() == 1 { dense.gather_or_zero(columns) } else { dense.pick(0, columns, terms) }
+        }))
+    }
+
+    /// A product of this shape. `pick` gives the other factor at each entry's column, a `u64`.
+    pub fn times_picked(&self, result: Shape, pick: impl FnOnce(Expr) -> Expr) -> Expr {
+        if self.values.len() == 0 || result.count() == 0 {
+            return self.values.zeros_like(result);
         }
-        let picked =
-            if dense.rank() == 1 { dense.gather_or_zero(columns) } else { dense.pick(0, columns, terms) };
-        Ok(self.rows.sums(self.values.along(0, dense.rank()).binary(Op::Mul, picked)).cast(dense.dtype()))
+        let picked = pick(self.columns.clone().cast(DType::U64));
+        self.rows.sums(self.values.along(0, result.rank()).binary(Op::Mul, picked)).cast(self.values.dtype())
     }
 
     pub fn transposed(&self) -> Result<Self> {

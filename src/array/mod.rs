@@ -186,6 +186,6 @@ impl<T: Number> GpuArray<T> {
         let operands = [self.expr.clone(), other.into_expr(self.context())];
         Expr::check_broadcast("take the dot product of", &operands)?;
         let [x, y] = operands;
-        x.dot(y).read_one().map(T::from_scalar)
+        x.dot(y, 0).read_one().map(T::from_scalar)
     }
 }

@@ -8,7 +8,7 @@ use super::node::{Recipe, State};
 use crate::backend::{Region, View};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::shape::{Affine, Shape, Span};
 
 impl Context {
@@ -140,13 +140,22 @@ impl Expr {
         self.ctx.download(&view.buffer, view.offset * self.dtype().size(), bytes)
     }
 
+    /// The elements, in row-major order.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        self.eval()?;
+        let (len, mut bytes) = (self.node.bytes(), Vec::new());
+        bytes
+            .try_reserve_exact(len)
+            .map_err(|_| error!(OutOfMemory, "the host cannot allocate {len} bytes"))?;
+        self.read(&mut bytes.spare_capacity_mut()[..len])?;
+        // SAFETY: the read has filled them.
+        unsafe { bytes.set_len(len) };
+        Ok(bytes)
+    }
+
     /// The elements as a vector of another context.
-    #[cfg(feature = "complex")]
     pub fn sent_to(&self, ctx: &Context) -> Result<Self> {
-        let mut bytes = vec![0u8; self.node.bytes()];
-        // SAFETY: a read writes only initialised bytes.
-        self.read(unsafe { &mut *(std::ptr::from_mut(&mut bytes[..]) as *mut [MaybeUninit<u8>]) })?;
-        Self::from_bytes(ctx, self.dtype(), &bytes)
+        Self::from_bytes(ctx, self.dtype(), &self.to_bytes()?)
     }
 
     /// The only element.

@@ -122,7 +122,7 @@ impl Compiled {
         }
 
         let scan = match program.ending {
-            Some(Ending::Scan { op, finish }) => {
+            Some(Ending::Scan { op, finish, .. }) => {
                 let sum = program.value_dtype(0);
                 Some((
                     find(op, sum, sum)?,

@@ -24,8 +24,8 @@ pub(super) fn run(compiled: &Compiled, launch: &Launch<'_>) {
     let (work, program) = (Work { compiled, launch }, &compiled.program);
     match launch.targets {
         None => work.store(),
-        Some(Targets::Scan { op, out, totals, inner, .. }) => {
-            with_bits!(program.value_dtype(0), work.scan::<B>(op, out, totals, inner))
+        Some(Targets::Scan { op, is_continued, out, totals, inner, .. }) => {
+            with_bits!(program.value_dtype(0), work.scan::<B>(op, is_continued, out, totals, inner))
         }
         Some(Targets::Compact { out, counts }) => {
             with_bits!(program.value_dtype(1), work.compact::<B>(out, counts))
@@ -155,7 +155,7 @@ impl Work<'_> {
         self.share_lanes(stretch_len, |stretch, ()| work(stretch));
     }
 
-    fn scan<B: Pod + Sync>(self, op: Op, out: &View, totals: &View, inner: usize) {
+    fn scan<B: Pod + Sync>(self, op: Op, is_continued: bool, out: &View, totals: &View, inner: usize) {
         let (program, len, tiles) = (&self.compiled.program, self.len(), self.len().div_ceil(TILE));
         let (fold, finish) = self.compiled.scan.expect("a scan has an operation");
         let identity: B = op.identity(program.value_dtype(0)).get();
@@ -173,11 +173,16 @@ impl Work<'_> {
             }
             carries
         };
-        let carries: Vec<_> = (0..if tiles > 1 { totals.len / tiles } else { 0 }).map(carries_of).collect();
+        let carries: Vec<_> =
+            (0..if tiles > 1 && !is_continued { totals.len / tiles } else { 0 }).map(carries_of).collect();
 
         self.share_lanes(TILE, |stretch, (chunk, scratch, finished): &mut (Vec<B>, Vec<B>, Vec<B>)| {
             let Stretch { lane, number, elements: Range { end, .. }, .. } = stretch;
-            let mut carry = number.checked_sub(1).map_or(identity, |earlier| carries[lane][earlier]);
+            let mut carry = match number {
+                _ if is_continued => source(totals).at(number),
+                0 => identity,
+                _ => carries[lane][number - 1],
+            };
             let out =
                 &View { stride: inner as isize, ..out.part(lane / inner * len * inner + lane % inner, len) };
             stretch.for_each_block(|machine, start| {

@@ -96,6 +96,16 @@ macro_rules! complex_methods {
 }
 complex_methods!(GpuVec Operand, GpuArray ArrayOperand, GpuScalar ScalarOperand);
 
+impl<R: Float> crate::ShardedVec<Complex<R>>
+where
+    Complex<R>: Element,
+{
+    crate::team::of_the_part! {
+        re() -> R;  im() -> R;  modulus() -> R;  norm_sqr() -> R;  arg() -> R;  conj() -> Complex<R>;
+        scale(factor: R) -> Complex<R>;  unscale(divisor: R) -> Complex<R>;  fdiv(divisor: Complex<R>) -> Complex<R>;
+    }
+}
+
 impl<R: Float> GpuVec<Complex<R>>
 where
     Complex<R>: Element,

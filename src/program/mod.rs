@@ -146,7 +146,7 @@ pub(crate) struct Store {
 /// [`Targets`](crate::backend::Targets).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ending {
-    Scan { op: Op, finish: Option<Op> },
+    Scan { op: Op, finish: Option<Op>, is_continued: bool },
     Compact,
     Scatter,
     Count,

@@ -9,6 +9,7 @@ use super::ops::scalar_on_the_left;
 use super::{GpuScalar, GpuVec};
 use crate::array::GpuArray;
 use crate::dtype::{Class, DType, Scalar};
+use crate::team::ShardedVec;
 
 /// Seals [`Element`].
 pub(crate) trait Storable: NoUninit + CheckedBitPattern {
@@ -46,6 +47,8 @@ macro_rules! left_operand_trait {
             + for<'a> $operator<&'a GpuScalar<Self>, Output = GpuScalar<Self>>
             + $operator<GpuArray<Self>, Output = GpuArray<Self>>
             + for<'a> $operator<&'a GpuArray<Self>, Output = GpuArray<Self>>
+            + $operator<ShardedVec<Self>, Output = ShardedVec<Self>>
+            + for<'a> $operator<&'a ShardedVec<Self>, Output = ShardedVec<Self>>
         )* {}
 
         impl<T> $name for T where T: Element $(
@@ -55,6 +58,8 @@ macro_rules! left_operand_trait {
             + for<'a> $operator<&'a GpuScalar<T>, Output = GpuScalar<T>>
             + $operator<GpuArray<T>, Output = GpuArray<T>>
             + for<'a> $operator<&'a GpuArray<T>, Output = GpuArray<T>>
+            + $operator<ShardedVec<T>, Output = ShardedVec<T>>
+            + for<'a> $operator<&'a ShardedVec<T>, Output = ShardedVec<T>>
         )* {}
     };
 }

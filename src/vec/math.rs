@@ -1,4 +1,4 @@
-//! Element-wise methods, for vectors, arrays and scalars on the device alike.
+//! Element-wise methods, for vectors, arrays, scalars on the device and sharded vectors alike.
 
 use super::{
     ArrayOperand, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Handle, Integer, Number, Operand,
@@ -9,6 +9,7 @@ use crate::dtype::Scalar;
 use crate::error::or_panic;
 use crate::graph::Expr;
 use crate::program::Op;
+use crate::team::{ShardedVec, of_the_part};
 
 /// A row has a method's docs, its name and further operands, its result's element type, and either
 /// a row of the operation table or a function of the operands. `ordered` rules out complex numbers.
@@ -17,7 +18,13 @@ macro_rules! methods {
         methods!(@impl GpuVec Operand $bound [$($ordered)?] $($rows)*);
         methods!(@impl GpuArray ArrayOperand $bound [$($ordered)?] $($rows)*);
         methods!(@impl GpuScalar ScalarOperand $bound [$($ordered)?] $($rows)*);
+        methods!(@sharded $bound $($rows)*);
     )*};
+    (@sharded $bound:ident $($(#[$doc:meta])* $name:ident($($other:ident),*) -> $result:ty = $formula:expr;)*) => {
+        impl<T: $bound> ShardedVec<T> {
+            of_the_part!($($name($($other: T),*) -> $result;)*);
+        }
+    };
     (@impl $handle:ident $operand:ident $bound:ident $ordered:tt
      $($(#[$doc:meta])* $name:ident($($other:ident),*) -> $result:ty = $formula:expr;)*) => {
         impl<T: $bound> $handle<T> {$(
@@ -280,7 +287,12 @@ macro_rules! other_methods {
                 Self::wrap(self.expr.clone().with(Op::Powi, Scalar::new(crate::dtype::DType::I32, exponent)))
             }
         }
+    )*};
+}
+other_methods!(GpuVec, GpuArray, GpuScalar);
 
+macro_rules! sin_cos {
+    ($($handle:ident),*) => {$(
         impl<T: Float> $handle<T> {
             /// The sine and the cosine.
             pub fn sin_cos(&self) -> (Self, Self) {
@@ -289,7 +301,7 @@ macro_rules! other_methods {
         }
     )*};
 }
-other_methods!(GpuVec, GpuArray, GpuScalar);
+sin_cos!(GpuVec, GpuArray, GpuScalar, ShardedVec);
 
 macro_rules! select {
     ($($handle:ident $operand:ident),*) => {$(

@@ -10,6 +10,7 @@ use crate::array::GpuArray;
 use crate::error::{Result, or_panic};
 use crate::graph::Expr;
 use crate::program::Op;
+use crate::team::{ShardedOperand, ShardedVec};
 
 macro_rules! binary_operators {
     ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
@@ -43,6 +44,32 @@ macro_rules! binary_operators {
             #[track_caller]
             fn $assign(&mut self, other: R) {
                 self.expr.update(Expr::apply(Op::$op, or_panic(operands!(Self, $action, self.expr.clone(), other))));
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$trait<R> for &ShardedVec<T> {
+            type Output = ShardedVec<T>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> ShardedVec<T> {
+                self.with(ops::$trait::$method(&self.local, or_panic(self.part_of($action, other))))
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$trait<R> for ShardedVec<T> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self {
+                ops::$trait::$method(&self, other)
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$assign_trait<R> for ShardedVec<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                let other = or_panic(self.part_of($action, other));
+                ops::$assign_trait::$assign(&mut self.local, other);
             }
         }
 
@@ -86,12 +113,13 @@ binary_operators! {
 }
 
 macro_rules! unary_operators {
-    ($($operand:ty => $output:ty),*) => {$(
+    (|$x:ident, $op:ident| $value:expr; $($operand:ty => $output:ty),*) => {$(
         impl<T: Number> ops::Neg for $operand {
             type Output = $output;
 
             fn neg(self) -> Self::Output {
-                Handle::wrap(self.into_own_expr().unary(Op::Neg))
+                let ($x, $op) = (self, Op::Neg);
+                $value
             }
         }
 
@@ -99,12 +127,18 @@ macro_rules! unary_operators {
             type Output = $output;
 
             fn not(self) -> Self::Output {
-                Handle::wrap(self.into_own_expr().unary(Op::Not))
+                let ($x, $op) = (self, Op::Not);
+                $value
             }
         }
     )*};
 }
 unary_operators! {
+    |x, op| x.with(Handle::wrap(x.local.expr.clone().unary(op)));
+    ShardedVec<T> => ShardedVec<T>, &ShardedVec<T> => ShardedVec<T>
+}
+unary_operators! {
+    |x, op| Handle::wrap(x.into_own_expr().unary(op));
     GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>,
     GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
     GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>
@@ -117,6 +151,17 @@ macro_rules! scalar_on_the_left {
             $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
             $crate::GpuArray<$t> => GpuArray, &$crate::GpuArray<$t> => GpuArray,
             $crate::GpuScalar<$t> => GpuScalar, &$crate::GpuScalar<$t> => GpuScalar);
+        scalar_on_the_left!(@sharded $t, $trait $method: $crate::ShardedVec<$t>, &$crate::ShardedVec<$t>);
+    )*};
+    (@sharded $t:ty, $trait:ident $method:ident: $($right:ty),*) => {$(
+        impl std::ops::$trait<$right> for $t {
+            type Output = $crate::ShardedVec<$t>;
+
+            #[inline]
+            fn $method(self, right: $right) -> Self::Output {
+                right.with(std::ops::$trait::$method(self, right.local()))
+            }
+        }
     )*};
     (@one $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {$(
         impl std::ops::$trait<$right> for $t {

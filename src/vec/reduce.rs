@@ -21,7 +21,7 @@ macro_rules! reductions {
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
             pub fn $name(&self $(, $parameter: $t)*) -> Result<$result> {
                 let $x = self.for_reduction()?;
-                $(if !$x.is_complex() && let Some(value) = $x.$quick()? {
+                $(if let Some(value) = $x.$quick(0)? {
                     return value.read_one().map(Storable::from_scalar);
                 })?
                 $value.read_one().map(Storable::from_scalar)
@@ -52,7 +52,7 @@ reductions! {
         /// The [`sum`](Self::sum) of the products. Complex numbers are not conjugated.
         #[doc(alias = "sdot", alias = "ddot", alias = "inner")]
         dot dot_on_device(other: impl Operand<T>) -> T, "the lengths or contexts differ, or " =
-            |x| operands!(Self, "take the dot product of", x, other).map(|[x, y]| x.dot(y))?;
+            |x| operands!(Self, "take the dot product of", x, other).map(|[x, y]| x.dot(y, 0))?;
         /// The [`sum`](Self::sum) of the absolute values.
         #[doc(alias = "sasum", alias = "dasum")]
         asum asum_on_device() -> T, "" = |x| { let () = T::IS_ORDERED; x.unary(Op::Abs).reduce(Op::Add, 0) };
@@ -107,7 +107,7 @@ macro_rules! extremes {
             ///
             /// If [evaluation fails](Self#errors).
             pub fn $position(&self) -> Result<Option<usize>> {
-                self.ordered().position_of_highest(Op::$rank)
+                self.ordered().position_of_highest(Op::$rank, 0)
             }
         )*}
     };
@@ -137,10 +137,7 @@ impl<T: Number> GpuVec<T> {
     /// If [evaluation fails](Self#errors).
     #[doc(alias = "isamax", alias = "idamax")]
     pub fn iamax(&self) -> Result<Option<usize>> {
-        let magnitudes = self.ordered().unary(Op::Abs);
-        // As unsigned, the absolute value of an integer's `MIN` is right too.
-        let is_signed = T::DTYPE.class() == crate::dtype::Class::Signed;
-        magnitudes.cast(if is_signed { T::DTYPE.unsigned() } else { T::DTYPE }).position_of_highest(Op::Rank)
+        self.ordered().magnitudes().position_of_highest(Op::Rank, 0)
     }
 }
 

@@ -38,6 +38,7 @@ mod skeletons;
 mod sorting;
 mod sparse;
 mod statistics;
+mod teams;
 mod threads;
 mod totals;
 mod transfers;

@@ -75,6 +75,15 @@ fn scan_and_compact() {
 }
 
 #[test]
+fn continued_scan() {
+    let (xs, contexts) = (tame::<f32>(LEN, 1), [crate::teams::program::host(), ctx().clone()]);
+    let expected = crate::scans::tree_scan(&xs, f32::plus);
+    let each =
+        gpuvec::Team::run(&contexts, |team| gpuvec::ShardedVec::from_slice(team, &xs)?.cumsum()?.to_vec());
+    assert_eq!(each.unwrap(), [expected.clone(), expected]);
+}
+
+#[test]
 fn tally_and_distribute() {
     let xs = wild::<u8>(8192 + 37, 1);
     let mut expected: Vec<_> = (0..xs.len() as u64).collect();

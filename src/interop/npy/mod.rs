@@ -3,6 +3,7 @@
 mod archive;
 mod header;
 mod read;
+mod sharded;
 mod write;
 
 use std::fs::File;

@@ -1,7 +1,8 @@
 //! One array in NumPy's format, read to the host.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use npyz::Order;
@@ -22,9 +23,16 @@ pub(super) enum Shapes {
     Vectors,
 }
 
-pub(super) struct Contents {
-    shape: Shape,
+/// What a header says, once it has been checked.
+pub(super) struct Layout {
+    pub shape: Shape,
     order: Order,
+    dtype: DType,
+    is_swapped: bool,
+}
+
+pub(super) struct Contents {
+    layout: Layout,
     /// In this machine's byte order.
     bytes: Vec<u8>,
 }
@@ -35,15 +43,11 @@ pub(super) fn open(path: &Path) -> Result<BufReader<File>> {
         .map_err(|cause| error!(Io, "cannot open {}: {cause}", path.display()))
 }
 
-impl Contents {
-    pub fn load(path: &Path, dtype: DType, shapes: Shapes) -> Result<Self> {
-        Self::read(open(path)?, &path.display().to_string(), dtype, shapes)
-    }
-
-    /// `name` names the input in errors.
-    pub fn read(mut reader: impl Read, name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
+impl Layout {
+    /// `name` names the input in errors, here and below.
+    pub fn read(reader: &mut impl Read, name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
         let wanted = type_code(dtype)?;
-        let header = header::read(&mut reader, name)?;
+        let header = header::read(reader, name)?;
         let (found, extents) = (header.dtype().descr().replace('\'', ""), header.shape());
         ensure!(
             found.get(1..) == Some(&wanted),
@@ -60,38 +64,66 @@ impl Contents {
         let narrowed =
             narrowed.map_err(|_| error!(Io, "{name} has the shape {extents:?}, which is too large"))?;
         let shape = Shape::new(&narrowed).map_err(|cause| error!(Io, "cannot load {name}: {cause}"))?;
+        let is_swapped = found.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' });
+        Ok(Self { shape, order: header.order(), dtype, is_swapped })
+    }
 
+    fn check_size(&self, name: &str, found: u64) -> Result<()> {
+        let (len, claimed) = (self.shape.count(), self.shape.count() as u128 * self.dtype.size() as u128);
+        ensure!(
+            u128::from(found) >= claimed,
+            Io,
+            "{name} is cut off: its header claims {len} elements ({claimed} bytes), but {found} bytes follow"
+        );
+        Ok(())
+    }
+
+    fn read_elements(self, reader: impl Read, name: &str) -> Result<Contents> {
         // Memory grows only with what is really there, whatever the header claims.
-        let (len, mut bytes) = (shape.count(), Vec::new());
-        let claimed = len as u128 * dtype.size() as u128;
-        let limit = u64::try_from(claimed).unwrap_or(u64::MAX);
+        let (limit, mut bytes) =
+            ((self.shape.count() as u64).saturating_mul(self.dtype.size() as u64), Vec::new());
         reader
             .take(limit)
             .read_to_end(&mut bytes)
             .map_err(|cause| error!(Io, "cannot read {name}: {cause}"))?;
-        ensure!(
-            bytes.len() as u128 == claimed,
-            Io,
-            "{name} is cut off: its header claims {len} elements ({claimed} bytes), but {} bytes follow",
-            bytes.len()
-        );
-        if found.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' }) {
-            bytes.chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
+        self.check_size(name, bytes.len() as u64)?;
+        if self.is_swapped {
+            bytes.chunks_exact_mut(self.dtype.real().size()).for_each(<[u8]>::reverse);
         }
-        if dtype == DType::Bool {
+        if self.dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Ok(Self { shape, order: header.order(), bytes })
+        Ok(Contents { layout: self, bytes })
+    }
+
+    /// Some elements of a vector, from a file that stands at the first.
+    pub fn read_part(self, mut file: impl Read + Seek, name: &str, part: Range<usize>) -> Result<Contents> {
+        let refused = |cause| error!(Io, "cannot read {name}: {cause}");
+        let first = file.stream_position().map_err(refused)?;
+        self.check_size(name, file.seek(SeekFrom::End(0)).map_err(refused)?.saturating_sub(first))?;
+        file.seek(SeekFrom::Start(first + (part.start * self.dtype.size()) as u64)).map_err(refused)?;
+        Self { shape: Shape::vector(part.len()), ..self }.read_elements(file, name)
+    }
+}
+
+impl Contents {
+    pub fn load(path: &Path, dtype: DType, shapes: Shapes) -> Result<Self> {
+        Self::read(open(path)?, &path.display().to_string(), dtype, shapes)
+    }
+
+    pub fn read(mut reader: impl Read, name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
+        Layout::read(&mut reader, name, dtype, shapes)?.read_elements(reader, name)
     }
 
     /// `T` is the type that was read.
     pub fn upload<T: Element>(&self, ctx: &Context) -> Result<GpuArray<T>> {
+        let Layout { shape, order, .. } = self.layout;
         let elements = Expr::from_bytes(ctx, T::DTYPE, &self.bytes)?;
-        Ok(GpuArray::wrap(match self.order {
-            Order::C => elements.reshape(&self.shape),
+        Ok(GpuArray::wrap(match order {
+            Order::C => elements.reshape(&shape),
             Order::Fortran => {
-                let backwards: Vec<_> = (0..self.shape.rank()).rev().collect();
-                elements.reshape(&Shape::of(self.shape.iter().rev().copied())).permute(&backwards)
+                let backwards: Vec<_> = (0..shape.rank()).rev().collect();
+                elements.reshape(&Shape::of(shape.iter().rev().copied())).permute(&backwards)
             }
         }))
     }

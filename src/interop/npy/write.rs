@@ -15,10 +15,27 @@ pub(super) fn write<T: Element, W: Write>(
     name: &str,
     open: impl FnOnce() -> io::Result<W>,
 ) -> Result<()> {
-    type_code(T::DTYPE)?;
+    let write = writer_for(T::DTYPE)?;
     let shape: Vec<_> = array.shape().iter().map(|&extent| extent as u64).collect();
     let elements = array.to_vec()?;
-    let write = match T::DTYPE {
+    open()
+        .and_then(|writer| write(&shape, bytemuck::cast_slice(&elements), &mut BufWriter::new(writer)))
+        .map_err(|cause| error!(Io, "cannot write {name}: {cause}"))
+}
+
+/// What a file has before a vector's elements, which are in this machine's byte order.
+pub(super) fn header(dtype: DType, len: usize) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
+    // It writes that much before it misses the elements.
+    let _ = writer_for(dtype)?(&[len as u64], &[], &mut header);
+    Ok(header)
+}
+
+type Writer = fn(&[u64], &[u8], &mut dyn Write) -> io::Result<()>;
+
+fn writer_for(dtype: DType) -> Result<Writer> {
+    type_code(dtype)?;
+    Ok(match dtype {
         DType::Bool => write_elements::<bool>,
         DType::I8 => write_elements::<i8>,
         DType::I16 => write_elements::<i16>,
@@ -37,10 +54,7 @@ pub(super) fn write<T: Element, W: Write>(
         #[cfg(feature = "complex")]
         DType::C64 => write_elements::<num_complex::Complex64>,
         other => unreachable!("{other:?} is not an element with a NumPy type"),
-    };
-    open()
-        .and_then(|writer| write(&shape, bytemuck::cast_slice(&elements), &mut BufWriter::new(writer)))
-        .map_err(|cause| error!(Io, "cannot write {name}: {cause}"))
+    })
 }
 
 fn write_elements<E: AutoSerialize + bytemuck::CheckedBitPattern>(
@@ -48,9 +62,8 @@ fn write_elements<E: AutoSerialize + bytemuck::CheckedBitPattern>(
     bytes: &[u8],
     writer: &mut dyn Write,
 ) -> io::Result<()> {
-    let elements: &[E] = bytemuck::checked::cast_slice(bytes);
     let options = npyz::WriteOptions::new().default_dtype().shape(shape);
     let mut file = options.writer(writer).begin_nd()?;
-    file.extend(elements.iter().copied())?;
+    file.extend(bytes.chunks_exact(size_of::<E>()).map(bytemuck::checked::pod_read_unaligned::<E>))?;
     file.finish()
 }

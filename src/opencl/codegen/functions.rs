@@ -73,7 +73,7 @@ impl Use {
             }
             None => {}
         }
-        let Some(Ending::Scan { op, finish }) = program.ending else { return Vec::new() };
+        let Some(Ending::Scan { op, finish, .. }) = program.ending else { return Vec::new() };
         let dtype = program.value_dtype(0);
         [Self::on(op, dtype, 2)].into_iter().chain(finish.map(|finish| Self::on(finish, dtype, 1))).collect()
     }

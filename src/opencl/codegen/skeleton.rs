@@ -40,7 +40,7 @@ impl Writer<'_> {
         for n in 0..program.values.len() {
             put!(self, "typedef {} Value{n};", program.value_dtype(n).c_name());
         }
-        if let Ending::Scan { op, finish } = ending {
+        if let Ending::Scan { op, finish, .. } = ending {
             let sum = program.value_dtype(0);
             let result = finish.map_or(sum, |finish| finish.result(sum));
             put!(
@@ -147,6 +147,7 @@ pub(super) fn constants(
                 ("CHUNK", CHUNK),
                 ("TILE", TILE),
                 ("FEW_TILES", FEW_TILES),
+                ("CONTINUED", matches!(ending, Ending::Scan { is_continued: true, .. }).into()),
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
         }

@@ -70,7 +70,7 @@ fn a_skeleton_learns_its_variant() {
         [&[U8, F32][..], &[U8, F32, U32]].map(|values| constant(Ending::Distribute, values, GPU, "PAIRS")),
         [0, 1]
     );
-    let scan = Ending::Scan { op: Op::Add, finish: None };
+    let scan = Ending::Scan { op: Op::Add, finish: None, is_continued: false };
     assert_eq!([Ending::Compact, scan].map(|ending| constant(ending, &[U8], GPU, "COMPACT")), [1, 0]);
 }
 

@@ -131,7 +131,7 @@ fn a_pending_input_joins_the_first_kernel() {
     let ctx = host();
     for (len, launches) in [(1 << 17, 2), (100_003, 5)] {
         let z = GpuVec::from_slice(&ctx, &points::<f32>(len, 1)).unwrap();
-        z.fft().unwrap();
+        z.fft().unwrap().eval().unwrap();
         let before = ctx.stats().launches;
         (&z * &z).ifft().unwrap().eval().unwrap();
         assert_eq!(ctx.stats().launches - before, launches, "{len}");

@@ -1,0 +1,122 @@
+//! One vector over several devices or machines. Every member runs the same program on its own part.
+
+mod link;
+mod moves;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod solver;
+mod sparse;
+mod threads;
+mod totals;
+mod vec;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+pub(crate) use self::link::{Call, Post};
+use self::link::{Link, Transport};
+pub use self::solver::SolverVec;
+pub use self::sparse::ShardedCsr;
+pub(crate) use self::vec::of_the_part;
+pub use self::vec::{ShardedOperand, ShardedVec};
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::Result;
+use crate::program::order::TILE;
+use crate::threads::lock;
+
+/// One member's place among several that share [`ShardedVec`]s: threads of one process, or MPI's ranks.
+///
+/// All members make the same [collective calls](crate::manual::teams) in the same order. A result has
+/// the bits of the same call on one [`GpuVec`](crate::GpuVec), for any number of members and any devices.
+///
+/// ```
+/// use gpuvec::{Context, GpuVec, ShardedVec, Team};
+///
+/// let contexts = [Context::new()?, Context::new()?];
+/// let each = Team::run(&contexts, |team| ShardedVec::<f32>::iota(team, 100_000).sqrt().sum())?;
+/// assert_eq!(each, [GpuVec::<f32>::iota(&contexts[0], 100_000).sqrt().sum()?; 2]);
+/// # Ok::<(), gpuvec::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Team(Arc<Member>);
+
+struct Member {
+    rank: usize,
+    size: usize,
+    ctx: Context,
+    /// Totals are few, and here they need no compile and no transfer.
+    host: Context,
+    link: Mutex<Link>,
+}
+
+impl Team {
+    fn new(rank: usize, size: usize, ctx: &Context, transport: Box<dyn Transport>) -> Result<Self> {
+        // First, so that the others hear of a failure below.
+        let link = Mutex::new(Link::new(rank, size, transport));
+        Ok(Self(Arc::new(Member { rank, size, ctx: ctx.clone(), host: Context::on(&Device::host())?, link })))
+    }
+
+    /// This member's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    /// The number of members.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// The context that holds this member's parts.
+    pub fn context(&self) -> &Context {
+        &self.0.ctx
+    }
+
+    /// This member's part of a vector of `len` elements. Parts are in the order of the ranks, and are cut
+    /// at multiples of 16,384, so some are empty if the vector is short.
+    pub fn range(&self, len: usize) -> Range<usize> {
+        self.range_of(self.rank(), len)
+    }
+
+    /// The bytes that this member has sent to the others so far.
+    pub fn bytes_sent(&self) -> u64 {
+        lock(&self.0.link).sent
+    }
+
+    fn range_of(&self, rank: usize, len: usize) -> Range<usize> {
+        let start = |rank: usize| {
+            let tiles = (len.div_ceil(TILE) as u128 * rank as u128).div_ceil(self.size() as u128);
+            (tiles as usize).saturating_mul(TILE).min(len)
+        };
+        start(rank)..start(rank + 1)
+    }
+
+    fn ranges(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..self.size()).map(move |rank| self.range_of(rank, len))
+    }
+
+    /// Runs a call that all members make, with the same `text`. It takes at least one round.
+    pub(crate) fn collective<R>(
+        &self,
+        text: String,
+        work: impl FnOnce(&mut Call<'_>) -> Result<R>,
+    ) -> Result<R> {
+        lock(&self.0.link).call(text, work)
+    }
+}
+
+/// Whether the two are the same member of the same team.
+impl PartialEq for Team {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Team {}
+
+impl fmt::Debug for Team {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Team(member {} of {}, on {:?})", self.rank(), self.size(), self.context())
+    }
+}

@@ -1,0 +1,98 @@
+//! Calls that move a sharded vector's elements between members.
+
+use std::ops::Range;
+
+use super::Post;
+use super::vec::ShardedVec;
+use crate::dtype::Scalar;
+use crate::error::{Result, error};
+use crate::graph::Expr;
+use crate::vec::Handle;
+use crate::{Element, GpuVec};
+
+impl<T: Element> ShardedVec<T> {
+    /// All the elements, on every member's host.
+    ///
+    /// # Errors
+    ///
+    /// If [the collective call fails](Self#errors).
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.team.collective(self.describe("to_vec"), |call| {
+            let (len, mut whole) = (self.len(), Vec::new());
+            whole
+                .try_reserve_exact(len)
+                .map_err(|_| error!(OutOfMemory, "the host has no room for {len} elements"))?;
+            for part in call.exchange(Post::ToAll(self.local.expr.to_bytes()?))? {
+                whole.extend(
+                    part.chunks_exact(size_of::<T>()).map(bytemuck::checked::pod_read_unaligned::<T>),
+                );
+            }
+            Ok(whole)
+        })
+    }
+
+    /// The whole vector's [`shift`](GpuVec::shift). Only the elements that change members are sent, and
+    /// the result fuses with what uses it.
+    ///
+    /// # Errors
+    ///
+    /// If [the collective call fails](Self#errors).
+    pub fn shift(&self, offset: isize, fill: T) -> Result<Self> {
+        self.moved(format!("shift by {offset}"), &[offset as i128], fill.to_scalar())
+    }
+
+    /// The same for [`roll`](GpuVec::roll).
+    ///
+    /// # Errors
+    ///
+    /// If [the collective call fails](Self#errors).
+    pub fn roll(&self, offset: isize) -> Result<Self> {
+        let len = self.len().max(1) as i128;
+        let ahead = (offset as i128).rem_euclid(len);
+        self.moved(format!("roll by {offset}"), &[ahead - len, ahead], Scalar::zero(T::DTYPE))
+    }
+
+    /// Copies of the vector at these offsets, which ascend, and do not overlap.
+    fn moved(&self, name: String, offsets: &[i128], fill: Scalar) -> Result<Self> {
+        let (team, local) = (&self.team, &self.local.expr);
+        let (ranges, own): (Vec<_>, _) = (team.ranges(self.len()).collect(), team.range(self.len()));
+        // The elements of one part that an offset takes into another: where they start in each, and how many.
+        let crossing = |from: &Range<usize>, offset: i128, to: &Range<usize>| {
+            let start = (from.start as i128 + offset).max(to.start as i128);
+            let len = (from.end as i128 + offset).min(to.end as i128) - start;
+            (len > 0).then(|| {
+                [start - offset - from.start as i128, start - to.start as i128, len].map(|n| n as usize)
+            })
+        };
+        team.collective(self.describe(name), |call| {
+            local.eval()?;
+            let mut bodies = vec![Vec::new(); team.size()];
+            for (rank, to) in ranges.iter().enumerate().filter(|&(rank, _)| rank != team.rank()) {
+                for [start, _, len] in offsets.iter().filter_map(|&offset| crossing(&own, offset, to)) {
+                    bodies[rank].extend(local.part(start, 1, len).to_bytes()?);
+                }
+            }
+            let bodies = call.exchange(Post::ToEach(bodies))?;
+
+            let mut unread: Vec<_> = bodies.iter().map(|body| &body[..]).collect();
+            let mut result = Expr::scalar(team.context(), fill);
+            for &offset in offsets {
+                for (rank, from) in ranges.iter().enumerate() {
+                    let Some([start, place, len]) = crossing(from, offset, &own) else { continue };
+                    let piece = if rank == team.rank() {
+                        local.part(start, 1, len)
+                    } else {
+                        let bytes =
+                            unread[rank].split_off(..len * size_of::<T>()).expect("its sender counted alike");
+                        Expr::from_bytes(team.context(), T::DTYPE, bytes)?
+                    };
+                    result = piece.gather_or(
+                        Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1),
+                        result,
+                    );
+                }
+            }
+            call.agree().map(|()| self.with(GpuVec::wrap(result.repeated(*local.shape()))))
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! A team of threads in one process.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+
+use super::Team;
+use super::link::{Body, Head, Post, Transport};
+use crate::context::Context;
+use crate::error::{Error, ErrorKind, Result, ensure, error};
+use crate::threads::lock;
+
+/// A member's channels to and from each member.
+#[derive(Default)]
+struct Channels {
+    to: Vec<Sender<Body>>,
+    from: Vec<Receiver<Body>>,
+}
+
+impl Channels {
+    /// An empty body is not sent, so nobody waits for it.
+    fn swap(&mut self, bodies: Vec<Body>, lens: &[usize]) -> Result<Vec<Body>> {
+        for (to, body) in self.to.iter().zip(bodies).filter(|(_, body)| !body.is_empty()) {
+            // A member that is gone is found out below.
+            let _ = to.send(body);
+        }
+        let receive = |(rank, &len): (usize, &usize)| match len {
+            0 => Ok(Body::default()),
+            _ => self.from[rank].recv().map_err(|_| error!(Member, "member {rank} could not be started")),
+        };
+        lens.iter().enumerate().map(receive).collect()
+    }
+}
+
+impl Transport for Channels {
+    fn announce(&mut self, heads: Vec<Head>) -> Result<Vec<Head>> {
+        let bodies = heads.iter().map(|head| Arc::new(bytemuck::bytes_of(head).into())).collect();
+        let heard = self.swap(bodies, &vec![size_of::<Head>(); heads.len()])?;
+        Ok(heard.iter().map(|body| bytemuck::pod_read_unaligned(body)).collect())
+    }
+
+    fn deliver(&mut self, post: Post, lens: &[usize]) -> Result<Vec<Body>> {
+        let bodies = match post {
+            Post::ToAll(body) => std::iter::repeat_n(Arc::new(body), lens.len()).collect(),
+            Post::ToEach(bodies) => bodies.into_iter().map(Arc::new).collect(),
+        };
+        self.swap(bodies, lens)
+    }
+}
+
+impl Team {
+    /// Runs `work` on a thread for each context, and gives the results by rank.
+    ///
+    /// # Errors
+    ///
+    /// If there is no context, or any member returns an `Err` or panics. The others then get an `Err` from
+    /// their next collective call, and this gives the first cause, with the member's rank.
+    pub fn run<R: Send>(contexts: &[Context], work: impl Fn(&Self) -> Result<R> + Sync) -> Result<Vec<R>> {
+        ensure!(!contexts.is_empty(), InvalidInput, "a team needs at least one context, and got none");
+        let size = contexts.len();
+        let mut all: Vec<_> = contexts.iter().map(|_| Channels::default()).collect();
+        for (from, to) in (0..size).flat_map(|from| (0..size).map(move |to| (from, to))) {
+            let (sender, receiver) = channel();
+            all[from].to.push(sender);
+            all[to].from.push(receiver);
+        }
+
+        let failures = Mutex::new(Vec::new());
+        let fail = |rank: usize, kind: ErrorKind, how: &str| {
+            lock(&failures).push(Error::new(kind, format!("member {rank} {how}")))
+        };
+        let member = |rank: usize, channels: Channels| {
+            let team = Self::new(rank, size, &contexts[rank], Box::new(channels));
+            let outcome =
+                catch_unwind(AssertUnwindSafe(|| team.as_ref().map_err(Error::clone).and_then(&work)));
+            let (result, kind, how) = match outcome {
+                Ok(Ok(result)) => (Some(result), None, "has finished its work".to_owned()),
+                Ok(Err(cause)) => (None, Some(cause.kind()), format!("failed: {cause}")),
+                Err(panic) => {
+                    let text =
+                        panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                    (None, Some(ErrorKind::Other), format!("panicked: {}", text.unwrap_or("with no message")))
+                }
+            };
+            // Before the others hear of it, and fail in turn.
+            kind.inspect(|&kind| fail(rank, kind, &how));
+            team.iter().for_each(|team| lock(&team.0.link).leave(&how));
+            result
+        };
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let start = |(rank, channels)| {
+                let thread = std::thread::Builder::new().name(format!("gpuvec-member-{rank}"));
+                let started = thread.spawn_scoped(scope, move || member(rank, channels));
+                started
+                    .map_err(|cause| fail(rank, ErrorKind::Other, &format!("could not be started: {cause}")))
+                    .ok()
+            };
+            let threads: Vec<_> = all.into_iter().enumerate().map(start).collect();
+            threads
+                .into_iter()
+                .filter_map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let cause = lock(&failures).iter().min_by_key(|failure| failure.kind() == ErrorKind::Member).cloned();
+        cause.map_or(Ok(results), Err)
+    }
+}

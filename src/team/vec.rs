@@ -1,0 +1,270 @@
+//! A sharded vector: making one, and what its element-wise calls take. None of this sends anything.
+
+#![allow(private_bounds, private_interfaces)]
+
+use std::borrow::Borrow;
+use std::fmt;
+
+use super::Team;
+use crate::error::{Result, ensure, or_panic};
+use crate::graph::Expr;
+use crate::vec::Handle;
+use crate::{Context, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Rng};
+
+/// A vector whose elements are spread over the members of a [`Team`]. Each holds its own
+/// [part](Team::range), as a [`GpuVec`].
+///
+/// Element-wise calls are those of the parts: they fuse as usual, and send nothing. The others are
+/// [collective](crate::manual::teams): all members make them, and all get the answer.
+///
+/// # Panics
+///
+/// An element-wise call panics if its operands' lengths or teams differ.
+///
+/// # Errors
+///
+/// A collective call fails on every member if it [fails](GpuVec#errors) on one, if one has left, or if they
+/// disagree on the call, the type or the length. The others' error has the kind
+/// [`Member`](crate::ErrorKind::Member), and names that member.
+#[derive(Clone)]
+#[must_use = "a vector is lazy, and computes nothing unless it is used"]
+pub struct ShardedVec<T: Element> {
+    pub(super) team: Team,
+    len: usize,
+    pub(crate) local: GpuVec<T>,
+}
+
+/// Seals [`ShardedOperand`].
+pub(crate) trait IntoPart<T: Element> {
+    type Part: Operand<T>;
+
+    /// The team and the length, if it has any.
+    fn layout(&self) -> Option<(&Team, usize)>;
+
+    fn into_part(self) -> Self::Part;
+}
+
+/// What a sharded vector can be combined with: a `T`, or a [`ShardedVec<T>`] or this member's own
+/// [`GpuScalar<T>`], owned or borrowed.
+pub trait ShardedOperand<T: Element>: IntoPart<T> {}
+
+/// A row gives an operand, what stands for it beside a member's part, and any layout.
+macro_rules! sharded_operands {
+    ($($form:ty => $part:ty, |$this:ident| $into:expr, $layout:expr;)*) => {$(
+        impl<T: Element> ShardedOperand<T> for $form {}
+
+        impl<T: Element> IntoPart<T> for $form {
+            type Part = $part;
+
+            #[allow(unused_variables)]
+            fn layout(&self) -> Option<(&Team, usize)> {
+                let $this = self;
+                $layout
+            }
+
+            fn into_part(self) -> $part {
+                let $this = self;
+                $into
+            }
+        }
+    )*};
+}
+sharded_operands! {
+    T => T, |x| x, None;
+    GpuScalar<T> => GpuScalar<T>, |x| x, None;
+    &GpuScalar<T> => GpuScalar<T>, |x| x.clone(), None;
+    ShardedVec<T> => GpuVec<T>, |x| x.local, Some((&x.team, x.len));
+    &ShardedVec<T> => GpuVec<T>, |x| x.local.clone(), Some((&x.team, x.len));
+}
+
+impl<T: Element> ShardedVec<T> {
+    fn of(team: &Team, len: usize, local: GpuVec<T>) -> Self {
+        Self { team: team.clone(), len, local }
+    }
+
+    /// With the same layout, and another part.
+    pub(crate) fn with<U: Element>(&self, local: GpuVec<U>) -> ShardedVec<U> {
+        ShardedVec::of(&self.team, self.len, local)
+    }
+
+    /// This member's part of an operand. `action` completes "cannot".
+    pub(crate) fn part_of<U: Element, O: IntoPart<U>>(&self, action: &str, other: O) -> Result<O::Part> {
+        if let Some((team, len)) = other.layout() {
+            ensure!(
+                len == self.len,
+                InvalidInput,
+                "cannot {action} sharded vectors of lengths {} and {len}",
+                self.len
+            );
+            ensure!(
+                *team == self.team,
+                InvalidInput,
+                "cannot {action} vectors of different teams, {:?} and {team:?}",
+                self.team
+            );
+        }
+        Ok(other.into_part())
+    }
+
+    /// How members that disagree tell their calls apart.
+    pub(crate) fn describe(&self, call: impl fmt::Display) -> String {
+        format!("{call} of {} elements of {}", self.len, T::DTYPE.name())
+    }
+
+    /// Copies this member's part of `whole` to its device.
+    ///
+    /// # Errors
+    ///
+    /// If memory runs out, or the context is lost.
+    pub fn from_slice(team: &Team, whole: &[T]) -> Result<Self> {
+        Ok(Self::of(team, whole.len(), GpuVec::from_slice(team.context(), &whole[team.range(whole.len())])?))
+    }
+
+    /// A vector of `len` elements, from this member's part of it, owned or borrowed.
+    ///
+    /// # Errors
+    ///
+    /// If the part is not as long as this member's [range](Team::range), or is in another context.
+    pub fn from_local(team: &Team, len: usize, part: impl Borrow<GpuVec<T>>) -> Result<Self> {
+        let (part, own) = (part.borrow(), team.range(len));
+        part.expr.check_context("make a sharded vector of", team.context())?;
+        ensure!(
+            part.len() == own.len(),
+            InvalidInput,
+            "of {len} elements, member {} holds the {} in {own:?}, but its part has {}",
+            team.rank(),
+            own.len(),
+            part.len()
+        );
+        Ok(Self::of(team, len, part.clone()))
+    }
+
+    /// `len` copies of `value`.
+    pub fn full(team: &Team, len: usize, value: T) -> Self {
+        Self::of(team, len, GpuVec::full(team.context(), team.range(len).len(), value))
+    }
+
+    /// `len` zeros, or `false`s.
+    pub fn zeros(team: &Team, len: usize) -> Self {
+        Self::full(team, len, T::default())
+    }
+
+    /// The number of elements of all members together.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether no member has an element.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The team that shares it.
+    pub fn team(&self) -> &Team {
+        &self.team
+    }
+
+    /// This member's part.
+    pub fn local(&self) -> &GpuVec<T> {
+        &self.local
+    }
+
+    /// Queues this member's pending work. It is not collective.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](GpuVec#errors).
+    pub fn eval(&self) -> Result<()> {
+        self.local.eval()
+    }
+
+    /// As [`GpuVec::cast`].
+    pub fn cast<U: Element>(&self) -> ShardedVec<U> {
+        self.with(self.local.cast())
+    }
+
+    /// Draws this member's part, and advances the stream by the whole length.
+    fn drawn(
+        team: &Team,
+        len: usize,
+        rng: &mut Rng,
+        draw: fn(&mut Rng, &Context, usize) -> GpuVec<T>,
+    ) -> Self {
+        let (first, own) = (rng.position(), team.range(len));
+        rng.set_position(first.wrapping_add(own.start as u64));
+        let local = draw(rng, team.context(), own.len());
+        rng.set_position(first.wrapping_add(len as u64));
+        Self::of(team, len, local)
+    }
+}
+
+impl<T: Number> ShardedVec<T> {
+    /// `i as T` for each `i` in `0..len`.
+    pub fn iota(team: &Team, len: usize) -> Self {
+        let own = team.range(len);
+        let places = Expr::sequence(team.context(), own.len(), own.start as u64, 1);
+        Self::of(team, len, GpuVec::wrap(places.cast(T::DTYPE).into_generator()))
+    }
+
+    /// As [`GpuVec::saxpy`].
+    #[track_caller]
+    pub fn saxpy(&mut self, alpha: impl ShardedOperand<T>, x: impl ShardedOperand<T>) {
+        let parts = self
+            .part_of("apply saxpy to", alpha)
+            .and_then(|alpha| Ok((alpha, self.part_of("apply saxpy to", x)?)));
+        let (alpha, x) = or_panic(parts);
+        self.local.saxpy(alpha, x);
+    }
+}
+
+impl<T: Float> ShardedVec<T> {
+    /// What [`Rng::uniform`] draws. Every member brings the same `rng`, which advances by `len`.
+    pub fn uniform(team: &Team, len: usize, rng: &mut Rng) -> Self {
+        Self::drawn(team, len, rng, Rng::uniform)
+    }
+
+    /// The same for [`Rng::normal`].
+    pub fn normal(team: &Team, len: usize, rng: &mut Rng) -> Self {
+        Self::drawn(team, len, rng, Rng::normal)
+    }
+}
+
+impl<T: Element> fmt::Debug for ShardedVec<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (own, rank) = (self.team.range(self.len), self.team.rank());
+        write!(f, "ShardedVec<{}> of length {}, with {own:?} on member {rank}", T::DTYPE.name(), self.len)
+    }
+}
+
+/// Gives a sharded vector some element-wise methods of its part.
+macro_rules! of_the_part {
+    ($($name:ident($($other:ident: $element:ty),*) -> $result:ty;)*) => {$(
+        #[doc = concat!("As [`GpuVec::", stringify!($name), "`](crate::GpuVec::", stringify!($name), ").")]
+        #[track_caller]
+        pub fn $name(&self $(, $other: impl $crate::ShardedOperand<$element>)*) -> $crate::ShardedVec<$result> {
+            $(let $other = $crate::error::or_panic(self.part_of(concat!("apply ", stringify!($name), " to"), $other));)*
+            self.with(self.local.$name($($other),*))
+        }
+    )*};
+}
+pub(crate) use of_the_part;
+
+impl ShardedVec<bool> {
+    /// As [`GpuVec::select`].
+    #[track_caller]
+    pub fn select<T: Element>(
+        &self,
+        if_true: impl ShardedOperand<T>,
+        if_false: impl ShardedOperand<T>,
+    ) -> ShardedVec<T> {
+        let if_true = or_panic(self.part_of("select among", if_true));
+        self.with(self.local.select(if_true, or_panic(self.part_of("select among", if_false))))
+    }
+}
+
+impl<T: FloatOrComplex> ShardedVec<T> {
+    /// As [`GpuVec::powi`].
+    pub fn powi(&self, exponent: i32) -> Self {
+        self.with(self.local.powi(exponent))
+    }
+}
