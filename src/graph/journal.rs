@@ -45,7 +45,7 @@ struct Journal {
     looping: u8,
     /// If the last job was an update: the address of its result, and its [`signature`].
     last_update: Option<(usize, u64)>,
-    /// Whether the last job was for a scalar, as in a loop whose next reduction could do its updates.
+    /// Whether the last job was for a scalar or a fold, as in a loop whose next reduction could do its updates.
     has_reduced: bool,
     recent: Recent,
 }
@@ -173,7 +173,9 @@ pub(super) fn review(ctx: &Context, roots: &[Arc<Node>], updates: Vec<Weak<Node>
         let was_looping = journal.looping > 0;
         journal.looping = journal.looping.saturating_sub(1);
         (journal.inherited, journal.last_update) = (0, None);
-        journal.has_reduced = roots.first().map_or(journal.has_reduced, |root| root.shape.rank() == 0);
+        let is_total =
+            |root: &Arc<Node>| root.shape.rank() == 0 || matches!(root.recipe, Some(Recipe::Fold { .. }));
+        journal.has_reduced = roots.first().map_or(journal.has_reduced, is_total);
         if is_long
             || may_hoard
             || was_looping

@@ -18,6 +18,9 @@ use crate::shape::{Affine, Few};
 /// How many nodes a kernel may store without being asked.
 const MAX_EXTRA_STORES: usize = 4;
 
+/// A buffer so many times smaller than a node, such as a halo, is no reason to store that.
+const SLIGHT: usize = 16;
+
 /// A spare keeps its inputs alive. So that a loop builds no chain of them, a later one is kept for good.
 const LAST_GENERATION: u8 = 2;
 
@@ -276,7 +279,11 @@ fn add_extra_stores(
             && !covered.contains(&id)
             && (job.repeats(node(id)) || snapshot.members[id].has_sweep)
             && node(id).bytes() <= job.ctx.pool().room() / 2;
-        if !(is_repeated || has_axes(id) && owned.contains(&id)) {
+        let is_worth_freeing = |buffer: &Arc<Buffer>| buffer.capacity() >= node(holder).bytes() / SLIGHT;
+        let frees = has_axes(id)
+            && owned.contains(&id)
+            && snapshot.members[id].buffer().is_some_and(is_worth_freeing);
+        if !(is_repeated || frees) {
             continue;
         }
         match lowering.store_for(holder).filter(|_| job.goal.can_store()) {

@@ -7,6 +7,7 @@ use super::vec::ShardedVec;
 use crate::dtype::Scalar;
 use crate::error::{Result, error};
 use crate::graph::Expr;
+use crate::program::Op;
 use crate::vec::Handle;
 use crate::{Element, GpuVec};
 
@@ -79,17 +80,20 @@ impl<T: Element> ShardedVec<T> {
             for &offset in offsets {
                 for (rank, from) in ranges.iter().enumerate() {
                     let Some([start, place, len]) = crossing(from, offset, &own) else { continue };
-                    let piece = if rank == team.rank() {
-                        local.part(start, 1, len)
+                    let places = Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1);
+                    if rank == team.rank() {
+                        result = local.part(start, 1, len).gather_or(places, result);
+                        continue;
+                    }
+                    let bytes =
+                        unread[rank].split_off(..len * size_of::<T>()).expect("its sender counted alike");
+                    // A stencil's one neighbour needs no upload and no lookup.
+                    result = if len == 1 {
+                        let element = bytemuck::checked::pod_read_unaligned::<T>(bytes).to_scalar();
+                        places.with(Op::Equal, 0u64).select(Expr::scalar(team.context(), element), result)
                     } else {
-                        let bytes =
-                            unread[rank].split_off(..len * size_of::<T>()).expect("its sender counted alike");
-                        Expr::from_bytes(team.context(), T::DTYPE, bytes)?
+                        Expr::from_bytes(team.context(), T::DTYPE, bytes)?.gather_or(places, result)
                     };
-                    result = piece.gather_or(
-                        Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1),
-                        result,
-                    );
                 }
             }
             call.agree().map(|()| self.with(GpuVec::wrap(result.repeated(*local.shape()))))

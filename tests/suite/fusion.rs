@@ -288,3 +288,12 @@ fn the_environment_switches_on_the_profile_and_the_dump() {
     assert!(printed.contains("gpuvec profile on") && printed.contains("reduce(add) of"), "{printed}");
     assert_eq!(printed.contains("KERNEL reduce"), !on_host());
 }
+
+#[test]
+fn a_small_buffer_that_dies_stores_nothing_large() {
+    let ctx = fresh_context();
+    let x = GpuVec::from_slice(&ctx, &[1u8; 1 << 16]).unwrap();
+    let held = x.reshape([256, 256]) + GpuVec::from_slice(&ctx, &[2; 256]).unwrap();
+    assert_eq!(held.max().unwrap(), Some(3));
+    assert!(ctx.stats().bytes_peak < 1 << 17, "{:?}", ctx.stats());
+}

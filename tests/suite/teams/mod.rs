@@ -156,6 +156,23 @@ fn element_wise_calls_are_those_of_the_part() {
     });
 }
 
+#[test]
+fn an_update_joins_the_next_reduction_as_it_does_on_one_device() {
+    on_hosts(2, |team| {
+        let [mut x, mut r, p] = [1, 2, 3].map(|seed| drawn::<f32>(team, 2 * TILE, seed).0);
+        let mut turn = || {
+            let before = team.context().stats().launches;
+            let ap = &p * 2.0 - p.shift(1, 0.0)? - p.roll(-3)?;
+            let alpha = p.dot(&ap)?.recip();
+            x.saxpy(alpha, &p);
+            r = &r - ap * alpha;
+            r.dot(&r).map(|_| team.context().stats().launches - before)
+        };
+        assert_eq!([turn()?, turn()?], [2, 2]);
+        Ok(())
+    });
+}
+
 /// Checks what the others are told after member 1 has ended, and gives what `run` does.
 fn after_member_1(ends: impl Fn() -> Result<()> + Sync, told: &str) -> Result<Vec<()>> {
     let (sender, outcomes) = std::sync::mpsc::channel();
