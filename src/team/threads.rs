@@ -1,6 +1,6 @@
 //! A team of threads in one process.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
@@ -49,7 +49,7 @@ impl Transport for Channels {
 }
 
 impl Team {
-    /// Runs `work` on a thread for each context, and gives the results by rank.
+    /// Runs `work` on a thread for each context, the last of which is the caller's, and gives the results by rank.
     ///
     /// # Errors
     ///
@@ -95,11 +95,13 @@ impl Team {
                     .map_err(|cause| fail(rank, ErrorKind::Other, &format!("could not be started: {cause}")))
                     .ok()
             };
+            let own = all.pop();
             let threads: Vec<_> = all.into_iter().enumerate().map(start).collect();
-            threads
+            let last = own.and_then(|channels| member(size - 1, channels));
+            let joined = threads
                 .into_iter()
-                .filter_map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+                .filter_map(|thread| thread?.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            joined.chain(last).collect()
         });
         let cause = lock(&failures).iter().min_by_key(|failure| failure.kind() == ErrorKind::Member).cloned();
         cause.map_or(Ok(results), Err)
