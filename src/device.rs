@@ -71,8 +71,8 @@ impl Device {
 
     /// The best device that matches `query`, in any letter case.
     ///
-    /// The query is a kind (`gpu`, `cpu`, `accelerator` or `host`), or else part of the name of a
-    /// platform or a device.
+    /// The query is a kind (`gpu`, `cpu`, `accelerator` or `host`), `opencl` for any but the host, `pocl`, or
+    /// else part of the name of a platform or a device.
     ///
     /// # Errors
     ///
@@ -163,6 +163,12 @@ impl Device {
         self.info().is_none_or(|info| info.has_subnormals)
     }
 
+    /// Whether it keeps every promise about bits: it has [exact division](Self::has_exact_division) and
+    /// [subnormals](Self::has_subnormals).
+    pub fn is_reproducible(&self) -> bool {
+        self.has_exact_division() && self.has_subnormals()
+    }
+
     /// Whether it loads [SPIR-V modules](crate::Module::from_spirv).
     pub fn has_spirv(&self) -> bool {
         self.info().is_some_and(|info| info.takes_spirv)
@@ -190,6 +196,8 @@ impl Device {
     fn matches(&self, query: &str) -> bool {
         match KIND_NAMES.iter().find(|(name, _)| query.trim().eq_ignore_ascii_case(name)) {
             Some(&(_, kind)) => self.kind() == kind,
+            None if query.trim().eq_ignore_ascii_case("opencl") => self.info().is_some(),
+            None if query.trim().eq_ignore_ascii_case("pocl") => self.matches("Portable Computing Language"),
             None => contains(&self.to_string(), query),
         }
     }

@@ -9,7 +9,7 @@ use super::profile::Profiler;
 use super::{Context, Shared};
 use crate::backend::Backend;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::host::Host;
 use crate::opencl::{DeviceInfo, OpenCl, Options};
 use crate::pool::Pool;
@@ -37,9 +37,13 @@ pub struct ContextBuilder {
 }
 
 /// A switch in the environment: `None` if it is unset or empty.
-fn switch(name: &str) -> Option<bool> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
-    Some(!["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off)))
+fn switch(name: &str) -> Result<Option<bool>> {
+    const WORDS: [[&str; 2]; 4] = [["0", "1"], ["false", "true"], ["no", "yes"], ["off", "on"]];
+    let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let found = WORDS.as_flattened().iter().position(|word| value.eq_ignore_ascii_case(word));
+    found
+        .map(|n| Some(n % 2 == 1))
+        .ok_or_else(|| error!(InvalidInput, "{name} is {value:?}, which is neither on nor off: use 1 or 0"))
 }
 
 impl ContextBuilder {
@@ -82,20 +86,20 @@ impl ContextBuilder {
     ///
     /// # Errors
     ///
-    /// If `GPUVEC_DEVICE` is consulted and matches nothing, the queue is out-of-order, or the driver
-    /// refuses.
+    /// If `GPUVEC_DEVICE` is consulted and matches nothing, a switch in the environment is neither on nor
+    /// off, the queue is out-of-order, or the driver refuses.
     pub fn build(&self) -> Result<Context> {
         let device = match (&self.queue, &self.device) {
             (Some(queue), _) => Device::opencl(DeviceInfo::of_queue(queue)?),
             (None, Some(device)) => device.clone(),
             (None, None) => Device::best()?,
         };
-        let profiled = self.profile.or_else(|| switch("GPUVEC_PROFILE")).unwrap_or(false);
-        let options = || Options {
-            cache_dir: self.chosen_cache_dir(),
-            profiled,
-            dumps_sources: switch("GPUVEC_DUMP").unwrap_or(false),
-        };
+        let chosen = |own: Option<bool>, name| own.map_or_else(|| switch(name), |own| Ok(Some(own)));
+        let profiled = chosen(self.profile, "GPUVEC_PROFILE")?.unwrap_or(false);
+        let is_cached = chosen(self.disk_cache, "GPUVEC_DISK_CACHE")?.unwrap_or(true);
+        let dumps_sources = switch("GPUVEC_DUMP")?.unwrap_or(false);
+        let options =
+            || Options { cache_dir: self.chosen_cache_dir().filter(|_| is_cached), profiled, dumps_sources };
         let backend: Box<dyn Backend> = match (device.info().cloned(), &self.queue) {
             (Some(info), Some(queue)) => Box::new(OpenCl::on_queue(queue, info, options())?),
             (Some(info), None) => Box::new(OpenCl::new(info, options())?),
@@ -129,7 +133,6 @@ impl ContextBuilder {
     }
 
     fn chosen_cache_dir(&self) -> Option<PathBuf> {
-        self.disk_cache.or_else(|| switch("GPUVEC_DISK_CACHE")).unwrap_or(true).then_some(())?;
         let from_environment =
             || std::env::var_os("GPUVEC_CACHE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
         // An empty HOME gives a relative path, which would litter the working directory.

@@ -26,7 +26,7 @@ mod sweep;
 mod tests;
 mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub(crate) use self::job::{Pass, eval_together};
 pub(crate) use self::ledger::Ledger;
@@ -46,7 +46,20 @@ pub(crate) struct Expr {
     node: Arc<Node>,
 }
 
+/// Recognises a value later, and keeps nothing of it alive.
+pub(crate) struct Identity(Weak<Node>);
+
+impl Identity {
+    pub fn is(&self, value: &Expr) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&value.node)
+    }
+}
+
 impl Expr {
+    pub fn identity(&self) -> Identity {
+        Identity(Arc::downgrade(&self.node))
+    }
+
     /// Elements that have been written.
     pub fn from_region(ctx: &Context, dtype: DType, shape: Shape, region: Region) -> Self {
         Self { ctx: ctx.clone(), node: Node::ready(dtype, shape, region) }

@@ -2,30 +2,11 @@
 
 use approx::{AbsDiffEq, RelativeEq, UlpsEq};
 
-use crate::error::or_panic;
+use crate::vec::matches;
 use crate::{Element, GpuArray, GpuVec};
 
 macro_rules! comparisons {
     ($($handle:ident $(#[$example:meta])*;)*) => {$(
-        impl<T: Element> $handle<T> {
-            fn matches(&self, other: &Self, are_alike: impl FnOnce(&[T], &[T]) -> bool) -> bool {
-                self.expr.shape() == other.expr.shape()
-                    && are_alike(&or_panic(self.to_vec()), &or_panic(other.to_vec()))
-            }
-        }
-
-        /// With the `approx` feature, whose traits need it. It reads both sides, unless their shapes
-        /// differ: nothing is broadcast.
-        ///
-        /// # Panics
-        ///
-        /// If [evaluation fails](GpuVec#errors).
-        impl<T: Element> PartialEq for $handle<T> {
-            fn eq(&self, other: &Self) -> bool {
-                self.matches(other, |left, right| left == right)
-            }
-        }
-
         /// With the `approx` feature. Different shapes are unequal.
         ///
         $(#[$example])*
@@ -41,7 +22,7 @@ macro_rules! comparisons {
             }
 
             fn abs_diff_eq(&self, other: &Self, epsilon: T::Epsilon) -> bool {
-                self.matches(other, |left, right| left.abs_diff_eq(right, epsilon))
+                matches([&self.expr, &other.expr], |left: &T, right| left.abs_diff_eq(right, epsilon.clone()))
             }
         }
 
@@ -55,7 +36,7 @@ macro_rules! comparisons {
             }
 
             fn relative_eq(&self, other: &Self, epsilon: T::Epsilon, max_relative: T::Epsilon) -> bool {
-                self.matches(other, |left, right| left.relative_eq(right, epsilon, max_relative))
+                matches([&self.expr, &other.expr], |left: &T, right| left.relative_eq(right, epsilon.clone(), max_relative.clone()))
             }
         }
 
@@ -65,7 +46,7 @@ macro_rules! comparisons {
             }
 
             fn ulps_eq(&self, other: &Self, epsilon: T::Epsilon, max_ulps: u32) -> bool {
-                self.matches(other, |left, right| left.ulps_eq(right, epsilon, max_ulps))
+                matches([&self.expr, &other.expr], |left: &T, right| left.ulps_eq(right, epsilon.clone(), max_ulps))
             }
         }
     )*};

@@ -99,7 +99,7 @@ fn enumerate() -> Found {
         let names: Vec<_> =
             platforms.into_iter().map(|id| platform_text(id, ffi::CL_PLATFORM_NAME)).collect();
         return Found::nothing(format!(
-            "no usable OpenCL device was found on {}{refused}: {ADVICE}",
+            "no usable OpenCL device was found on {}{refused}: check with clinfo that the driver sees your device",
             names.join(", ")
         ));
     }

@@ -57,7 +57,7 @@ impl Op {
     pub fn weight(self) -> usize {
         match self {
             Self::Div | Self::Sqrt | Self::Gather => 8,
-            Self::Rem | Self::Powi | Self::Search => 32,
+            Self::Rem | Self::Pow | Self::Powi | Self::Search => 32,
             Self::Exp | Self::Exp2 => 24,
             _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 48,
             _ => 1,

@@ -119,6 +119,12 @@ macro_rules! operation_table {
                      return power;"
                     => |a, b: i32| a.powi(b);
         }
+        Pow -> Same {
+            integer "W power = 1, base = (W)a;
+                     for (uint n = b; n != 0; n >>= 1, base *= base) { if (n & 1) power *= base; }
+                     return WRAP(power);"
+                    => |a, b: u32| a.wrapping_pow(b);
+        }
         IsNan          -> Bool { float "return a != a;" => |a| u8::from(a.is_nan()); }
         IsInfinite     -> Bool { float "return fabs(a) == INFINITY;" => |a| u8::from(a.is_infinite()); }
         IsFinite       -> Bool { float "return fabs(a) < INFINITY;" => |a| u8::from(a.is_finite()); }

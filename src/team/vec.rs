@@ -46,6 +46,12 @@ pub(crate) trait IntoPart<T: Element> {
 
 /// What a sharded vector can be combined with: a `T`, or a [`ShardedVec<T>`] or this member's own
 /// [`GpuScalar<T>`], owned or borrowed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with elements of `{T}`",
+    label = "this needs a `{T}`, or a `ShardedVec` or `GpuScalar` of them",
+    note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "copy a slice or a `Vec` to the device first, with `ShardedVec::from_slice(team, &x)?`"
+)]
 pub trait ShardedOperand<T: Element>: IntoPart<T> {}
 
 /// A row gives an operand, what stands for it beside a member's part, and any layout.
@@ -259,6 +265,13 @@ impl ShardedVec<bool> {
     ) -> ShardedVec<T> {
         let if_true = or_panic(self.part_of("select among", if_true));
         self.with(self.local.select(if_true, or_panic(self.part_of("select among", if_false))))
+    }
+}
+
+impl<T: crate::Integer> ShardedVec<T> {
+    /// As [`GpuVec::pow`].
+    pub fn pow(&self, exponent: u32) -> Self {
+        self.with(self.local.pow(exponent))
     }
 }
 

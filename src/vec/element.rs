@@ -31,6 +31,11 @@ pub(crate) trait Storable: NoUninit + CheckedBitPattern {
 /// A type that a [`GpuVec`] can hold: `bool`, `i8` to `i64`, `u8` to `u64`, `f32` and `f64`, and
 /// with their features `f16`, `bf16`, `Complex<f32>` and `Complex<f64>`.
 #[allow(private_bounds)]
+#[diagnostic::on_unimplemented(
+    message = "a device cannot hold `{Self}`",
+    note = "elements are `bool`, `i8` to `i64`, `u8` to `u64`, `f32` and `f64`, and with their features halves and complex numbers",
+    note = "for `usize`s, write `GpuVec::<u32>::from_indices(&ctx, &indices)?`"
+)]
 pub trait Element: Storable + Copy + Debug + Default + Display + PartialEq + Send + Sync + 'static {}
 
 /// An element with `& | ^ !`: an integer or `bool`.

@@ -21,7 +21,11 @@ fn debug(
     if let Some((name, size)) = size {
         fields.field(name, size);
     }
-    fields.field("pending", &expr.is_pending()).field("device", &expr.ctx().device().name()).finish()
+    fields.field("pending", &expr.is_pending()).field("device", &expr.ctx().device().name());
+    if let Some(element) = super::equality::last_difference(expr) {
+        fields.field("first_difference", &format_args!("{element}"));
+    }
+    fields.finish()
 }
 
 /// The type, length and device. It runs nothing.

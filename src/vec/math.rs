@@ -182,7 +182,7 @@ methods! {
         /// `sqrt(self² + other²)`, without overflow on the way.
         hypot(other) -> T = Op::Hypot;
         /// `self` to the power of `exponent`.
-        #[doc(alias = "pow", alias = "power")]
+        #[doc(alias = "power")]
         powf(exponent) -> T = Op::Powf;
         /// 2 to the power of `self`.
         exp2() -> T = Op::Exp2;
@@ -280,6 +280,13 @@ macro_rules! other_methods {
             }
         }
 
+        impl<T: Integer> $handle<T> {
+            /// `self` to a power, as Rust's `wrapping_pow`.
+            pub fn pow(&self, exponent: u32) -> Self {
+                Self::wrap(self.expr.clone().with(Op::Pow, Scalar::new(crate::dtype::DType::U32, exponent)))
+            }
+        }
+
         impl<T: FloatOrComplex> $handle<T> {
             /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A real
             /// negative power is the reciprocal of the positive one. A complex power has `num-complex`'s bits.
@@ -321,3 +328,18 @@ macro_rules! select {
     )*};
 }
 select!(GpuVec Operand, GpuArray ArrayOperand, GpuScalar ScalarOperand);
+
+impl GpuScalar<bool> {
+    /// One of two vectors or arrays as a whole. The host does not wait for the mask.
+    ///
+    /// # Panics
+    ///
+    /// If their shapes or the contexts do not fit.
+    #[track_caller]
+    pub fn select_between<H: super::Lazy>(&self, if_true: &H, if_false: &H) -> H {
+        let all = [&self.expr, if_true.untyped(), if_false.untyped()].map(Expr::clone);
+        or_panic(H::check("select between", &all));
+        let [mask, if_true, if_false] = all;
+        H::wrap(mask.select(if_true, if_false))
+    }
+}

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod element;
+mod equality;
 mod filter;
 mod format;
 mod iterate;
@@ -21,6 +22,8 @@ pub(crate) use self::element::Storable;
 pub use self::element::{Bitwise, Element, Float, FloatOrComplex, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::element::{elements, numbers};
+#[cfg(feature = "approx")]
+pub(crate) use self::equality::matches;
 pub use self::filter::Overlap;
 pub use self::iterate::{LoopState, Mask, iterate, iterate_while, try_iterate};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
@@ -206,6 +209,27 @@ impl<T: Number> GpuVec<T> {
     #[doc(alias = "arange")]
     pub fn iota(ctx: &Context, len: usize) -> Self {
         Self::wrap(Expr::sequence(ctx, len, 0, 1).cast(T::DTYPE).into_generator())
+    }
+}
+
+impl<I: Integer> GpuVec<I> {
+    /// Copies positions to the device, for [`gather`](Self::gather) and its kin. `usize` is no element, as
+    /// its width depends on the machine.
+    ///
+    /// # Errors
+    ///
+    /// If one is too large for `I`, memory runs out, or the context is lost.
+    pub fn from_indices(ctx: &Context, indices: &[usize]) -> Result<Self> {
+        let narrowed = |(n, &index): (usize, &usize)| {
+            num_traits::cast(index).ok_or_else(|| {
+                error!(
+                    IndexOutOfRange,
+                    "index {index} (at position {n}) is too large for {}",
+                    I::DTYPE.name()
+                )
+            })
+        };
+        Self::from_slice(ctx, &indices.iter().enumerate().map(narrowed).collect::<Result<Vec<_>>>()?)
     }
 }
 

@@ -66,6 +66,12 @@ pub(super) trait IntoOwnExpr {
 
 /// What an array can be combined with: an [`Operand`], or a [`GpuArray<T>`], owned or borrowed. A
 /// vector counts as one axis.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with elements of `{T}`",
+    label = "this needs a `{T}`, or a `GpuVec`, `GpuArray` or `GpuScalar` of them",
+    note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "copy a slice or a `Vec` to the device first, with `GpuVec::from_slice(&ctx, &x)?`"
+)]
 pub trait ArrayOperand<T: Element>: IntoExpr<T> {
     /// What combining it with a [`GpuVec`] gives.
     type WithVec: Lazy;
@@ -76,6 +82,12 @@ pub trait ArrayOperand<T: Element>: IntoExpr<T> {
 
 /// What a vector can be combined with: a `T`, or a [`GpuVec<T>`] or [`GpuScalar<T>`], owned or
 /// borrowed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with elements of `{T}`",
+    label = "this needs a `{T}`, or a `GpuVec` or `GpuScalar` of them",
+    note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "copy a slice or a `Vec` to the device first, with `GpuVec::from_slice(&ctx, &x)?`"
+)]
 pub trait Operand<T: Element>: ArrayOperand<T, WithVec = GpuVec<T>> {}
 
 /// An [`Operand`] that is a single value: a `T`, or a [`GpuScalar<T>`], owned or borrowed.

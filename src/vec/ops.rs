@@ -144,6 +144,34 @@ unary_operators! {
     GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>
 }
 
+macro_rules! totals_of_iterators {
+    ($($trait:ident $method:ident $symbol:tt),*) => {$(
+        totals_of_iterators!(@each $trait $method $symbol: GpuVec, GpuArray);
+    )*};
+    (@each $trait:ident $method:ident $symbol:tt: $($handle:ident),*) => {$(
+        /// Element-wise, from left to right.
+        ///
+        /// # Panics
+        ///
+        /// If the iterator is empty, or its items do not fit together.
+        impl<T: Number> std::iter::$trait for $handle<T> {
+            #[track_caller]
+            fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
+                let total = items.reduce(|total, item| total $symbol item);
+                total.expect(concat!("cannot take the ", stringify!($method), " of an empty iterator, which has no length or context; use fold"))
+            }
+        }
+
+        impl<'a, T: Number> std::iter::$trait<&'a Self> for $handle<T> {
+            #[track_caller]
+            fn $method<I: Iterator<Item = &'a Self>>(items: I) -> Self {
+                items.cloned().$method()
+            }
+        }
+    )*};
+}
+totals_of_iterators!(Sum sum +, Product product *);
+
 /// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
 macro_rules! scalar_on_the_left {
     ($t:ty: $($trait:ident $method:ident),*) => {$(

@@ -147,6 +147,19 @@ impl<T: Element> fmt::Debug for PinnedVec<T> {
 }
 
 impl<T: Element> GpuVec<T> {
+    /// [`to_vec`](Self::to_vec), to `.await` on any executor. Only a compile blocks. It pins memory each
+    /// time, so a loop is faster with [`download`](Self::download).
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors), or so much memory [cannot be pinned](PinnedVec::zeros).
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        self.eval()?;
+        let mut host = PinnedVec::zeros(self.context(), self.len())?;
+        self.download(&mut host)?.await?;
+        host.as_slice().map(<[T]>::to_vec)
+    }
+
     /// Evaluates, and starts to copy the elements into `host`. Changing the vector afterwards does
     /// not change what arrives.
     ///

@@ -44,6 +44,15 @@ reductions! {
     impl Number {
         /// The sum, in [a fixed order](crate::manual::semantics#the-order-of-sums). It is 0 for an
         /// empty vector. Like every reduction, it fuses with the pending expression.
+        ///
+        /// Integers wrap. For a wider sum, cast first, which costs no memory:
+        ///
+        /// ```
+        /// # use gpuvec::{Context, GpuVec};
+        /// let bytes = GpuVec::from_slice(&Context::new()?, &[200u8, 100])?;
+        /// assert_eq!((bytes.sum()?, bytes.cast::<u64>().sum()?), (44, 300));
+        /// # Ok::<(), gpuvec::Error>(())
+        /// ```
         sum sum_on_device() -> T, "" = |x| x.reduce(Op::Add, 0);
         /// The product, in the order of [`sum`](Self::sum). It is 1 for an empty vector. For real floats
         /// it does not overflow or underflow where the result fits.

@@ -17,8 +17,9 @@ impl<T: Element> GpuVec<T> {
     /// [`iota`](Self::iota). In a loop of assignments, a small slice is copied so that the vector need not be.
     ///
     /// A slice is a value like any other: changing it never changes this vector, nor the other way
-    /// round. To write to a part of this vector, use [`assign`](Self::assign). A slice keeps the whole
-    /// buffer alive until [`shrink_to_fit`](Self::shrink_to_fit).
+    /// round. So **`v.slice(2..5).assign(.., x)` changes only a temporary**. To write to that part of `v`,
+    /// call [`v.assign(2..5, x)`](Self::assign). A slice keeps the whole buffer alive until
+    /// [`shrink_to_fit`](Self::shrink_to_fit).
     ///
     /// # Panics
     ///

@@ -15,6 +15,7 @@ mod disk_cache;
 mod drivers;
 mod errors;
 mod faults;
+mod first_steps;
 #[cfg(feature = "complex")]
 mod fourier;
 mod fusion;

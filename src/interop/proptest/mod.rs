@@ -42,5 +42,5 @@ pub use self::compare::{
     Mismatch, assert_array_same_bits, assert_array_within_ulps, assert_same_bits, assert_within_ulps, compare,
 };
 pub use self::shapes::shape;
-pub use self::strategy::{edge_values, element, vector, vectors};
+pub use self::strategy::{edge_values, element, vector, vector_in, vectors};
 pub use self::views::{View, view};

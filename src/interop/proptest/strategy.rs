@@ -7,7 +7,7 @@ use proptest::strategy::{NewTree, Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
 use super::format::{Format, from_parts, to_parts};
-use crate::Element;
+use crate::{Element, Number};
 
 /// The values where arithmetic goes wrong. For floats: both zeros, subnormals, the extremes,
 /// infinities, NaN, ties of rounding and the limits of integers. For integers: 0, ±1, `MIN`, `MAX`
@@ -31,6 +31,30 @@ pub fn element<T: Element>() -> impl Strategy<Value = T> + Clone {
 /// If `lengths` is empty.
 pub fn vector<T: Element>(lengths: RangeInclusive<usize>) -> impl Strategy<Value = Vec<T>> + Clone {
     vectors(lengths).prop_map(|[only]| only)
+}
+
+/// A [vector] whose elements lie in `values`, often at its ends. It shrinks towards the lower one.
+///
+/// # Panics
+///
+/// If either range is empty.
+pub fn vector_in<T: Number + PartialOrd>(
+    lengths: RangeInclusive<usize>,
+    values: RangeInclusive<T>,
+) -> impl Strategy<Value = Vec<T>> + Clone {
+    assert!(!values.is_empty(), "there is no value in {values:?}");
+    let (low, high) = values.into_inner();
+    let [from, to] = [low, high].map(|end| end.to_f64().unwrap_or(0.0));
+    let element = move |bits: u64| {
+        // Multiplying spreads the moderate bits too.
+        let share = bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) as f64 / u64::MAX as f64;
+        match T::of(from * (1.0 - share) + to * share) {
+            _ if bits == u64::MAX => high,
+            value if bits > 0 && value > low => num_traits::clamp_max(value, high),
+            _ => low,
+        }
+    };
+    vector::<u64>(lengths).prop_map(move |all| all.into_iter().map(element).collect())
 }
 
 /// `N` [vectors](vector) of equal length, which shrink together.
