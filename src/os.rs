@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::error::{Result, error};
+
 /// The machine's physical memory in bytes, if the system tells.
 pub(crate) fn physical_memory() -> Option<usize> {
     #[cfg(unix)]
@@ -12,6 +14,14 @@ pub(crate) fn physical_memory() -> Option<usize> {
     }
     #[cfg(not(unix))]
     None
+}
+
+/// An empty vector with room for `len` elements. Where `Vec` would abort, this is an error.
+pub(crate) fn room_for<T>(len: usize) -> Result<Vec<T>> {
+    let (bytes, mut room) = (len as u128 * size_of::<T>() as u128, Vec::<T>::new());
+    room.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "the host cannot allocate {bytes} bytes"))?;
+    prefer_huge_pages(room.as_mut_ptr().cast(), bytes as usize);
+    Ok(room)
 }
 
 /// Asks for huge pages behind new memory. Faulting it in 4 KiB at a time costs more than filling it.

@@ -17,6 +17,15 @@ impl Expr {
         re.binary(Op::FromParts, im)
     }
 
+    /// A real number is its own conjugate.
+    pub fn conjugated(self) -> Self {
+        if !self.is_complex() {
+            return self;
+        }
+        let [re, im] = self.parts();
+        Self::of_parts([re, im.unary(Op::Neg)])
+    }
+
     pub fn exp(self) -> Self {
         if !self.is_complex() {
             return self.unary(Op::Exp);

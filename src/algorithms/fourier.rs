@@ -2,7 +2,6 @@
 
 use crate::backend::View;
 use crate::context::Context;
-use crate::device::Device;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::Expr;
@@ -31,11 +30,6 @@ impl Expr {
     fn swapped(self) -> Self {
         let [re, im] = self.parts();
         Self::of_parts([im, re])
-    }
-
-    fn conjugated(self) -> Self {
-        let [re, im] = self.parts();
-        Self::of_parts([re, im.unary(Op::Neg)])
     }
 
     fn over(self, count: usize) -> Self {
@@ -148,7 +142,7 @@ impl Expr {
         let (chirp, whole) = (self.chirp(len)?, padded(2 * len - 1));
         let response = self.table("response", [len; 3], || {
             // On the host it compiles nothing, and has `f64`.
-            let wide = Self::empty(&Context::on(&Device::host())?, DType::C64);
+            let wide = Self::empty(&Context::private_host()?, DType::C64);
             let taps = wide.chirp(len)?.gather_or_zero(distances_from_zero(&wide, whole)).conjugated();
             let spectrum = taps.fft(0)?;
             // It is symmetric, so the mean with its mirror image has less error.

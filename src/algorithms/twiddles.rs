@@ -8,6 +8,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::Expr;
 use crate::host::root;
+use crate::os::room_for;
 use crate::program::fourier::Passes;
 use crate::threads::{in_parallel, lock};
 
@@ -37,7 +38,8 @@ impl Expr {
         self.table(name, sizes, || {
             // First, as it refuses a length that is far too long.
             let view = self.ctx().uninitialised(self.dtype(), len)?;
-            let mut roots = vec![[0.0; 2]; len];
+            let mut roots = room_for(len)?;
+            roots.resize(len, [0.0; 2]);
             let stretches = Mutex::new(roots.chunks_mut(STRETCH).enumerate());
             in_parallel(len / STRETCH, || {
                 for (n, stretch) in std::iter::from_fn(|| lock(&stretches).next()) {
@@ -46,8 +48,9 @@ impl Expr {
                 }
             });
             if self.dtype() == DType::C32 {
-                let roots: Vec<_> = roots.into_iter().map(|root| root.map(|part| part as f32)).collect();
-                self.ctx().upload(cast_slice(&roots), &view.buffer, 0)?;
+                let mut narrow = room_for(len)?;
+                narrow.extend(roots.into_iter().map(|root| root.map(|part| part as f32)));
+                self.ctx().upload(cast_slice(&narrow), &view.buffer, 0)?;
             } else {
                 self.ctx().upload(cast_slice(&roots), &view.buffer, 0)?;
             }

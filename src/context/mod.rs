@@ -107,6 +107,11 @@ impl Context {
         Self::builder().device(device).build()
     }
 
+    /// One on the host for the crate's own small work, which is no part of a user's profile.
+    pub(crate) fn private_host() -> Result<Self> {
+        Self::builder().device(&Device::host()).profile(false).build()
+    }
+
     /// A new context on every device that [matches](Device::find) `query`: `"gpu"` for all GPUs,
     /// or a platform's name for its devices. They work independently, and at the same time.
     ///

@@ -8,7 +8,7 @@ use super::node::{Recipe, State};
 use crate::backend::{Region, View};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::shape::{Affine, Shape, Span};
 
 impl Context {
@@ -143,10 +143,7 @@ impl Expr {
     /// The elements, in row-major order.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.eval()?;
-        let (len, mut bytes) = (self.node.bytes(), Vec::new());
-        bytes
-            .try_reserve_exact(len)
-            .map_err(|_| error!(OutOfMemory, "the host cannot allocate {len} bytes"))?;
+        let (len, mut bytes) = (self.node.bytes(), crate::os::room_for(self.node.bytes())?);
         self.read(&mut bytes.spare_capacity_mut()[..len])?;
         // SAFETY: the read has filled them.
         unsafe { bytes.set_len(len) };

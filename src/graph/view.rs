@@ -77,8 +77,8 @@ impl Expr {
         self.viewed(shape, map, shape == *self.shape())
     }
 
-    /// One span along each axis for a user, who may keep it. A small part of a buffer that is being assigned to moves
-    /// to its own, as it would otherwise make the next assignment copy the whole.
+    /// One span along each axis for a user, who may keep it. A small part of a buffer that is being
+    /// assigned to moves to its own, or the next assignment would copy the whole.
     pub fn slice(&self, spans: &[Span]) -> Self {
         let part = self.region_of(spans);
         if part.node.region().is_some_and(|region| region.buffer.is_worth_leaving(part.node.bytes())) {

@@ -40,7 +40,7 @@ macro_rules! complex_methods {
 
             /// The conjugate.
             pub fn conj(&self) -> Self {
-                Self::wrap(self.re().expr.binary(Op::FromParts, (-self.im()).expr))
+                Self::wrap(self.expr.clone().conjugated())
             }
 
             /// The distance from zero, by [`hypot`](GpuVec::hypot).

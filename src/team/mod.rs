@@ -21,7 +21,6 @@ pub use self::sparse::ShardedCsr;
 pub(crate) use self::vec::of_the_part;
 pub use self::vec::{ShardedOperand, ShardedVec};
 use crate::context::Context;
-use crate::device::Device;
 use crate::error::Result;
 use crate::program::order::TILE;
 use crate::threads::lock;
@@ -55,7 +54,7 @@ impl Team {
     fn new(rank: usize, size: usize, ctx: &Context, transport: Box<dyn Transport>) -> Result<Self> {
         // First, so that the others hear of a failure below.
         let link = Mutex::new(Link::new(rank, size, transport));
-        Ok(Self(Arc::new(Member { rank, size, ctx: ctx.clone(), host: Context::on(&Device::host())?, link })))
+        Ok(Self(Arc::new(Member { rank, size, ctx: ctx.clone(), host: Context::private_host()?, link })))
     }
 
     /// This member's number, from 0.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Post;
 use super::vec::ShardedVec;
 use crate::dtype::Scalar;
-use crate::error::{Result, error};
+use crate::error::Result;
 use crate::graph::Expr;
 use crate::program::Op;
 use crate::vec::Handle;
@@ -19,10 +19,7 @@ impl<T: Element> ShardedVec<T> {
     /// If [the collective call fails](Self#errors).
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.team.collective(self.describe("to_vec"), |call| {
-            let (len, mut whole) = (self.len(), Vec::new());
-            whole
-                .try_reserve_exact(len)
-                .map_err(|_| error!(OutOfMemory, "the host has no room for {len} elements"))?;
+            let mut whole = crate::os::room_for(self.len())?;
             for part in call.exchange(Post::ToAll(self.local.expr.to_bytes()?))? {
                 whole.extend(
                     part.chunks_exact(size_of::<T>()).map(bytemuck::checked::pod_read_unaligned::<T>),

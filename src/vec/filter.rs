@@ -1,10 +1,8 @@
 //! Convolution and correlation.
 
 use super::{GpuVec, Handle, Number};
-use crate::dtype::Class;
 use crate::error::{Result, ensure, or_panic};
 use crate::graph::Expr;
-use crate::program::Op;
 
 /// How far taps may hang over the ends of a signal. These are NumPy's modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,13 +69,7 @@ impl<T: Number> GpuVec<T> {
     /// If either is empty, or the contexts differ.
     #[track_caller]
     pub fn correlate(&self, taps: &Self, overlap: Overlap) -> Self {
-        let part = |op| taps.expr.clone().unary(op);
-        let is_complex = T::DTYPE.class() == Class::Complex;
-        let weights = if is_complex {
-            part(Op::Re).binary(Op::FromParts, part(Op::Im).unary(Op::Neg))
-        } else {
-            taps.expr.clone()
-        };
+        let weights = taps.expr.clone().conjugated();
         // NumPy swaps the two if the taps are longer, and reverses the result.
         self.filter_by("correlate", weights, overlap, usize::from(taps.len() <= self.len()))
     }

@@ -116,11 +116,8 @@ impl<T: Element> GpuVec<T> {
     /// If [evaluation fails](Self#errors), or the host has no room.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.eval()?;
-        let (len, mut data) = (self.len(), Vec::<T>::new());
+        let (len, mut data) = (self.len(), crate::os::room_for::<T>(self.len())?);
         let bytes = len * size_of::<T>();
-        data.try_reserve_exact(len)
-            .map_err(|_| error!(OutOfMemory, "the host cannot allocate {bytes} bytes"))?;
-        crate::os::prefer_huge_pages(data.as_mut_ptr().cast(), bytes);
         // SAFETY: the capacity is `bytes` long, and a read fills all of it with valid elements.
         unsafe {
             self.expr.read(std::slice::from_raw_parts_mut(data.as_mut_ptr().cast(), bytes))?;
