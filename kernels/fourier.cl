@@ -10,13 +10,13 @@
 #define STAGED(point) staged[lane * PITCH + (point) + (point) / 16]
 // Butterfly j of a lane is the kth of those that make one transform of DONE * RADIX points. Past the
 // last lane it reads that again, and nothing uses it.
-#define EACH_BUTTERFLY(...)                                                  \
+#define EACH_BUTTERFLY(statement)                                            \
     UNROLL for (int n = 0; n < OWN; n++) {                                   \
         const uint at = n * GROUP + ITEM;                                    \
         const uint lane = ACROSS ? at % LANES : at / BUTTERFLIES;            \
         const uint j = ACROSS ? at / LANES : at % BUTTERFLIES, k = j % DONE; \
         const Index outer = min(first_lane + (Index)lane, last_lane);        \
-        if (at < LANES * BUTTERFLIES) { __VA_ARGS__; }                       \
+        if (at < LANES * BUTTERFLIES) { statement; }                         \
     }
 #define EACH_POINT(first) UNROLL_FEW for (uint t = first; t < RADIX; t++)
 

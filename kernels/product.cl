@@ -14,6 +14,8 @@
 // The columns of work-items in a warp. Tensor cores want four.
 #define WARP_COLUMNS (SUM_BYTES == 8 ? 4 : 8)
 #define ACROSS (COLUMN_ITEMS < WARP_COLUMNS ? COLUMN_ITEMS : WARP_COLUMNS)
+// Each four work-items stand in a square, as local memory serves a pack twice as fast if neighbours share it.
+#define PAIR (TENSOR || ROW_ITEMS == 1 ? 1 : 2)
 // Tiles are taken in bands of this many rows, which then share the cache.
 #define BAND 8
 
@@ -80,7 +82,8 @@ KERNEL product(PARAMETERS, long first_group) {
     DECLARE_EXCHANGE
 #endif
     const int slot = ITEM / ITEMS, member = ITEM % ITEMS;
-    const int row_item = member / ACROSS % ROW_ITEMS, column_item = member / (ACROSS * ROW_ITEMS) * ACROSS + member % ACROSS;
+    const int row_item = member / (PAIR * ACROSS) * PAIR % ROW_ITEMS + member % PAIR;
+    const int column_item = member / (ACROSS * ROW_ITEMS) * ACROSS + member / PAIR % ACROSS;
 
     const Index down = (ROW_LEN + TILE(0) - 1) / TILE(0), across = (COLUMN_LEN + TILE(1) - 1) / TILE(1);
     const long cells = BATCH * down * across, own = GROUP_ID * SLOTS + slot;

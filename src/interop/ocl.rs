@@ -43,7 +43,7 @@ impl<T: Number + OclPrm> GpuVec<T> {
     ///
     /// # Errors
     ///
-    /// If the context is on the host, or the buffer belongs to another OpenCL context, uses your own
+    /// If the context is on the host, or the buffer belongs to another context, uses your own
     /// host memory, or was made read-only or write-only.
     ///
     /// # Safety
@@ -52,7 +52,7 @@ impl<T: Number + OclPrm> GpuVec<T> {
     /// No other handle may write to the memory while this vector or anything made from it lives.
     /// They may see it change, as updates happen in place.
     pub unsafe fn from_ocl_buffer(ctx: &Context, buffer: ocl::Buffer<T>) -> Result<Self> {
-        let memory = ctx.opencl(FEATURE)?.import(buffer.as_core())?;
+        let memory = ctx.opencl(FEATURE)?.import(&buffer)?;
         let adopted = ctx.pool().adopt(memory, buffer.len() * size_of::<T>());
         Ok(Self::wrap(Expr::from_view(ctx, T::DTYPE, View::whole(Arc::new(adopted), buffer.len()))))
     }

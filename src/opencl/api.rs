@@ -36,6 +36,9 @@ fn refusal(status: cl_int, kind: ErrorKind, action: &str) -> Error {
         let exiting = || error!(ContextLost, "cannot {action}: the process is exiting");
         return driver::check_not_forked().err().unwrap_or_else(exiting);
     }
+    if kind == ErrorKind::ContextLost {
+        super::shared::stop_sharing();
+    }
     let known: Option<ocl::core::Status> = num_traits::FromPrimitive::from_i32(status);
     let name = known.map_or_else(|| format!("status {status}"), |known| format!("{known:?}"));
     Error::new(kind, format!("the OpenCL driver could not {action}: {name}"))

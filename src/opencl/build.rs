@@ -76,7 +76,7 @@ impl OpenCl {
     }
 
     fn create(&self, text: Text<'_>) -> Result<Program> {
-        let context = self.context.raw();
+        let context = self.context.handle.raw();
         // SAFETY: each pointer comes with its length, which is not 0.
         unsafe {
             Program::create(ErrorKind::Compile, "load a program", |status| match text {
@@ -91,7 +91,7 @@ impl OpenCl {
     }
 
     fn create_from_binary(&self, binary: &[u8]) -> Result<Program> {
-        let (context, device) = (self.context.raw(), self.device.id.0);
+        let (context, device) = (self.context.handle.raw(), self.device.id.0);
         // SAFETY: one device and one binary, which this driver wrote, as its key and checksum show.
         unsafe {
             Program::create(ErrorKind::Compile, "load a binary", |status| {

@@ -3,6 +3,8 @@
 use ocl::ffi;
 
 use super::api::{Context, DeviceMemory, Mem, Queue, query};
+use super::queue::KernelQueue;
+use super::shared::SharedContext;
 use super::{DeviceInfo, OpenCl, Options, check_not_forked};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::pool::{Buffer, Memory};
@@ -44,9 +46,10 @@ impl OpenCl {
             InvalidInput,
             "cannot use an out-of-order queue; create one that runs in order"
         );
-        let backend = Self::with_queue(retain!(Context, clRetainContext, context)?, queue, device, options);
-        backend.queue.note_sharing();
-        Ok(backend)
+        let context = SharedContext::new(retain!(Context, clRetainContext, context)?);
+        let queue = KernelQueue::new(queue, device.needs_supervision);
+        queue.note_sharing();
+        Ok(Self::with_queue(context, queue, device, options))
     }
 
     /// The kernel queue as `ocl`'s type.
@@ -55,7 +58,7 @@ impl OpenCl {
         // `ocl` cannot wrap a queue that exists, so swap ours into one that is never used.
         // SAFETY: the context, device and queue are alive, and `ocl` retains them.
         unsafe {
-            let context = ocl::core::Context::from_raw_copied_ptr(self.context.raw()).into();
+            let context = ocl::core::Context::from_raw_copied_ptr(self.context.handle.raw()).into();
             let device = ocl::core::DeviceId::from_raw(self.device.id.0).into();
             let mut queue = ocl::Queue::new(&context, device, None).map_err(driver_error)?;
             *queue = ocl::core::CommandQueue::from_raw_copied_ptr(self.queue.raw());
@@ -64,13 +67,16 @@ impl OpenCl {
     }
 
     /// A user's buffer as memory of ours, if kernels can use it as they use any other.
-    pub fn import(&self, buffer: &ocl::core::Mem) -> Result<Memory> {
-        let memory = retain!(Mem, clRetainMemObject, buffer.as_ptr())?;
+    pub fn import<T: ocl::OclPrm>(&self, buffer: &ocl::Buffer<T>) -> Result<Memory> {
+        let memory = retain!(Mem, clRetainMemObject, buffer.as_core().as_ptr())?;
+        // Nothing orders that one's work before ours.
+        let is_anothers = |queue| queue != self.queue.raw() && self.context.has_kernel_queue(queue);
         let ask = |name| query!(clGetMemObjectInfo(memory.raw(), name));
         ensure!(
-            ask(ffi::CL_MEM_CONTEXT).get() == Some(self.context.raw() as usize),
+            ask(ffi::CL_MEM_CONTEXT).get() == Some(self.context.handle.raw() as usize)
+                && !buffer.default_queue().is_some_and(|queue| is_anothers(queue.as_core().as_ptr())),
             InvalidInput,
-            "the buffer belongs to another OpenCL context; build the gpuvec context on its queue"
+            "the buffer belongs to another OpenCL context or gpuvec context; build the gpuvec context on its queue"
         );
         let restrictions = ffi::CL_MEM_READ_ONLY
             | ffi::CL_MEM_WRITE_ONLY

@@ -13,6 +13,7 @@ mod generated;
 mod queue;
 #[cfg(feature = "__seams")]
 pub(crate) mod seams;
+mod shared;
 mod signature;
 mod tensor;
 mod transfer;
@@ -31,6 +32,7 @@ use self::disk_cache::DiskCache;
 pub(crate) use self::driver::check_not_forked;
 use self::generated::Generated;
 use self::queue::KernelQueue;
+use self::shared::SharedContext;
 use self::transfer::{Channel, Transfer};
 pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
 use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
@@ -49,7 +51,7 @@ pub(crate) struct OpenCl {
     queue: Arc<KernelQueue>,
     /// By [`Direction`].
     channels: [Channel; 2],
-    context: api::Context,
+    context: Arc<SharedContext>,
     disk_cache: Option<DiskCache>,
     dumps_sources: bool,
     tensor_verdict: OnceLock<bool>,
@@ -57,14 +59,14 @@ pub(crate) struct OpenCl {
 
 impl OpenCl {
     pub fn new(device: DeviceInfo, options: Options) -> Result<Self> {
-        let context = api::Context::new(device.platform.0, device.id.0)?;
-        let queue = context.queue(device.id.0, options.profiled)?;
+        let context = SharedContext::on(&device)?;
+        let queue = context.kernel_queue(&device, options.profiled)?;
         Ok(Self::with_queue(context, queue, device, options))
     }
 
-    fn with_queue(context: api::Context, queue: api::Queue, device: DeviceInfo, options: Options) -> Self {
+    fn with_queue(context: Arc<SharedContext>, queue: Arc<KernelQueue>, device: DeviceInfo, options: Options) -> Self {
         Self {
-            queue: KernelQueue::new(queue, device.needs_supervision),
+            queue,
             device,
             channels: Default::default(),
             context,
@@ -77,7 +79,7 @@ impl OpenCl {
 
 impl Backend for OpenCl {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        Ok(Box::new(DeviceMemory::from(self.context.buffer(0, bytes)?)))
+        Ok(Box::new(DeviceMemory::from(self.context.handle.buffer(0, bytes)?)))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {

@@ -132,13 +132,13 @@ impl OpenCl {
         if let Some(queue) = channel.queue.get() {
             return Ok((channel, queue));
         }
-        let queue = Arc::new(self.context.queue(self.device.id.0, false)?);
+        let queue = Arc::new(self.context.handle.queue(self.device.id.0, false)?);
         Ok((channel, channel.queue.get_or_init(|| queue)))
     }
 
     pub(super) fn map(&self, direction: Direction, bytes: usize) -> Result<Mapped> {
         let queue = self.channel(direction)?.1.clone();
-        let memory = self.context.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, bytes)?;
+        let memory = self.context.handle.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, bytes)?;
         let (access, mut start) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, null_mut());
         let status = driver::enter("clEnqueueMapBuffer", || {
             let (queue, memory, mut status) = (queue.raw(), memory.raw(), ffi::CL_SUCCESS);

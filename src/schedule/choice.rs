@@ -295,8 +295,11 @@ impl<'a> Choice<'a> {
         if draws || is_light && !has_test && program.count(all, self.extents) >= 4 * self.limits.busy_items {
             self.share_map();
         }
-        self.schedule.unrolled_turns =
-            round_down(UNROLLED / self.weight(all)).min(if has_test { 4 } else { 16 });
+        // Unrolled turns run on past a failed test, where a user's function might never return.
+        if !has_test || !program.uses(|instr| matches!(instr.code, Code::User(_))) {
+            self.schedule.unrolled_turns =
+                round_down(UNROLLED / self.weight(all) / (1 + usize::from(has_test))).min(16);
+        }
     }
 
     fn share_folds(&mut self, main: usize) {

@@ -7,7 +7,7 @@
 use std::rc::Rc;
 
 use super::functions;
-use crate::program::{Axes, Code, Id, Loop, Nest, Program, Statement};
+use crate::program::{Axes, Code, Id, Nest, Program, Statement};
 use crate::schedule::Schedule;
 use crate::shape::MAX_AXES;
 
@@ -163,54 +163,6 @@ impl<'a> Writer<'a> {
                 Statement::Repeat(number) => self.write_turns(number),
             }
         }
-    }
-
-    /// One of the program's loops. With several lanes, those whose test has failed wait for the others.
-    fn write_turns(&mut self, number: usize) {
-        let (program, nest) = (self.program, self.nest.clone());
-        let Loop { turns, state, test, .. } = &program.loops[number];
-        let axes = state.iter().fold(Axes::NONE, |axes, &(id, _)| axes | self.varies(id));
-        let (each, waits) = (self.each(axes), test.is_some() && self.has_lanes(axes));
-        let (is_on, any) = (format!("is_on{number}{}", self.subscripts(axes)), format!("any{number}"));
-        if waits {
-            put!(self, "int {any} = 1, is_on{number}{};", self.sizes(axes));
-            put!(self, "{each}{is_on} = 1;");
-        }
-        let is_innermost =
-            !nest.turns[number].iter().any(|statement| matches!(statement, Statement::Repeat(_)));
-        put!(
-            self,
-            "IN_ORDER UNROLL_BY({}) for ({} left{number} = x{turns}; left{number} != 0{}; left{number}--) {{",
-            if is_innermost { self.schedule.unrolled_turns } else { 1 },
-            program.dtype(*turns).c_name(),
-            if waits { format!(" && {any}") } else { String::new() }
-        );
-        self.write_body(&nest.turns[number]);
-        match *test {
-            Some(test) if waits => {
-                put!(self, "{any} = 0;");
-                put!(self, "{each}{any} |= {is_on} &= {};", self.name(test));
-            }
-            Some(test) => put!(self, "if (!{}) break;", self.name(test)),
-            None => {}
-        }
-        // All the next values are read first. A scalar's cannot be a vector's.
-        for has_lanes in [true, false] {
-            let parts: Vec<_> =
-                state.iter().filter(|&&(id, _)| self.has_lanes(self.varies(id)) == has_lanes).collect();
-            put!(self, "{}{{", if has_lanes { &each } else { "" });
-            for &&(id, next) in &parts {
-                let kept = if has_lanes && waits {
-                    format!("!{is_on} ? {} : ", self.name(id))
-                } else {
-                    String::new()
-                };
-                put!(self, "const {} next{id} = {kept}{};", program.dtype(id).c_name(), self.name(next));
-            }
-            parts.iter().for_each(|(id, _)| put!(self, "{} = next{id};", self.name(*id)));
-            put!(self, "}}");
-        }
-        put!(self, "}}");
     }
 
     /// Operations with the same lanes share a loop, and only what is used after it gets an array.

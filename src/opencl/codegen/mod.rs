@@ -11,6 +11,7 @@ mod skeleton;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use self::body::Writer;
 pub(super) use self::skeleton::groups;
