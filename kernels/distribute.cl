@@ -19,7 +19,7 @@
 #define UNROLL_SPANS ROLLED
 #endif
 
-#if PTX
+#if VOTES
 // A team is a warp, which can wait for itself alone and vote.
 #define TEAM_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 
@@ -130,7 +130,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
         }
         for (int bucket = member; bucket < BUCKETS; bucket += TEAM) {
             counts[team][bucket] = 0;
-#if !PTX
+#if !VOTES
             scratch.members[team][bucket] = 0;
 #endif
         }
@@ -140,7 +140,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
             const uint bucket = places[k];
 #if TEAM == 1
             const uint same = 1;
-#elif PTX
+#elif VOTES
             const uint same = members_with(bucket);
 #else
             atomic_or(&scratch.members[team][bucket], 1u << member);
@@ -152,7 +152,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
             TEAM_BARRIER();
             if (ahead == 0) {
                 counts[team][bucket] = earlier + popcount(same);
-#if !PTX
+#if !VOTES
                 scratch.members[team][bucket] = 0;
 #endif
             }

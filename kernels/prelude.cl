@@ -1,5 +1,5 @@
-// What every generated kernel starts with. The generator has defined KERNEL, GROUP, the work-items in a
-// group, and Index, a type that holds every index and position.
+// What every generated kernel starts with. The generator has defined KERNEL; GROUP, the work-items in a
+// group; PTX, whether the compiler takes that; and Index, a type that holds every index and position.
 
 // Rust never fuses a * b + c.
 #pragma OPENCL FP_CONTRACT OFF
@@ -61,6 +61,11 @@
 #define COMPLEX_DIV(a, b) ((T)(a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y) / (b.x * b.x + b.y * b.y))
 #define FLOAT_RANK(x) ((x) != (x) ? ~(U)0 : BITS(x) >= SIGN_BIT ? ~BITS(x) : BITS(x) | SIGN_BIT)
 #define INTEGER_RANK(x) ((U)(BITS(x) ^ ((T)-1 < 0 ? SIGN_BIT : 0)))
+
+#if !PTX
+#define RECIPROCAL(x) (1 / (x))
+#define READ_ONCE(type, width, element) element
+#endif
 
 #define PARTITION_POINT(view, RANK, needle)                              \
     ulong low = 0, high = view##_len;                                    \

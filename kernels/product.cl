@@ -16,6 +16,8 @@
 #define ACROSS (COLUMN_ITEMS < WARP_COLUMNS ? COLUMN_ITEMS : WARP_COLUMNS)
 // Each four work-items stand in a square, as local memory serves a pack twice as fast if neighbours share it.
 #define PAIR (TENSOR || ROW_ITEMS == 1 ? 1 : 2)
+// So many times DEPTH terms are on their way from memory. Tensor cores are through with one before it arrives.
+#define SETS (TENSOR ? 2 : 1)
 // Tiles are taken in bands of this many rows, which then share the cache.
 #define BAND 8
 
@@ -48,31 +50,46 @@ FUNCTION void stage(const int side, int member, const Sum *fetched, local Sum *s
         UNROLL for (int e = 0; e < OF(side, FETCHED); e++) staged[term * pitch + place + e * apart] = fetched[n * OF(side, FETCHED) + e])
 }
 
-// Both pointers are at the work-item's first pack of the term.
-FUNCTION void add_term(Sum sums[ROW_LANES][COLUMN_LANES], local const RowPack *rows, local const ColumnPack *columns) {
-    RowPack row[ROW_LANES / ROW_PACK];
-    ColumnPack column[COLUMN_LANES / COLUMN_PACK];
-    UNROLL for (int p = 0; p < ROW_LANES / ROW_PACK; p++) row[p] = rows[p * ROW_ITEMS];
-    UNROLL for (int p = 0; p < COLUMN_LANES / COLUMN_PACK; p++) column[p] = columns[p * COLUMN_ITEMS];
-    EACH_SUM sums[r][c] = MUL_ADD(row[r / ROW_PACK].lane[r % ROW_PACK], column[c / COLUMN_PACK].lane[c % COLUMN_PACK], sums[r][c]);
+// Both pointers are at the work-item's first pack of the first term.
+typedef struct { local const RowPack *rows; local const ColumnPack *columns; } Staged;
+typedef struct { RowPack rows[ROW_LANES / ROW_PACK]; ColumnPack columns[COLUMN_LANES / COLUMN_PACK]; } Term;
+
+FUNCTION void load_term(Term *loaded, Staged staged, int term) {
+    UNROLL for (int p = 0; p < ROW_LANES / ROW_PACK; p++) loaded->rows[p] = staged.rows[term * ROW_PITCH + p * ROW_ITEMS];
+    UNROLL for (int p = 0; p < COLUMN_LANES / COLUMN_PACK; p++) loaded->columns[p] = staged.columns[term * COLUMN_PITCH + p * COLUMN_ITEMS];
 }
 
+FUNCTION void add_term(Sum sums[ROW_LANES][COLUMN_LANES], const Term *term) {
+    EACH_SUM sums[r][c] = MUL_ADD(term->rows[r / ROW_PACK].lane[r % ROW_PACK], term->columns[c / COLUMN_PACK].lane[c % COLUMN_PACK], sums[r][c]);
+}
+
+// DEPTH terms take so many steps, and each step's operands are loaded during the one before.
 #if TENSOR
-// The same for eight terms. A work-item brings two of them, for its own rows and for one of its warp's columns.
-FUNCTION void add_eight_terms(double sums[ROW_LANES][COLUMN_LANES], local const RowPack *rows, local const ColumnPack *columns EXCHANGE_PARAMETER) {
-    const int term = ITEM % 4, line = ITEM % 32 / 4;
-    local const double *column = (local const double *)(columns + term * COLUMN_PITCH - term) + line;
-    double b[COLUMN_LANES / 2][2];
-    UNROLL for (int c = 0; c < COLUMN_LANES / 2; c++) {
-        b[c][0] = column[2 * c * COLUMN_ITEMS];
-        b[c][1] = column[2 * (c * COLUMN_ITEMS + 4 * COLUMN_PITCH)];
+// A step is eight terms of two rows. A work-item brings two of the terms, for its own rows and for one of its warp's columns.
+#define ROW_STEPS (ROW_LANES / 2)
+#define STEPS (DEPTH / 8 * ROW_STEPS)
+typedef struct { double a[4], b[COLUMN_LANES / 2][2]; } Step;
+
+FUNCTION void load_step(Step *loaded, Staged staged, int step) {
+    const int term = step / ROW_STEPS * 8 + ITEM % 4, r = step % ROW_STEPS;
+    local const double *column = (local const double *)(staged.columns + term * COLUMN_PITCH - ITEM % 4) + ITEM % 32 / 4;
+    if (r == 0) UNROLL for (int c = 0; c < COLUMN_LANES / 2; c++) {
+        loaded->b[c][0] = column[2 * c * COLUMN_ITEMS];
+        loaded->b[c][1] = column[2 * (c * COLUMN_ITEMS + 4 * COLUMN_PITCH)];
     }
-    UNROLL for (int r = 0; r < ROW_LANES / 2; r++) {
-        const RowPack early = rows[term * ROW_PITCH + r * ROW_ITEMS], late = rows[(term + 4) * ROW_PITCH + r * ROW_ITEMS];
-        const double a[4] = {early.lane[0], early.lane[1], late.lane[0], late.lane[1]};
-        UNROLL for (int c = 0; c < COLUMN_LANES / 2; c++) tensor_step(&sums[2 * r][2 * c], &sums[2 * r + 1][2 * c], a, b[c] EXCHANGE);
+    UNROLL for (int late = 0; late < 2; late++) {
+        const RowPack pack = staged.rows[(term + 4 * late) * ROW_PITCH + r * ROW_ITEMS];
+        loaded->a[2 * late] = pack.lane[0], loaded->a[2 * late + 1] = pack.lane[1];
     }
 }
+
+#define ADD_STEP(sums, loaded, step) \
+    UNROLL for (int c = 0, r = step % ROW_STEPS * 2; c < COLUMN_LANES / 2; c++) tensor_step(&sums[r][2 * c], &sums[r + 1][2 * c], loaded.a, loaded.b[c] EXCHANGE)
+#else
+#define STEPS DEPTH
+#define Step Term
+#define load_step load_term
+#define ADD_STEP(sums, loaded, step) add_term(sums, &loaded)
 #endif
 
 KERNEL product(PARAMETERS, long first_group) {
@@ -101,35 +118,50 @@ KERNEL product(PARAMETERS, long first_group) {
     Sum totals[ROW_LANES][COLUMN_LANES];
     EACH_SUM totals[r][c] = IDENTITY;
 #endif
-    Sum row_terms[FETCHES(0) * ROW_FETCHED], column_terms[FETCHES(1) * COLUMN_FETCHED];
-    fetch(ARGUMENTS, 0, outer, first_row, 0, member, row_terms);
-    fetch(ARGUMENTS, 1, outer, first_column, 0, member, column_terms);
+    Sum row_terms[SETS][FETCHES(0) * ROW_FETCHED], column_terms[SETS][FETCHES(1) * COLUMN_FETCHED];
+#define FETCH(k, set)                                                     \
+    fetch(ARGUMENTS, 0, outer, first_row, k, member, row_terms[set]);     \
+    fetch(ARGUMENTS, 1, outer, first_column, k, member, column_terms[set])
+// Stages the terms from k on, which wait in this set. With a branch, tensor cores would wait for the fetch.
+#define ADVANCE(k, set)                                                                \
+    turn ^= 1;                                                                         \
+    stage(0, member, row_terms[set], (local Sum *)rows[turn][slot]);                   \
+    stage(1, member, column_terms[set], (local Sum *)columns[turn][slot]);             \
+    staged = (Staged){rows[turn][slot] + row_item, columns[turn][slot] + column_item}; \
+    BARRIER();                                                                         \
+    if (TENSOR || k + SETS * DEPTH < (Index)LEN) { FETCH(k + SETS * DEPTH, set); }
 
-    int turn = 0;
-    IN_ORDER ROLLED for (Index k = 0; k < (Index)LEN; k += DEPTH, turn ^= 1) {
-        stage(0, member, row_terms, (local Sum *)rows[turn][slot]);
-        stage(1, member, column_terms, (local Sum *)columns[turn][slot]);
-        BARRIER();
+    int turn = 1;
+    Staged staged;
+    Step next;
+    UNROLL for (int set = 0; set < SETS; set++) { FETCH(set * DEPTH, set); }
+    ADVANCE(0, 0)
+    load_step(&next, staged, 0);
+    Index k = 0;
+    IN_ORDER ROLLED while (k + SETS * DEPTH <= (Index)LEN) {
+        UNROLL for (int set = 0; set < SETS; set++) {
+            k += DEPTH;
+            UNROLL for (int step = 0; step < STEPS; step++) {
+                const Step loaded = next;
+                // The last step's arithmetic hides the wait for the first loads.
+                if (step == STEPS - 1) { ADVANCE(k, (set + 1) % SETS) }
+                load_step(&next, staged, (step + 1) % STEPS);
+                ADD_STEP(sums, loaded, step);
+            }
+        }
 #if IS_LONG
-        if (k % RUN == 0 && k > 0) {
+        if (k % RUN == 0 && k < (Index)LEN) {
             EACH_SUM totals[r][c] = ADD(totals[r][c], sums[r][c]), sums[r][c] = 0;
         }
 #endif
-        if (k + DEPTH < (Index)LEN) {
-            fetch(ARGUMENTS, 0, outer, first_row, k + DEPTH, member, row_terms);
-            fetch(ARGUMENTS, 1, outer, first_column, k + DEPTH, member, column_terms);
-        }
-        local const RowPack *row = rows[turn][slot] + row_item;
-        local const ColumnPack *column = columns[turn][slot] + column_item;
-        if (k + DEPTH > (Index)LEN) {
-            // No padding is neutral for every type.
-            IN_ORDER ROLLED for (int term = 0; term < (Index)LEN - k; term++) add_term(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH);
-        } else {
-#if TENSOR
-            UNROLL for (int term = 0; term < DEPTH; term += 8) add_eight_terms(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH EXCHANGE);
-#else
-            UNROLL for (int term = 0; term < DEPTH; term++) add_term(sums, row + term * ROW_PITCH, column + term * COLUMN_PITCH);
-#endif
+    }
+    // No padding is neutral for every type.
+    UNROLL for (int set = 0; set < SETS; set++, k += DEPTH) {
+        if (set > 0) { ADVANCE(k, set) }
+        IN_ORDER ROLLED for (int term = 0; term < min((Index)LEN - k, (Index)DEPTH); term++) {
+            Term loaded;
+            load_term(&loaded, staged, term);
+            add_term(sums, &loaded);
         }
     }
 

@@ -136,6 +136,7 @@ impl<E: Exact> Mul for Pair<E> {
     }
 }
 
+/// The divisor must be far from zero and infinity.
 impl<E: Exact> Div for Pair<E> {
     type Output = Self;
 

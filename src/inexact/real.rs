@@ -16,11 +16,12 @@ macro_rules! exact_steps {
                 sub(a, b) "{a} - {b}" => a - b;
                 mul(a, b) "{a} * {b}" => a * b;
                 div(a, b) "{a} / {b}" => a / b;
+                recip(a) "RECIPROCAL({a})" => 1.0 / a;
                 mul_add(a, b, c) "fma({a}, {b}, {c})" => a.mul_add(b, c);
                 sqrt(a) "sqrt({a})" => a.sqrt();
                 neg(a) "-{a}" => -a;
                 abs(a) "fabs({a})" => a.abs();
-            round_word(a) "(T)BITS({a})" => a.to_bits() as _;
+                round_word(a) "(T)BITS({a})" => a.to_bits() as _;
             }
             words {
                 add_words(a, b) "{a} + {b}" => a.wrapping_add(b);
@@ -162,9 +163,10 @@ impl<E: Exact> Real<E> {
         Self(E::abs(self.0))
     }
 
+    /// Devices agree on it only if both it and this are normal numbers, or NaN.
     #[inline(always)]
     pub(super) fn recip(self) -> Self {
-        Self::from(1.0) / self
+        Self(E::recip(self.0))
     }
 
     #[inline(always)]

@@ -39,8 +39,11 @@ impl Generated {
                 eprintln!("// {program}\n{source}");
             }
             // Without warnings, which some drivers print.
-            let options = if schedule.is_roomy && limits.ptx { "-w -cl-nv-maxrregcount=64" } else { "-w" };
-            let built = backend.build(Text::Source(&source), options, &program, |_| String::new())?;
+            let options = match schedule.registers {
+                Some(registers) if limits.ptx => format!("-w -cl-nv-maxrregcount={registers}"),
+                _ => "-w".to_owned(),
+            };
+            let built = backend.build(Text::Source(&source), &options, &program, |_| String::new())?;
             let entry = EntryPoint::new(&built.program, program.name(), backend.queue.clone())?;
             // A kernel that needs many registers may allow a smaller group than its device does.
             if schedule.group <= entry.largest_group(backend.device.id.0).max(1) {

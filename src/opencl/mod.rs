@@ -64,7 +64,12 @@ impl OpenCl {
         Ok(Self::with_queue(context, queue, device, options))
     }
 
-    fn with_queue(context: Arc<SharedContext>, queue: Arc<KernelQueue>, device: DeviceInfo, options: Options) -> Self {
+    fn with_queue(
+        context: Arc<SharedContext>,
+        queue: Arc<KernelQueue>,
+        device: DeviceInfo,
+        options: Options,
+    ) -> Self {
         Self {
             queue,
             device,

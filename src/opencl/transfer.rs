@@ -18,12 +18,14 @@ use crate::threads::{in_parallel, lock};
 
 const THREADS: usize = 16;
 const LARGEST_CHUNK: usize = 2 << 20;
+const MAILBOX_BYTES: usize = 64 << 10;
 
-/// One direction's queue, and its staging memory: a block of two chunks for each thread.
+/// One direction's queue, and its staging memory: a block of two chunks for each thread, and a small one.
 #[derive(Default)]
 pub(super) struct Channel {
     queue: OnceLock<Arc<Queue>>,
     staging: Mutex<Vec<Mapped>>,
+    mailbox: Mutex<Option<Mapped>>,
 }
 
 /// Pinned memory: a buffer that the driver allocated on the host, mapped for its whole life.
@@ -179,6 +181,32 @@ impl OpenCl {
         unsafe { transfer.start(queue, after.as_ref()) }
     }
 
+    /// NVIDIA's blocking reads take turns within an OpenCL context. So where that is shared, a small read
+    /// goes to pinned memory without blocking.
+    ///
+    /// # Safety
+    ///
+    /// As for `transfer`.
+    unsafe fn read_through_mailbox(&self, transfer: Transfer<'_>) -> Option<Result<()>> {
+        let (bytes, has_bus) = (transfer.host.len(), self.device.limits.staged_from < usize::MAX);
+        let is_shared = Arc::strong_count(&self.context) > 1;
+        if transfer.direction != Direction::Download || bytes > MAILBOX_BYTES || !has_bus || !is_shared {
+            return None;
+        }
+        let mut mailbox = self.channels[Direction::Download as usize].mailbox.try_lock().ok()?;
+        if mailbox.is_none() {
+            *mailbox = self.map(Direction::Download, MAILBOX_BYTES).ok();
+        }
+        let start = mailbox.as_ref()?.start;
+        let copy = Transfer { host: NonNull::slice_from_raw_parts(start, bytes), ..transfer };
+        // SAFETY: the mailbox is large enough, lives as long as the queue, and is read once that has finished.
+        unsafe {
+            let read = |event| copy.enqueue(self.queue.raw(), false, None, event);
+            let outcome = self.queue.submit(ErrorKind::ContextLost, "copy memory", read);
+            Some(self.queue.finish().and(outcome).map(|()| transfer.host.cast().copy_from(start, bytes)))
+        }
+    }
+
     /// Copies after all queued work, and waits.
     ///
     /// # Safety
@@ -186,6 +214,10 @@ impl OpenCl {
     /// `host` is valid, and for a download writable and not otherwise in use.
     pub(super) unsafe fn transfer(&self, transfer: Transfer<'_>) -> Result<()> {
         let bytes = transfer.host.len();
+        // SAFETY: passed on to the caller.
+        if let Some(outcome) = unsafe { self.read_through_mailbox(transfer) } {
+            return outcome;
+        }
         if bytes < self.device.limits.staged_from {
             // SAFETY: the call blocks until it is done with the host's side.
             let copy = |event| unsafe { transfer.enqueue(self.queue.raw(), true, None, event) };

@@ -210,6 +210,16 @@ impl Instr {
 }
 
 impl Code {
+    /// Roughly how many instructions it costs a device.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Apply(op) => op.weight(),
+            Self::Random(_) => 64,
+            _ => 1,
+        }
+    }
+
     #[inline]
     pub fn access(&self) -> Option<Access> {
         match *self {

@@ -1,6 +1,6 @@
 //! Chooses a schedule from a launch's extents and the device's limits.
 
-use super::{Fit, Limits, Schedule, sweep};
+use super::{Fit, Kept, Limits, Schedule, sweep};
 use crate::program::order::{ROW, RUN, SHORT, TILE};
 use crate::program::{Access, Axes, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
 
@@ -63,13 +63,17 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     for axis in choice.schedule.loops(program).rev() {
         choice.unroll_loop(axis);
     }
-    choice.schedule.is_roomy = choice.schedule.team > 1 && choice.streams_lightly();
+    let spare_bytes = limits.usable_local_bytes().saturating_sub(choice.column_bytes());
+    choice.schedule.kept = Kept::find(program, extents, &choice.schedule, spare_bytes);
+    if choice.schedule.team > 1 && choice.schedule.kept.is_none() && choice.streams_lightly() {
+        choice.schedule.registers = Some(64);
+    }
     for axis in choice.schedule.loops(program) & program.folded() {
         // Any other stack is written to memory, which only much arithmetic hides.
         let bytes = choice.schedule.levels(program, axis) * choice.sum_bytes(&choice.schedule, axis);
         let room = if choice.schedule.shares[axis].rows == 0 {
             256
-        } else if choice.schedule.is_roomy {
+        } else if choice.schedule.registers.is_some() {
             96
         } else {
             0
@@ -162,9 +166,7 @@ impl<'a> Choice<'a> {
         let weigh = |code: &Code| match code {
             // It waits for memory, which is what unrolling hides.
             Code::Apply(Op::Gather) => 2,
-            Code::Apply(op) => op.weight(),
-            Code::Random(_) => 64,
-            _ => 1,
+            _ => code.weight(),
         };
         let instrs = self.program.instrs.iter().zip(&self.varies).filter(|(_, varies)| varies.meets(axes));
         instrs.map(|(instr, &varies)| weigh(&instr.code) * self.schedule.width(varies)).sum::<usize>().max(1)
@@ -269,11 +271,22 @@ impl<'a> Choice<'a> {
                 self.set_lanes(before, round_down(self.pack().clamp(4, 8) / held), Fit::Any);
             }
         } else if held > 1 || self.is_packed(last) {
-            self.set_lanes(last, pack, Fit::Any);
+            let packs = if held == 1 && self.is_aligned(last) && self.is_short_of_loads() { 2 } else { 1 };
+            self.set_lanes(last, packs * pack, Fit::Any);
         } else {
             self.set_lanes(last, 4, Fit::Any);
             (self.schedule.shares[last].items, self.schedule.is_spaced) = (group as u16, true);
         }
+    }
+
+    /// Whether arithmetic takes about as long as memory, which then idles unless more is read at a time.
+    fn is_short_of_loads(&self) -> bool {
+        let instrs = || self.program.instrs.iter().map(|instr| &instr.code);
+        let loads = instrs().filter(|code| matches!(code, Code::Load(access) if !access.moving.is_empty()));
+        (1..=2).contains(&loads.count())
+            && self.program.loops.is_empty()
+            && instrs().any(|code| code.weight() > Op::Exp.weight())
+            && instrs().map(Code::weight).sum::<usize>() <= UNROLLED / 8
     }
 
     /// Arithmetic takes all the time here, and the state should stay in registers.
@@ -397,13 +410,13 @@ impl<'a> Choice<'a> {
     }
 
     /// A team folds its columns in local memory.
+    fn column_bytes(&self) -> usize {
+        let folded = self.schedule.outer_loops(self.program) & self.program.folded();
+        folded.map(|axis| self.sum_bytes(&self.schedule, axis)).sum::<usize>() * self.schedule.group
+    }
+
     fn fit_local_memory(&mut self) {
-        let program = self.program;
-        let folded = self.schedule.outer_loops(program) & program.folded();
-        let bytes = |choice: &Self| {
-            folded.map(|axis| choice.sum_bytes(&choice.schedule, axis)).sum::<usize>() * choice.schedule.group
-        };
-        while self.schedule.team > 1 && bytes(self) > self.limits.usable_local_bytes() {
+        while self.schedule.team > 1 && self.column_bytes() > self.limits.usable_local_bytes() {
             self.schedule = self.schedule.halved();
         }
     }

@@ -2,6 +2,7 @@
 
 mod choice;
 mod fourier;
+mod kept;
 mod limits;
 mod sweep;
 #[cfg(test)]
@@ -10,10 +11,11 @@ pub(crate) mod tests;
 use std::hash::{Hash, Hasher};
 
 pub(crate) use self::fourier::{Bundle, SECTOR_BYTES};
+pub(crate) use self::kept::Kept;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
 use crate::backend::Input;
-use crate::program::{Axes, Extents, Id, Program};
+use crate::program::{Axes, Extents, Id, Op, Program};
 use crate::shape::MAX_AXES;
 
 /// A program with its schedule: the key of the kernel cache.
@@ -36,8 +38,12 @@ impl Workload {
     pub fn new(program: Program, extents: Extents, inputs: &[Input<'_>], largest_store: usize) -> Self {
         const SAFE: usize = 1 << 30;
         let axes = program.axes.len();
-        // A vector's kernel has little to gain, and serves every length.
-        let is_narrow = axes > 1 && (Axes::first(axes) - program.tiles_of(program.folded())).count() > 1 && {
+        // Any other kernel has little to gain, and serves every length.
+        let gains = match axes {
+            1 => program.ending.is_none() && program.uses(|instr| instr.code.weight() > Op::Div.weight()),
+            _ => (Axes::first(axes) - program.tiles_of(program.folded())).count() > 1,
+        };
+        let is_narrow = gains && {
             let loads = inputs.iter().filter_map(|input| {
                 if let Input::Load(buffer, _) = input { Some(buffer.capacity()) } else { None }
             });
@@ -102,14 +108,15 @@ pub(crate) struct Schedule {
     pub is_spaced: bool,
     /// Whether every index and position fits an `int`.
     pub is_narrow: bool,
-    /// Whether a work-item should have more registers than a full device allows, for loads in flight.
-    pub is_roomy: bool,
+    /// The registers that a work-item may have for loads in flight, if more than a full device allows.
+    pub registers: Option<u8>,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
     /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
     pub tiling: Option<Tiling>,
     /// For passes of a Fourier transform, whose cell it is.
     pub bundle: Option<Bundle>,
+    pub kept: Option<Kept>,
 }
 
 /// One axis's part in a [`Schedule`].
@@ -158,10 +165,11 @@ impl Schedule {
         }; MAX_AXES],
         is_spaced: false,
         is_narrow: false,
-        is_roomy: false,
+        registers: None,
         scans_serially: false,
         tiling: None,
         bundle: None,
+        kept: None,
     };
 
     pub fn lanes(&self, axis: usize) -> usize {
@@ -210,7 +218,7 @@ impl Schedule {
 
     /// The same with half the group, for a kernel that needs many registers.
     pub fn halved(mut self) -> Self {
-        self.group /= 2;
+        (self.group, self.kept) = (self.group / 2, None);
         if self.cell_items() * self.team > self.group {
             match self.shares.iter_mut().find(|share| share.items > 1) {
                 Some(share) => share.items /= 2,

@@ -141,8 +141,9 @@ pub(super) fn share(schedule: &mut Schedule, program: &Program, extents: &Extent
         } else if program.parallel().count() == 1 && program.folded().is_empty() {
             let room = limits.usable_local_bytes() / 3 * 2 / limits.group / sum.dtype.size();
             let is_wide = program.varies()[usize::from(sum.operands()[0])].meets(program.parallel());
-            schedule.shares[swept].lanes =
-                if is_wide { 1 } else { round_down(room).min(SHARED_TERMS) as u16 };
+            let mean = extents[swept].div_ceil(program.count(program.parallel(), extents).max(1));
+            let depth = if mean <= 2 { 2 } else { SHARED_TERMS }.min(round_down(room));
+            schedule.shares[swept].lanes = if is_wide { 1 } else { depth as u16 };
         }
         return;
     };
@@ -159,6 +160,8 @@ pub(super) fn share(schedule: &mut Schedule, program: &Program, extents: &Extent
         (schedule.shares[axis].lanes, schedule.shares[axis].items) = (lanes[n] as u16, items[n] as u16);
     }
     (schedule.shares[swept].lanes, schedule.group, schedule.tiling) = (depth as u16, group, Some(tiling));
+    // Left to itself, NVIDIA's compiler saves a few by moving the fetches next to their uses.
+    schedule.registers = (lanes[0] * lanes[1] >= 64 && limits.group > 1).then_some(u8::MAX);
 }
 
 /// What a tile is chosen from.
@@ -194,7 +197,7 @@ impl Product {
         let is_large = size <= 4 || self.dtype == DType::F64 && limits.has_tensor_cores;
         let mut tile = [0, 1].map(|n| {
             let most = match self.tiling.sides[n].reads_terms {
-                _ if self.sides[1 - n] > 4 => 64 << usize::from(is_large),
+                _ if self.sides[1 - n] > 4 => 64 << usize::from(is_large && (size <= 4 || n == 0)),
                 // Memory sets the time of a few rows. Each read of a group should be a whole cache line.
                 true => SMALL_GROUP,
                 false => SMALL_GROUP * (PACK_BYTES / size).min(4),
@@ -224,7 +227,7 @@ impl Product {
         }
 
         // The next terms wait in registers, beside the sums.
-        let waiting = if lanes[0] * lanes[1] > 16 { 0 } else { 144 / size.max(4) };
+        let waiting = if lanes[0] * lanes[1] <= 16 { 144 } else { 64 } / size.max(4);
         let depth = round_down(waiting * items[0] * items[1] / (lanes[0] * items[0] + lanes[1] * items[1]));
         let depth = depth.clamp(8, 32).min(self.terms.min(32).next_power_of_two());
         let mut tile =

@@ -107,6 +107,23 @@ fn whoever_folds_a_row_goes_on_to_write_it() {
 }
 
 #[test]
+fn a_team_keeps_only_what_its_walk_would_compute_again() {
+    let kept = |len, power: fn(&Expr) -> Expr, limits| {
+        let x = stored(F32, &[512, len]);
+        let total = x.clone().unary(Op::Exp).fold(Op::Add, 1).insert_axis(1);
+        routine(&power(&x).binary(Op::Div, total), limits).schedule.kept.map(|kept| kept.room)
+    };
+    let same: fn(&Expr) -> Expr = |x| x.clone().unary(Op::Exp);
+    assert_eq!(
+        [kept(4000, same, GPU), kept(8192, same, GPU), kept(4000, same, CPU)],
+        [Some(4096), None, None]
+    );
+    assert_eq!(kept(4000, |x| x.clone().unary(Op::Exp2), GPU), None);
+    assert_eq!(kept(4000, |x| x.flip(1).unary(Op::Exp), GPU), None);
+    assert_eq!(kept(4000, |x| stored(F32, x.shape()).unary(Op::Exp), GPU), None);
+}
+
+#[test]
 fn a_team_fits_the_local_memory_and_can_be_halved() {
     let highest = stored(F64, &[100, 4096]).positions_of_highest(Op::Rank, 1, U32);
     let with = |local_bytes| routine(&highest, Limits { local_bytes, ..GPU }).schedule;

@@ -1,8 +1,9 @@
 //! A team of threads in one process.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::Team;
 use super::link::{Body, Head, Post, Transport};
@@ -10,11 +11,25 @@ use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::threads::lock;
 
+/// How long a member stays awake for a message. Waking would take as long as a kernel, while its GPU idles.
+const POLLING: Duration = Duration::from_millis(1);
+
 /// A member's channels to and from each member.
 #[derive(Default)]
 struct Channels {
     to: Vec<Sender<Body>>,
     from: Vec<Receiver<Body>>,
+}
+
+fn wait_for(sender: &Receiver<Body>) -> Option<Body> {
+    let start = Instant::now();
+    while start.elapsed() < POLLING {
+        match sender.try_recv() {
+            Err(TryRecvError::Empty) => std::thread::yield_now(),
+            outcome => return outcome.ok(),
+        }
+    }
+    sender.recv().ok()
 }
 
 impl Channels {
@@ -26,7 +41,9 @@ impl Channels {
         }
         let receive = |(rank, &len): (usize, &usize)| match len {
             0 => Ok(Body::default()),
-            _ => self.from[rank].recv().map_err(|_| error!(Member, "member {rank} could not be started")),
+            _ => {
+                wait_for(&self.from[rank]).ok_or_else(|| error!(Member, "member {rank} could not be started"))
+            }
         };
         lens.iter().enumerate().map(receive).collect()
     }

@@ -32,6 +32,22 @@ fn work_starts_without_a_later_call() {
     }
 }
 
+#[test]
+fn contexts_share_their_devices_opencl_context_until_one_is_lost() {
+    if child_role().is_none() {
+        // Other tests lose contexts too.
+        return drop(pass(&mut child("alone")));
+    }
+    let Some(ctx) = opencl_context() else { return };
+    let address = |ctx: &Context| ctx.ocl_queue().unwrap().context().as_ptr();
+    let sibling = fresh_context();
+    assert_eq!(address(&sibling), address(&ctx));
+    driver_calls(&[("clFinish", ffi::CL_OUT_OF_RESOURCES)], || {
+        assert_error(ctx.finish(), ErrorKind::ContextLost, &[])
+    });
+    assert_ne!(address(&fresh_context()), address(&sibling));
+}
+
 /// A blocking write may only be queued when it returns.
 #[test]
 fn a_pinned_copy_follows_an_upload() {

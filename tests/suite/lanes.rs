@@ -195,15 +195,15 @@ pub fn check_windows(len: usize, width: usize) {
     assert_same_array(&got, &shaped(&[len - width + 1], sums), &format!("windows of {width} in {len}"));
 }
 
-/// A softmax, with a square in place of the inexact `exp`.
+/// A softmax.
 pub fn check_shares(shape: &[usize], axis: usize) {
     let mut expected = numbers::<f32>(shape);
     let x = upload_array(&expected);
     let gaps = &x - x.max_axis(axis).insert_axis(axis);
-    let weights = &gaps * &gaps;
+    let weights = (gaps * 0.01).exp();
     for mut lane in expected.lanes_mut(Axis(axis)) {
         let top = lane.iter().copied().reduce(f32::max).unwrap();
-        lane.mapv_inplace(|x| (x - top) * (x - top));
+        lane.mapv_inplace(|x| gpuvec::math::exp((x - top) * 0.01));
         lane /= tree_fold(&lane.to_vec(), f32::plus);
     }
     let shares = &weights / weights.sum_axis(axis).insert_axis(axis);
@@ -266,6 +266,7 @@ schedules! {
     short_windows: check_windows(1003, 5);
     long_windows: check_windows(1087, 64);
     rows_are_walked_after_their_folds: check_shares(&[260, 1100], 1);
+    short_rows_keep_their_powers_side_by_side: check_shares(&[2101, 100], 1);
     columns_are_walked_after_their_folds: check_shares(&[50, 36], 0);
     ragged_pairs: check_pairs(37, ROW + 5);
     pairs_for_several_places_at_a_time: check_pairs(TILE, 256);

@@ -18,6 +18,7 @@ mod faults;
 mod first_steps;
 #[cfg(feature = "complex")]
 mod fourier;
+mod frozen;
 mod fusion;
 mod inexact;
 mod interop;

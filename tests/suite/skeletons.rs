@@ -162,6 +162,7 @@ fn folds_of_windows() {
 #[test]
 fn walked_rows() {
     lanes::check_shares(&[3, 70], 1);
+    lanes::check_shares(&[257, 37], 1);
 }
 
 #[test]

@@ -7,8 +7,8 @@
 use std::rc::Rc;
 
 use super::functions;
-use crate::program::{Axes, Code, Id, Nest, Program, Statement};
-use crate::schedule::Schedule;
+use crate::program::{Axes, Code, Id, Nest, Op, Program, Statement};
+use crate::schedule::{Kept, Schedule};
 use crate::shape::MAX_AXES;
 
 /// From this many lanes on, a loop over them repays a request for a CPU's widest vectors.
@@ -129,6 +129,11 @@ impl<'a> Writer<'a> {
             let lanes_of = |id| self.dimensions(self.varies(id));
             let mut run: Vec<_> = rest.iter().map_while(is_computed).collect();
             run.truncate(run.iter().take_while(|&&id| lanes_of(id) == lanes_of(run[0])).count());
+            // On a GPU these branch. Between them, the lanes can overlap and share their constants.
+            let branches = |&id: &Id| matches!(program.instr(id).code, Code::Apply(Op::Div | Op::Sqrt));
+            if let Some(first) = run.iter().position(branches).filter(|_| self.schedule.group > 1) {
+                run.truncate(first.max(1));
+            }
             rest = &rest[run.len().max(1)..];
             match statement {
                 _ if !run.is_empty() => self.write_run(&run),
@@ -201,13 +206,17 @@ impl<'a> Writer<'a> {
                 _ => format!("x{id}"),
             };
             let arguments: Vec<_> = instr.operands().iter().map(argument).collect();
-            put!(
-                self,
-                "const {} x{id} = {}({});",
-                instr.dtype.c_name(),
-                functions::name(program, instr),
-                arguments.join(", ")
-            );
+            let computed = format!("{}({})", functions::name(program, instr), arguments.join(", "));
+            let place =
+                |axis: u8, room| format!("kept[slot * {room} + i{axis} + {}]", self.lane(axis.into()));
+            let value = match self.schedule.kept {
+                Some(Kept { written, room, .. }) if written.0 == id => {
+                    format!("{} = {computed}", place(written.1, room))
+                }
+                Some(Kept { read, room, .. }) if read.0 == id => place(read.1, room),
+                _ => computed,
+            };
+            put!(self, "const {} x{id} = {value};", instr.dtype.c_name());
         }
         kept.iter().for_each(|&id| put!(self, "{} = x{id};", self.name(id)));
         if has_lanes {

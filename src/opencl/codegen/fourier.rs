@@ -47,6 +47,7 @@ impl Writer<'_> {
             let constants = [
                 ("RADIX", radix),
                 ("DONE", done),
+                ("DONE_BEFORE", all[n.saturating_sub(1)].1),
                 ("IS_FIRST", (n == 0).into()),
                 ("IS_LAST", is_last.into()),
                 ("ACROSS", if is_last { bundle.writes_across } else { bundle.reads_across }.into()),

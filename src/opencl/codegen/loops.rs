@@ -8,8 +8,8 @@
 use super::body::{Writer, put};
 use super::functions::{fold_name, literal};
 use crate::program::order::{ROW, TILE};
-use crate::program::{Axes, Id, Op, Role};
-use crate::schedule::Fit;
+use crate::program::{Axes, Id, Op, PACK_BYTES, Role};
+use crate::schedule::{Fit, Kept};
 
 /// A loop of `q` over some accumulators.
 fn all(len: usize) -> String {
@@ -31,6 +31,10 @@ impl Writer<'_> {
                     schedule.group * self.lanes[axis]
                 );
             }
+        }
+        if let Some(Kept { written: (id, _), room, .. }) = schedule.kept {
+            let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
+            put!(self, "local {element} kept[{len}] __attribute__((aligned({PACK_BYTES})));");
         }
         if schedule.group == 1 {
             // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
@@ -157,7 +161,7 @@ impl Writer<'_> {
         put!(self, "{}{} = parts{id}{}[0];", self.each(within), self.name(id), self.subscripts(within));
     }
 
-    fn lane(&self, axis: usize) -> String {
+    pub fn lane(&self, axis: usize) -> String {
         if self.lanes[axis] > 1 { format!("k{axis}") } else { "0".to_owned() }
     }
 

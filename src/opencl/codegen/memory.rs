@@ -2,7 +2,7 @@
 
 use super::body::{Writer, put};
 use crate::dtype::DType;
-use crate::program::{Access, Axes, Code, Id, PACK_BYTES};
+use crate::program::{Access, Axes, Code, Id, Op, PACK_BYTES, Sweep};
 use crate::schedule::Fit;
 
 /// An unsigned type that covers `lanes` elements.
@@ -110,6 +110,14 @@ impl Writer<'_> {
         (union.clone(), format!("{union}.lane[{}]", lane.join(" + ")))
     }
 
+    /// Whether it is a sparse matrix's, which should leave the cache to what its columns look up.
+    fn is_read_once(&self, access: Access) -> bool {
+        let Some((_, Sweep::Segment, swept)) = self.program.sweep() else { return false };
+        access.moving.has(swept)
+            && self.program.parallel().count() == 1
+            && self.program.uses(|instr| instr.code == Code::Apply(Op::Gather))
+    }
+
     pub fn write_load(&mut self, id: Id, access: Access) {
         let (name, dtype) = (format!("in{}", access.twin.unwrap_or(id)), self.program.dtype(id));
         let is_wide = |run: &Run| access.is_padded && run.packs == 1 && run.pack * dtype.size() == PACK_BYTES;
@@ -130,13 +138,11 @@ impl Writer<'_> {
             return;
         }
         self.declare(id);
-        put!(
-            self,
-            "{}{} = {name}[{}];",
-            self.each(access.moving),
-            self.name(id),
-            self.position(&name, access, Axes::NONE, "Index")
-        );
+        let mut element = format!("{name}[{}]", self.position(&name, access, Axes::NONE, "Index"));
+        if self.is_read_once(access) && matches!(dtype.size(), 4 | 8) {
+            element = format!("READ_ONCE({}, {}, {element})", dtype.c_name(), 8 * dtype.size());
+        }
+        put!(self, "{}{} = {element};", self.each(access.moving), self.name(id));
         if let [axis] = self.dimensions(access.moving)[..]
             && self.schedule.group == 1
             && access.unit.has(axis)

@@ -50,18 +50,23 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
     functions::write_users(&mut source, program);
     emit!(
         source,
-        "#define GROUP {}\ntypedef {} Index;",
+        "#define GROUP {}\n#define PTX {}\ntypedef {} Index;",
         schedule.group,
+        u8::from(limits.ptx),
         if schedule.is_narrow { "int" } else { "long" }
     );
     // NVIDIA's compiler takes a known group for a demand to use few registers.
-    let size = if schedule.is_roomy && limits.ptx {
+    let size = if schedule.registers.is_some() && limits.ptx {
         ""
     } else {
         "__attribute__((reqd_work_group_size(GROUP, 1, 1)))"
     };
     emit!(source, "#define KERNEL kernel {size} void");
     source += PRELUDE;
+    if limits.ptx {
+        source += include_str!("../../../kernels/ptx.cl");
+        source += if needs_f64(program) { include_str!("../../../kernels/ptx_f64.cl") } else { "" };
+    }
     functions::write_generators(&mut source, program);
     functions::write_operations(&mut source, program);
     let mut writer = Writer::new(program, schedule);

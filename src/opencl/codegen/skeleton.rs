@@ -171,7 +171,7 @@ pub(super) fn constants(
             ("FEW_SPANS", FEW_SPANS),
             ("ITEMS", sorted_items(program, schedule.group, local_bytes)),
             ("PAIRS", program.values.len() - 2),
-            ("PTX", usize::from(limits.ptx && schedule.group >= 32)),
+            ("VOTES", usize::from(limits.ptx && schedule.group >= 32)),
         ],
     };
     [vec![("LANES", lanes)], own].concat()

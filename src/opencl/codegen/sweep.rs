@@ -100,9 +100,8 @@ impl Writer<'_> {
             .zip(program.needed_for(program.outputs()))
             .filter(|&(_, is_needed)| is_needed);
         let weigh = |code: &Code| match code {
-            Code::Apply(op) => op.weight(),
-            Code::Fold(..) | Code::Random(_) | Code::User(_) => 64,
-            _ => 1,
+            Code::Fold(..) | Code::User(_) => 64,
+            _ => code.weight(),
         };
         let is_light = results * after.map(|(instr, _)| weigh(&instr.code)).sum::<usize>() <= UNROLLED;
         let uses_tensor_cores = uses_tensor_cores(program, schedule, limits);
@@ -114,7 +113,6 @@ impl Writer<'_> {
             ("BLOCK_ROWS", BLOCK_ROWS),
             ("LINE_BYTES", LINE_BYTES),
             ("TENSOR", uses_tensor_cores.into()),
-            ("PTX", limits.ptx.into()),
         ] {
             put!(self, "#define {name} {value}");
         }

@@ -64,7 +64,7 @@ fn local_arrays_fit_the_local_memory() {
 
 #[test]
 fn a_skeleton_learns_its_variant() {
-    let ptx = |ptx, group| constant(Ending::Distribute, &[U8, F32], Limits { ptx, group, ..GPU }, "PTX");
+    let ptx = |ptx, group| constant(Ending::Distribute, &[U8, F32], Limits { ptx, group, ..GPU }, "VOTES");
     assert_eq!([ptx(true, 32), ptx(true, 16), ptx(false, 256)], [1, 0, 0]);
     assert_eq!(
         [&[U8, F32][..], &[U8, F32, U32]].map(|values| constant(Ending::Distribute, values, GPU, "PAIRS")),
@@ -205,4 +205,13 @@ fn each_function_is_defined_once_with_its_own_types() {
     );
     let source = source(&mixed, GPU);
     assert_eq!([source.matches("short neg_i16(").count(), source.matches("T user").count()], [1, 3]);
+}
+
+/// OpenCL C 1.2 has none, though most compilers take them.
+#[test]
+fn no_kernel_has_a_variadic_macro() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
+        let path = file.unwrap().path();
+        assert!(!std::fs::read_to_string(&path).unwrap().contains("...)"), "{path:?}");
+    }
 }

@@ -49,7 +49,10 @@ impl Writer<'_> {
     fn write_hopeful_turns(&mut self, number: usize, test: Id, block: usize) {
         let (program, nest, left) = (self.program, self.nest.clone(), format!("left{number}"));
         let Loop { turns, state, .. } = &program.loops[number];
-        put!(self, "if (x{turns} - {left} == {PROBATION}) IN_ORDER ROLLED for (; {left} > {block}; {left} -= {block}) {{");
+        put!(
+            self,
+            "if (x{turns} - {left} == {PROBATION}) IN_ORDER ROLLED for (; {left} > {block}; {left} -= {block}) {{"
+        );
         state.iter().for_each(|&(id, _)| put!(self, "const {} old{id} = x{id};", program.dtype(id).c_name()));
         put!(self, "bool has_held = true;");
         put!(self, "UNROLL for (int turn = 0; turn < {block}; turn++) {{");
@@ -71,7 +74,8 @@ impl Writer<'_> {
                 state.iter().filter(|&&(id, _)| self.has_lanes(self.varies(id)) == has_lanes).collect();
             put!(self, "{}{{", if has_lanes { self.each(axes) } else { String::new() });
             for &&(id, next) in &parts {
-                let kept = is_on.filter(|_| has_lanes).map(|is_on| format!("!{is_on} ? {} : ", self.name(id)));
+                let kept =
+                    is_on.filter(|_| has_lanes).map(|is_on| format!("!{is_on} ? {} : ", self.name(id)));
                 let (kind, kept) = (self.program.dtype(id).c_name(), kept.unwrap_or_default());
                 put!(self, "const {kind} next{id} = {kept}{};", self.name(next));
             }

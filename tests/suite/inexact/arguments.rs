@@ -6,13 +6,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4, LN_2, SQRT_2};
 use gpuvec::Float;
 
 use super::wide;
-
-/// SplitMix64's output function (Steele, Lea and Flood, 2014).
-pub fn mixed(mut word: u64) -> u64 {
-    word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    word ^ word >> 31
-}
+use crate::frozen::mixed;
 
 struct Draws {
     state: u64,

@@ -3,27 +3,27 @@
 use gpuvec::{Float, Function, GpuVec};
 use rayon::prelude::*;
 
-use super::arguments::{arguments, mixed};
+use super::arguments::arguments;
 use super::{Row, results, rows, wide};
+use crate::frozen::{assert_frozen, digest};
 use crate::support::*;
-
-fn assert_frozen(lines: impl Iterator<Item = (&'static str, u64)>, label: &str) {
-    let lines = lines.map(|(name, digest)| format!("{name} {label} {digest:016x}"));
-    let frozen: Vec<_> = include_str!("../../data/digests.txt").lines().collect();
-    let others: Vec<_> = lines.filter(|line| !frozen.contains(&line.as_str())).collect();
-    assert!(others.is_empty(), "these are not the frozen digests:\n{}", others.join("\n"));
-}
-
-fn digest(values: &[impl Float]) -> u64 {
-    values
-        .iter()
-        .fold(0, |digest, &value| mixed(digest ^ if value.is_nan() { !0 } else { wide(value).to_bits() }))
-}
 
 for_types!(a_sample_has_the_frozen_bits: f32 f64 => {
     let [xs, ys] = arguments::<T>(100_001, 3);
     assert_frozen(results(&xs, &ys).iter().map(|(row, got)| (row.name, digest(got))), std::any::type_name::<T>());
 });
+
+/// A device's own reciprocal is most likely to be off where a divisor's mantissa is all ones.
+fn check_neighbours_of_one<T: Float>() {
+    let steps = (-64..=64).map(|step| T::of(f64::from(step) / 2.0) * T::epsilon());
+    let xs: Vec<_> = steps.flat_map(|step| [step, T::one() + step, T::of(2.0) + step]).collect();
+    for (row, got) in results(&xs, &xs) {
+        let expected: Vec<_> = xs.iter().map(|&x| (row.twin)(x, x)).collect();
+        gpuvec::testing::compare(&got, &expected, 0).unwrap_or_else(|error| panic!("{}: {error}", row.name));
+    }
+}
+
+for_types!(divisors_next_to_powers_of_two: f32 f64 => { check_neighbours_of_one::<T>(); });
 
 fn check_twins<T: Float>() {
     let [xs, ys] = arguments::<T>(3001, 4);

@@ -227,6 +227,25 @@ fn a_loop_ends_once_every_element_has_stopped() {
     assert_same_bits(&iterate_while(usize::MAX, upload(&first), test, |x| x.rev().rev() * 2), &expected);
 }
 
+/// A GPU runs blocks of turns untested. Here the test holds again in the turn after it fails.
+#[test]
+fn an_element_stops_at_any_turn_of_a_block() {
+    let ctx = builder().device(&gpuvec::seams::with_limits(&device(), "gpu")).build().unwrap();
+    let stops = GpuVec::<u32>::iota(&ctx, 100);
+    for turns in [15, 16, 17, 32, 33, 48, 49, 90] {
+        let first = (GpuVec::<u32>::zeros(&ctx, 100), GpuVec::full(&ctx, 100, 1u32));
+        let (made, power) = iterate_while(
+            turns,
+            first,
+            |(made, _)| made.not_equal(&stops),
+            |(made, power)| (made + 1, power * 3),
+        );
+        let expected: Vec<_> = (0..100).map(|stop| stop.min(turns as u32)).collect();
+        assert_same_bits(&made, &expected);
+        assert_same_bits(&power, &each(&expected, |made| 3u32.wrapping_pow(made)));
+    }
+}
+
 #[test]
 fn a_gpu_gets_a_long_loop_in_several_launches() {
     let ctx = builder().device(&gpuvec::seams::with_limits(&device(), "gpu")).build().unwrap();
