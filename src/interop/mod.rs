@@ -2,6 +2,8 @@
 
 #[cfg(feature = "approx")]
 mod approx;
+#[cfg(feature = "argmin")]
+mod argmin;
 #[cfg(feature = "complex")]
 mod complex;
 #[cfg(feature = "half")]

@@ -83,6 +83,12 @@ impl OpenCl {
                 Text::Source(source) => {
                     ffi::clCreateProgramWithSource(context, 1, &source.as_ptr().cast(), &source.len(), status)
                 }
+                #[cfg(target_vendor = "apple")]
+                Text::SpirV(_) => {
+                    *status = ffi::CL_INVALID_OPERATION;
+                    null_mut()
+                }
+                #[cfg(not(target_vendor = "apple"))]
                 Text::SpirV(module) => {
                     ffi::clCreateProgramWithIL(context, module.as_ptr().cast(), module.len(), status)
                 }

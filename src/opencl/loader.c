@@ -1,10 +1,9 @@
 /* Stands in for libOpenCL at link time, and finds the real one at run time.
  *
- * build.rs archives this as libOpenCL.a, which then serves the whole program, so it forwards all
+ * build.rs archives this under that library's name, and it then serves the whole program, so it forwards all
  * of OpenCL 3.0. The symbols are hidden, so that a shared library does not export them. */
 
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <stdint.h>
 
 #define PLATFORM_NOT_FOUND (-1001)
@@ -31,23 +30,40 @@ typedef intptr_t word;
 
 typedef void (*function)(void);
 
-static function find(const char *name, function *known) {
-    function found = __atomic_load_n(known, __ATOMIC_ACQUIRE);
-    if (found) return found;
-    /* A library that is loaded already comes first: debuggers such as Oclgrind preload theirs. */
-    found = (function)dlsym(RTLD_NEXT, name);
-    if (!found) {
-        void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
-        if (library) found = (function)dlsym(library, name);
-    }
-    __atomic_store_n(known, found, __ATOMIC_RELEASE);
-    return found;
+#ifdef _WIN32
+__declspec(dllimport) void *LoadLibraryA(const char *);
+__declspec(dllimport) function GetProcAddress(void *, const char *);
+
+static function look_up(const char *name) {
+    void *library = LoadLibraryA("OpenCL.dll");
+    return library ? GetProcAddress(library, name) : 0;
 }
 
+/* With Microsoft's linker, callers expect the pointer of an import library. */
+#define DECLARE(name, n) word name(WORDS##n(word)); function __imp_##name = (function)name;
+#define LOAD(place) (place)
+#define STORE(place, value) ((place) = (value))
+#else
+#include <dlfcn.h>
+
+static function look_up(const char *name) {
+    /* A library that is loaded already comes first: debuggers such as Oclgrind preload theirs. */
+    function found = (function)dlsym(RTLD_NEXT, name);
+    void *library = found ? 0 : dlopen("libOpenCL.so.1", RTLD_NOW);
+    return library ? (function)dlsym(library, name) : found;
+}
+
+#define DECLARE(name, n) __attribute__((visibility("hidden"))) word name(WORDS##n(word));
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#endif
+
 #define FORWARD(name, n, if_missing)                                   \
-    __attribute__((visibility("hidden"))) word name(WORDS##n(word)) {  \
-        static function known;                                         \
-        function real = find(#name, &known);                           \
+    DECLARE(name, n)                                                   \
+    word name(WORDS##n(word)) {                                        \
+        static function volatile known;                                \
+        function real = LOAD(known);                                   \
+        if (!real) STORE(known, real = look_up(#name));                \
         if (real) return ((word (*)(WORDS##n(word)))real)(WORDS##n()); \
         if_missing;                                                    \
     }

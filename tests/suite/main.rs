@@ -37,6 +37,8 @@ mod sampling;
 mod scans;
 mod selection;
 mod skeletons;
+#[cfg(feature = "argmin")]
+mod solvers;
 mod sorting;
 mod sparse;
 mod statistics;

@@ -1,0 +1,67 @@
+//! argmin's own L-BFGS on the extended Rosenbrock function of a million variables. Every device takes the
+//! same steps as the host, to the last bit.
+
+use argmin::core::{CostFunction, Error, Executor, Gradient, State};
+use argmin::solver::linesearch::MoreThuenteLineSearch;
+use argmin::solver::quasinewton::LBFGS;
+use gpuvec::{Context, Device, GpuVec};
+
+const PAIRS: usize = 500_000;
+
+/// The sum of `100 (y - x²)² + (1 - x)²` over pairs, with all the `x`s before the `y`s.
+struct Rosenbrock;
+
+/// Each `x`, and its `y`'s height above the valley.
+fn place(point: &GpuVec<f64>) -> (GpuVec<f64>, GpuVec<f64>) {
+    let (x, y) = (point.slice(..PAIRS), point.slice(PAIRS..));
+    let height = y - &x * &x;
+    (x, height)
+}
+
+impl CostFunction for Rosenbrock {
+    type Param = GpuVec<f64>;
+    type Output = f64;
+
+    fn cost(&self, point: &GpuVec<f64>) -> Result<f64, Error> {
+        let (x, height) = place(point);
+        Ok((height.powi(2) * 100.0 + (1.0 - x).powi(2)).sum()?)
+    }
+}
+
+impl Gradient for Rosenbrock {
+    type Param = GpuVec<f64>;
+    type Gradient = GpuVec<f64>;
+
+    fn gradient(&self, point: &GpuVec<f64>) -> Result<GpuVec<f64>, Error> {
+        let (x, height) = place(point);
+        Ok(GpuVec::concat(&[&(&x * &height * -400.0 - (1.0 - &x) * 2.0), &(height * 200.0)])?)
+    }
+}
+
+/// The number of iterations, and the minimum's place.
+fn minimise(ctx: &Context) -> Result<(u64, Vec<f64>), Error> {
+    let spread = GpuVec::<f64>::iota(ctx, PAIRS) * (0.01 / PAIRS as f64);
+    let first = GpuVec::concat(&[&(&spread - 1.2), &(spread + 1.0)])?;
+    let solver = LBFGS::new(MoreThuenteLineSearch::new(), 7).with_tolerance_grad(1e-6)?;
+    let start = std::time::Instant::now();
+    let state =
+        Executor::new(Rosenbrock, solver).configure(|state| state.param(first).max_iters(500)).run()?.state;
+    let (turns, cost, stats) = (state.get_iter(), state.get_best_cost(), ctx.stats());
+    println!(
+        "{}: {turns} iterations to {cost:e}, in {:.2?} with {} compiles",
+        ctx.device(),
+        start.elapsed(),
+        stats.compiles
+    );
+    Ok((turns, state.get_best_param().expect("there was an iteration").to_vec()?))
+}
+
+fn main() -> Result<(), Error> {
+    let ctx = Context::new()?;
+    let (turns, point) = minimise(&ctx)?;
+    assert!(point.iter().all(|part| (part - 1.0).abs() < 1e-6), "the minimum is where every variable is 1");
+    if *ctx.device() != Device::host() {
+        assert!((turns, point) == minimise(&Context::on(&Device::host())?)?, "the host takes other steps");
+    }
+    Ok(())
+}
