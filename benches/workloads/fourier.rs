@@ -63,7 +63,7 @@ where
             stored(power)
         }),
     };
-    timer.time(&name, bytes, transform)?;
+    timer.time_bytes("gpuvec", &name, bytes * len, || Ok(transform()?))?;
     let got = transform()?.flatten().get(1)?;
     let tolerance = 1e3 * R::epsilon().into() * expected.norm().max(0.1);
     assert!((got - expected).norm() < tolerance, "{name}: {got}, not {expected}");
@@ -71,7 +71,7 @@ where
     if timer.ctx.device().kind() == DeviceKind::Host && call == "fft" {
         let (plan, zs) = (rustfft::FftPlanner::new().plan_fft_forward(points), z.to_vec()?);
         let (mut out, share) = (zs.clone(), shape[0].div_ceil(rayon::current_num_threads()) * points);
-        timer.time_as("rustfft", &name, bytes, || {
+        timer.time_bytes("rustfft", &name, bytes * len, || {
             zs.par_chunks(share).zip(out.par_chunks_mut(share)).for_each(|(from, to)| {
                 plan.process_immutable_with_scratch(
                     from,

@@ -179,8 +179,15 @@ impl Summary {
 
 impl Node {
     #[inline(always)]
-    fn new(dtype: DType, shape: Shape, recipe: Option<Recipe>, summary: Summary, inputs: Inputs) -> Self {
-        let (is_generator, serial, computed_in, is_deferred, is_due, has_failed) = Default::default();
+    fn new(
+        dtype: DType,
+        shape: Shape,
+        recipe: Option<Recipe>,
+        summary: Summary,
+        inputs: Inputs,
+        serial: u64,
+    ) -> Self {
+        let (is_generator, computed_in, is_deferred, is_due, has_failed) = Default::default();
         let (claimant, facts, has_spare, region) = Default::default();
         let pending = Mutex::new(Pending { inputs, spare: None });
         Self {
@@ -202,9 +209,20 @@ impl Node {
         }
     }
 
+    /// Allocates first. `Arc::new` would build a node on the stack, and copy its hundreds of bytes.
+    #[inline(always)]
+    fn shared(make: impl FnOnce() -> Self) -> Arc<Self> {
+        let node = Arc::<Self>::new_uninit();
+        // SAFETY: nothing else refers to the place yet, and it is written before it is taken for a node.
+        unsafe {
+            Arc::as_ptr(&node).cast::<Self>().cast_mut().write(make());
+            node.assume_init()
+        }
+    }
+
     pub fn ready(dtype: DType, shape: Shape, region: Region) -> Arc<Self> {
         let summary = Summary { footprint: region.positions.footprint(&shape), ..Summary::default() };
-        let mut node = Self::new(dtype, shape, None, summary, Inputs::default());
+        let mut node = Self::new(dtype, shape, None, summary, Inputs::default(), 0);
         node.region = region.into();
         Arc::new(node)
     }
@@ -213,7 +231,7 @@ impl Node {
     #[inline]
     pub fn leaf(dtype: DType, shape: Shape, recipe: Recipe) -> Arc<Self> {
         let summary = Summary { footprint: shape.count(), depth: 1, ..Summary::default() };
-        Arc::new(Self::new(dtype, shape, Some(recipe), summary, Inputs::default()))
+        Self::shared(|| Self::new(dtype, shape, Some(recipe), summary, Inputs::default(), 0))
     }
 
     #[inline]
@@ -229,9 +247,7 @@ impl Node {
             Recipe::Random { .. } | Recipe::Sweep(_) | Recipe::Outcome(_) => below.footprint = shape.count(),
             _ => {}
         }
-        let mut node = Self::new(dtype, shape, Some(recipe), below, inputs);
-        node.serial = serial;
-        Arc::new(node)
+        Self::shared(|| Self::new(dtype, shape, Some(recipe), below, inputs, serial))
     }
 
     /// A pending node's state may be held while its inputs' are taken, never the other way round.
@@ -281,6 +297,15 @@ impl Node {
         match self.state() {
             State::Pending(_, pending) if pending.spare.is_none() => pending.inputs.clone(),
             _ => Inputs::new(),
+        }
+    }
+
+    /// The same without the cost of counting references. `visit` must not take a node's state.
+    pub fn for_each_input(&self, visit: impl FnMut(&Arc<Self>)) {
+        if let State::Pending(_, pending) = self.state()
+            && pending.spare.is_none()
+        {
+            pending.inputs.iter().for_each(visit);
         }
     }
 

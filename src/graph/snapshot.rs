@@ -48,6 +48,8 @@ pub(super) struct Snapshot {
     pub has_shared_work: bool,
     /// Nodes entered, whether or not they are members yet.
     entered: usize,
+    /// A bit for the lowest byte of each one's serial number.
+    serials: [u64; 4],
     budget: Budget,
 }
 
@@ -107,8 +109,8 @@ impl Member {
 
 impl Snapshot {
     pub fn new(budget: Budget) -> Self {
-        let (members, argument_bytes, sources_needed, has_shared_work, entered) = Default::default();
-        Self { members, argument_bytes, sources_needed, has_shared_work, entered, budget }
+        let (members, argument_bytes, sources_needed, has_shared_work, entered, serials) = Default::default();
+        Self { members, argument_bytes, sources_needed, has_shared_work, entered, serials, budget }
     }
 
     /// Adds a node and all that it needs. The caller's reference counts as one of its uses.
@@ -121,12 +123,26 @@ impl Snapshot {
     #[inline(always)]
     fn add_input(&mut self, node: &Arc<Node>) -> Result<usize, TooLarge> {
         let is_shared = Arc::strong_count(node) > 1;
-        if is_shared && let Some(id) = self.members.iter().rposition(|member| Arc::ptr_eq(&member.node, node))
+        if is_shared
+            && self.may_have_met(node)
+            && let Some(id) = self.members.iter().rposition(|member| Arc::ptr_eq(&member.node, node))
         {
             self.members[id].uses += 1;
             return Ok(id);
         }
         self.add_new(node, is_shared)
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, node: &Node) {
+        self.entered += 1;
+        self.serials[node.serial as usize / 64 % 4] |= 1 << (node.serial % 64);
+    }
+
+    /// Saves most searches that would find nothing. Only nodes with inputs have a number to go by.
+    #[inline(always)]
+    fn may_have_met(&self, node: &Node) -> bool {
+        node.serial == 0 || self.serials[node.serial as usize / 64 % 4] >> (node.serial % 64) & 1 == 1
     }
 
     /// Adds a node that also takes an argument for its buffer.
@@ -136,7 +152,7 @@ impl Snapshot {
     }
 
     fn add_new(&mut self, node: &Arc<Node>, is_shared: bool) -> Result<usize, TooLarge> {
-        self.entered += 1;
+        self.enter(node);
         let mut member = Member::new(node);
         match node.state() {
             State::Ready(region) => {
@@ -177,7 +193,7 @@ impl Snapshot {
         for (node, operands) in &body.steps {
             let recipe = node.recipe.as_ref().expect("a step has a recipe");
             let mut step = Member { uses: usize::MAX / 2, is_inner: true, ..Member::new(node) };
-            self.entered += 1;
+            self.enter(node);
             self.spend(recipe.argument_bytes())?;
             operands.iter().for_each(|&operand| step.follow(ids[operand], &self.members[ids[operand]]));
             if let Recipe::Loop(inner) = recipe {

@@ -2,6 +2,7 @@
 //!
 //! A survey only advises: other threads may change the graph under it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -58,19 +59,22 @@ impl Survey {
     /// All that is pending under these nodes.
     pub fn new(tops: impl Iterator<Item = Arc<Node>>) -> Option<Self> {
         let expected = tops.size_hint().1.unwrap_or(0);
-        let mut survey = Self { entries: Vec::with_capacity(expected), leaves: Vec::new() };
+        let mut survey =
+            Self { entries: Vec::with_capacity(expected), leaves: Vec::with_capacity(expected / 2) };
         let mut known = FxHashMap::with_capacity_and_hasher(expected, FxBuildHasher);
-        tops.filter(|top| top.is_work()).for_each(|top| _ = survey.meet(&mut known, top));
+        tops.filter(|top| top.is_work()).for_each(|top| _ = survey.meet(&mut known, Cow::Owned(top)));
         let mut visited = 0;
         while visited < survey.entries.len() {
-            for input in survey.entries[visited].node.inputs() {
-                let operand = survey.meet(&mut known, input);
+            // SAFETY: an entry keeps its node alive, wherever the list moves to.
+            let node = unsafe { &*Arc::as_ptr(&survey.entries[visited].node) };
+            node.for_each_input(|input| {
+                let operand = survey.meet(&mut known, Cow::Borrowed(input));
                 *match operand {
                     Operand::Entry(n) => &mut survey.entries[n].uses,
                     Operand::Leaf(n) => &mut survey.leaves[n].uses,
                 } += 1;
                 survey.entries[visited].operands.push(operand);
-            }
+            });
             visited += 1;
             if visited > MAX_ENTRIES {
                 return None;
@@ -90,11 +94,12 @@ impl Survey {
         Some(survey)
     }
 
-    fn meet(&mut self, known: &mut FxHashMap<*const Node, Operand>, node: Arc<Node>) -> Operand {
+    fn meet(&mut self, known: &mut FxHashMap<*const Node, Operand>, node: Cow<'_, Arc<Node>>) -> Operand {
         // Most constants have one user.
-        let (address, is_single) = (Arc::as_ptr(&node), node.serial == 0 && Arc::strong_count(&node) == 2);
+        let (address, is_single) = (Arc::as_ptr(&node), node.serial == 0 && Arc::strong_count(&node) == 1);
         let add = || {
             let (operands, uses, last_use, is_held, keeps_dead, dead_bytes) = Default::default();
+            let node = node.into_owned();
             if node.is_work() {
                 self.entries.push(Entry { node, operands, uses, last_use, is_held, keeps_dead });
                 Operand::Entry(self.entries.len() - 1)
@@ -107,6 +112,9 @@ impl Survey {
     }
 
     fn sort(&mut self) {
+        if self.entries.is_sorted_by_key(|entry| entry.node.serial) {
+            return;
+        }
         let mut order: Vec<_> = self.entries.iter().map(|entry| entry.node.serial).zip(0..).collect();
         // These sorts are quick on long runs that are in order.
         order.sort();

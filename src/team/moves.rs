@@ -73,26 +73,40 @@ impl<T: Element> ShardedVec<T> {
             let bodies = call.exchange(Post::ToEach(bodies))?;
 
             let mut unread: Vec<_> = bodies.iter().map(|body| &body[..]).collect();
-            let mut result = Expr::scalar(team.context(), fill);
+            let (mut pieces, mut uncovered) = (Vec::new(), own.len());
             for &offset in offsets {
                 for (rank, from) in ranges.iter().enumerate() {
                     let Some([start, place, len]) = crossing(from, offset, &own) else { continue };
-                    let places = Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1);
+                    uncovered -= len;
                     if rank == team.rank() {
-                        result = local.part(start, 1, len).gather_or(places, result);
+                        pieces.push((place, local.part(start, 1, len)));
                         continue;
                     }
                     let bytes =
                         unread[rank].split_off(..len * size_of::<T>()).expect("its sender counted alike");
-                    // A stencil's one neighbour needs no upload and no lookup.
-                    result = if len == 1 {
-                        let element = bytemuck::checked::pod_read_unaligned::<T>(bytes).to_scalar();
-                        places.with(Op::Equal, 0u64).select(Expr::scalar(team.context(), element), result)
-                    } else {
-                        Expr::from_bytes(team.context(), T::DTYPE, bytes)?.gather_or(places, result)
-                    };
+                    pieces.push((
+                        place,
+                        match len {
+                            1 => Expr::scalar(
+                                team.context(),
+                                bytemuck::checked::pod_read_unaligned::<T>(bytes).to_scalar(),
+                            ),
+                            _ => Expr::from_bytes(team.context(), T::DTYPE, bytes)?,
+                        },
+                    ));
                 }
             }
+            // A stencil's one neighbour needs no upload and no lookup, and can stand in for an unused fill.
+            let neighbour = pieces.iter().position(|(_, piece)| uncovered == 0 && piece.is_scalar());
+            let fill = neighbour.map_or_else(|| Expr::scalar(team.context(), fill), |n| pieces.remove(n).1);
+            let result = pieces.into_iter().fold(fill, |result, (place, piece)| {
+                let places = Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1);
+                if piece.is_scalar() {
+                    places.with(Op::Equal, 0u64).select(piece, result)
+                } else {
+                    piece.gather_or(places, result)
+                }
+            });
             call.agree().map(|()| self.with(GpuVec::wrap(result.repeated(*local.shape()))))
         })
     }
