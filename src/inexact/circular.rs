@@ -49,8 +49,9 @@ impl<E: Exact> Angle<E> {
             turn = turn + (piece.value() * two_to(2 - n * half as i64)).into();
         }
         let rest = turn.normalised() * [constants.half_pi[0], constants.half_pi[1]].into();
-        // An infinity gives NaN.
-        Self { quarters: high >> (width - 2), rest: rest.normalised().plus_small(x * 0.0) }
+        // Not `x * 0.0`, which Mesa takes for 0.
+        let poison = select(x.abs().below(f64::INFINITY), 0.0, Real::from(f64::NAN));
+        Self { quarters: high >> (width - 2), rest: rest.normalised().plus_small(poison) }
     }
 
     /// Of the rest.

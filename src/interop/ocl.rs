@@ -43,7 +43,7 @@ impl<T: Number + OclPrm> GpuVec<T> {
     ///
     /// # Errors
     ///
-    /// If the context is on the host, or the buffer belongs to another context, uses your own
+    /// If the context is on the host, or the buffer belongs to another OpenCL context, uses your own
     /// host memory, or was made read-only or write-only.
     ///
     /// # Safety

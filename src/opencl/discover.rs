@@ -171,9 +171,12 @@ impl DeviceInfo {
         let floats = bits(ffi::CL_DEVICE_SINGLE_FP_CONFIG);
         let group = size(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE).min(size(ffi::CL_DEVICE_MAX_WORK_ITEM_SIZES));
         let is_cuda = ask(ffi::CL_DEVICE_VENDOR_ID).get() == Some(NVIDIA) && platform_name == "NVIDIA CUDA";
+        // Mesa's CPU device fills its vectors with work-items, as a GPU does, and takes minutes to compile
+        // the long loops of a CPU's shapes.
+        let is_serial = is_cpu && platform_name != "rusticl";
         let limits = Limits {
-            group: if is_cpu { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) },
-            busy_items: if is_cpu { 1 } else { Limits::GPU.busy_items },
+            group: if is_serial { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) },
+            busy_items: if is_serial { 1 } else { Limits::GPU.busy_items },
             launch_items: Limits::GPU.launch_items,
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(Limits::GPU.argument_bytes),

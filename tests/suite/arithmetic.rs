@@ -139,9 +139,11 @@ fn cases_that_other_libraries_got_wrong() {
     assert_same_bits(&(&dividends % &divisors), &[0, 0]);
     assert_same_bits(&(upload(&[255u8, 255]) >> upload(&[8, 33])), &[255, 127]);
     assert_same_bits(&upload(&[1.0f32]).clamp(f32::NAN, 2.0), &[f32::NAN]);
-    let eleven = upload(&[11.0f64]);
-    assert_same_bits(&eleven.div_euclid(2.2), &[5.0]);
-    assert_same_bits(&eleven.rem_euclid(2.2), &[2.1999999999999993]);
+    if has::<f64>() {
+        let eleven = upload(&[11.0f64]);
+        assert_same_bits(&eleven.div_euclid(2.2), &[5.0]);
+        assert_same_bits(&eleven.rem_euclid(2.2), &[2.1999999999999993]);
+    }
     let floats = upload(&[f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 3e9]);
     assert_same_bits(&floats.cast::<i32>(), &[0, i32::MAX, i32::MIN, i32::MAX]);
 }
@@ -206,7 +208,7 @@ fn generators_give_their_values() {
         &[3, 2, 1].map(|back| ((1 << 26) - back) as f32),
     );
     assert_same_bits(&GpuVec::<bool>::zeros(ctx(), 2), &[false; 2]);
-    assert_same_bits(&GpuVec::full(ctx(), 2, -0.0f64), &[-0.0; 2]);
+    with_widest!(assert_same_bits(&GpuVec::<T>::full(ctx(), 2, -0.0), &[-0.0; 2]));
     for len in [0, 1, 2, 50] {
         let step = (0.7f32 - 0.1) / (len as f32 - 1.0);
         let expected = |i| {

@@ -107,6 +107,9 @@ fn a_wide_tree_is_split() {
 
 #[test]
 fn a_long_loop_needs_no_eval() {
+    if !has::<f64>() {
+        return;
+    }
     for is_read in [true, false] {
         let ctx = fresh_context();
         let (mut y, mut expected) = (GpuVec::from_slice(&ctx, &[1e-60f64; 100]).unwrap(), 1e-60);

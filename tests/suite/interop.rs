@@ -55,8 +55,12 @@ fn a_context_on_the_users_queue_shares_memory_without_a_copy() {
     kept.clone().into_ocl_buffer().unwrap().write(&[8][..]).enq().unwrap();
     assert_eq!((kept.get(0).unwrap(), ctx.stats().bytes_pooled), (7, 0));
 
+    let platform = theirs.context().platform().unwrap().unwrap();
+    let other = ocl::Context::builder().platform(platform).devices(theirs.device()).build().unwrap();
     // SAFETY: it is refused.
-    let foreign = unsafe { GpuVec::from_ocl_buffer(&fresh_context(), back) };
+    let foreign = unsafe {
+        GpuVec::<i32>::from_ocl_buffer(&ctx, ocl::Buffer::builder().context(&other).len(1).build().unwrap())
+    };
     assert_error(foreign, ErrorKind::InvalidInput, &["another OpenCL context"]);
     assert_error(GpuVec::<i32>::zeros(&ctx, 0).into_ocl_buffer(), ErrorKind::InvalidInput, &["empty"]);
     if let Ok(unordered) = ocl::Queue::new(

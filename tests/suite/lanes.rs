@@ -252,7 +252,7 @@ macro_rules! schedules {
 
 schedules! {
     short_rows_are_unrolled: check_sums::<f32>(&[301, 3], 1, Plain);
-    short_columns_are_unrolled: check_sums::<f64>(&[13, 300], 0, Plain);
+    short_columns_are_unrolled: with_widest!(check_sums::<T>(&[13, 300], 0, Plain));
     rows_for_a_few_work_items: check_sums::<f32>(&[700, 40], 1, Plain);
     even_rows_for_a_team: check_sums::<f32>(&[6, 4 * ROW], 1, Plain);
     ragged_unaligned_rows_for_a_team: check_sums::<f32>(&[7, 2 * ROW + 453], 1, Offset);
@@ -289,6 +289,9 @@ fn folds_of_folds_share_a_kernel() {
 
 #[test]
 fn positions_of_the_widest_keys() {
+    if !has::<f64>() {
+        return;
+    }
     check_folds!(wild_lanes::<f64>(&[40, 100], 1, Plain), |v, xs|
         argmax_axis<u8>(), v.argmax()?.unwrap() as u8, first_extreme(xs, maximum) as u8;
     );

@@ -186,7 +186,8 @@ impl Tree {
 }
 
 fn inputs<T: Modelled>(ctx: &Context, len: usize, seed: u64) -> Vec<Pair<T>> {
-    let data = (0..SLOTS as u64).map(|slot| if slot == 0 { wild(len, seed) } else { tame(len, seed + slot) });
+    let data = (0..SLOTS as u64)
+        .map(|slot| if slot == 0 { sizeable(&wild(len, seed)) } else { tame(len, seed + slot) });
     data.map(|xs| (GpuVec::from_slice(ctx, &xs).unwrap(), xs)).collect()
 }
 

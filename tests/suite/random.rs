@@ -54,7 +54,9 @@ fn every_position_has_its_documented_value() {
         let singles: Vec<_> = narrow.iter().map(|word| (word >> 8) as f32 / (1 << 24) as f32).collect();
         let doubles: Vec<_> = wide.iter().map(|word| (word >> 11) as f64 / (1u64 << 53) as f64).collect();
         assert_same_bits(&at(start).uniform(ctx(), 1030), &singles);
-        assert_same_bits(&at(start).uniform(ctx(), 1030), &doubles);
+        if has::<f64>() {
+            assert_same_bits(&at(start).uniform(ctx(), 1030), &doubles);
+        }
     }
 }
 
@@ -89,7 +91,7 @@ fn box_muller(first: u64, second: u64, width: i32, is_odd: bool) -> f64 {
 #[test]
 fn normals_are_the_box_muller_transform() {
     let singles = at(0).normal::<f32>(ctx(), 4000).to_vec().unwrap();
-    let doubles = at(0).normal::<f64>(ctx(), 4000).to_vec().unwrap();
+    let doubles = has::<f64>().then(|| at(0).normal::<f64>(ctx(), 4000).to_vec().unwrap());
     for i in 0..4000 {
         let (narrow, wide) =
             (|position| u64::from(word32(position, 2, SEED)), |position| word64(position, 3, SEED));
@@ -98,6 +100,7 @@ fn normals_are_the_box_muller_transform() {
             box_muller(narrow(i & !1), narrow(i | 1), 32, i % 2 == 1),
             epsilon = 3e-6
         );
+        let Some(doubles) = &doubles else { continue };
         approx::assert_abs_diff_eq!(
             doubles[i as usize],
             box_muller(wide(i & !1), wide(i | 1), 64, i % 2 == 1),

@@ -192,7 +192,7 @@ fn sorts_of_short_lanes() {
 #[test]
 fn products_in_tiles() {
     check_matrices::<f32>([35, 11, 20], [Layout::Plain, Layout::Plain]);
-    check_matrices::<f64>([34, 10, 33], [Layout::ColumnMajor, Layout::ColumnMajor]);
+    with_widest!(check_matrices::<T>([34, 10, 33], [Layout::ColumnMajor, Layout::ColumnMajor]));
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn fourier_passes() {
     check_fft::<f32>(&[3, 160], 1);
     check_fft::<f32>(&[5, 6], 1);
     check_fft::<f32>(&[112, 5], 0);
-    check_rfft::<f64>(&[3, 48], 1);
+    with_widest!(check_rfft::<T>(&[3, 48], 1));
 }
 
 /// `scripts/oclgrind` runs this to show that it can fail.

@@ -67,13 +67,15 @@ fn nan_and_the_zeros() {
 
 #[test]
 fn values_move_with_their_keys() {
-    let (keys, values) = (wild::<i8>(9000, 1), wild::<f64>(9000, 2));
-    let sorts = [GpuVec::sorted_by_key, GpuVec::sorted_by_key_descending];
-    for (sort, order) in sorts.into_iter().zip([sort_order, reverse_order]) {
-        let (sorted_keys, sorted_values) = sort(&upload(&values), &upload(&keys)).unwrap();
-        assert_same_bits(&sorted_keys, &picked(&keys, &positions(&keys, order)));
-        assert_same_bits(&sorted_values, &picked(&values, &positions(&keys, order)));
-    }
+    with_widest!({
+        let (keys, values) = (wild::<i8>(9000, 1), wild::<T>(9000, 2));
+        let sorts = [GpuVec::sorted_by_key, GpuVec::sorted_by_key_descending];
+        for (sort, order) in sorts.into_iter().zip([sort_order, reverse_order]) {
+            let (sorted_keys, sorted_values) = sort(&upload(&values), &upload(&keys)).unwrap();
+            assert_same_bits(&sorted_keys, &picked(&keys, &positions(&keys, order)));
+            assert_same_bits(&sorted_values, &picked(&values, &positions(&keys, order)));
+        }
+    });
 }
 
 #[test]

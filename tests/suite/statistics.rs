@@ -28,6 +28,9 @@ fn ranges<T: Float>() -> Vec<(T, T)> {
 
 #[test]
 fn quantiles_lie_within_the_data() {
+    if !has::<f64>() {
+        return;
+    }
     assert_eq!(upload(&[3.3, 3.3f64.next_up()]).quantile(0.07).unwrap(), 3.3);
     let infinity = f64::INFINITY;
     let quartiles = |data: &[f64]| upload(data).quantiles(&[0.25, 0.75]).unwrap();
@@ -69,9 +72,13 @@ fn quantiles_are_correctly_rounded() {
 fn linspace_spans_any_range() {
     let (max, infinity, tiny) = (f32::MAX, f32::INFINITY, f32::from_bits(1));
     assert_same_bits(&GpuVec::linspace(ctx(), -max, max, 3), &[-max, 0.0, max]);
-    assert_same_bits(&GpuVec::linspace(ctx(), f64::MAX, f64::MIN, 3), &[f64::MAX, 0.0, f64::MIN]);
+    with_widest!(assert_same_bits(&GpuVec::linspace(ctx(), T::MAX, T::MIN, 3), &[T::MAX, 0.0, T::MIN]));
     assert_same_bits(&GpuVec::linspace(ctx(), 1.0, infinity, 3), &[1.0, infinity, infinity]);
-    assert_same_bits(&GpuVec::linspace(ctx(), 0.0, 2.0 * tiny, 6), &[0, 0, 1, 1, 2, 2].map(f32::from_bits));
+    compare(
+        &GpuVec::linspace(ctx(), 0.0, 2.0 * tiny, 6).to_vec().unwrap(),
+        &[0, 0, 1, 1, 2, 2].map(f32::from_bits),
+    )
+    .unwrap();
     // The last positions round to the same `f32`, which times the step is past the end.
     for len in (0..20).map(|i| (1 << 30) + 128 * 12345 * i) {
         for end in [0.7, max] {

@@ -1,5 +1,6 @@
 //! Contexts, data and plain-Rust references that the tests share.
 
+use std::any::Any;
 use std::cmp::Ordering;
 use std::ffi::OsString;
 use std::process::Command;
@@ -53,6 +54,50 @@ pub fn on_host() -> bool {
     device().kind() == DeviceKind::Host
 }
 
+/// Whether the device computes with this type. Tests leave out what it does not.
+pub fn has<T>() -> bool {
+    device().has_f64() || !std::any::type_name::<T>().contains("f64")
+}
+
+pub fn has_type_of<V>(_: &V) -> bool {
+    has::<V>()
+}
+
+/// On a device that flushes subnormals, zero in place of each float below `least`.
+fn flushed_below<T: Element>(least: f32, data: &[T]) -> Vec<T> {
+    let mut data = data.to_vec();
+    for element in data.iter_mut().filter(|_| !ctx().device().has_subnormals()) {
+        let (element, flush) = (element as &mut dyn Any, |x: f32| if x.abs() < least { 0.0 } else { x });
+        element.downcast_mut::<f32>().into_iter().for_each(|x| *x = flush(*x));
+        #[cfg(feature = "half")]
+        element
+            .downcast_mut::<half::bf16>()
+            .into_iter()
+            .for_each(|x| *x = half::bf16::from_f32(flush(x.to_f32())));
+        #[cfg(feature = "complex")]
+        element
+            .downcast_mut::<num_complex::Complex32>()
+            .into_iter()
+            .for_each(|z| (z.re, z.im) = (flush(z.re), flush(z.im)));
+    }
+    data
+}
+
+/// Operands that the device does not flush.
+pub fn normal<T: Element>(data: &[T]) -> Vec<T> {
+    flushed_below(f32::MIN_POSITIVE, data)
+}
+
+/// Operands whose products the device does not flush.
+pub fn sizeable<T: Element>(data: &[T]) -> Vec<T> {
+    flushed_below(1e-9, data)
+}
+
+/// Compares bits. Only a device without subnormals may lose those, and the sign of a zero.
+pub fn compare<T: Element>(got: &[T], expected: &[T]) -> Result<(), gpuvec::testing::Mismatch> {
+    gpuvec::testing::compare(&normal(got), &normal(expected), 0)
+}
+
 /// How many distinct programs a test can afford. The host compiles nothing.
 pub fn affordable(on_opencl: u32) -> u32 {
     if on_host() { 60 * on_opencl } else { on_opencl }
@@ -75,7 +120,7 @@ pub fn upload_array<T: Element>(data: &ArrayD<T>) -> GpuArray<T> {
 pub fn assert_same_array<T: Element>(got: &GpuArray<T>, expected: &ArrayD<T>, what: &str) {
     assert_eq!(got.shape(), expected.shape(), "{what}");
     let expected: Vec<_> = expected.iter().copied().collect();
-    if let Err(mismatch) = gpuvec::testing::compare(&got.to_vec().expect(what), &expected, 0) {
+    if let Err(mismatch) = compare(&got.to_vec().expect(what), &expected) {
         panic!("{what}: {mismatch}");
     }
 }
@@ -200,7 +245,11 @@ pub fn child_role() -> Option<String> {
 
 /// The running test, in a process of its own with the given role.
 pub fn child(role: &str) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    // Under an emulator, a program cannot start itself.
+    let mut words =
+        std::env::var_os("GPUVEC_TEST_RUNNER").into_iter().chain([std::env::current_exe().unwrap().into()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     command.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
     command.env("GPUVEC_TEST_ROLE", role).envs(DRIVER_LIST.iter().map(|list| ("OCL_ICD_FILENAMES", list)));
     command
@@ -227,9 +276,24 @@ macro_rules! for_types {
                 #[test]
                 fn $t() {
                     type T = $t;
-                    $body
+                    if has::<T>() {
+                        $body
+                    }
                 }
             )*
+        }
+    };
+}
+
+/// Runs with `T` as the widest float that the device has.
+macro_rules! with_widest {
+    ($body:expr) => {
+        if has::<f64>() {
+            type T = f64;
+            $body
+        } else {
+            type T = f32;
+            $body
         }
     };
 }
@@ -239,6 +303,7 @@ macro_rules! for_types {
 macro_rules! assert_elementwise {
     ($columns:expr, |$($x:ident),*| $($on_device:expr => $in_rust:expr;)*) => {{
         let columns: &[Vec<_>] = $columns;
+        let columns: &[Vec<_>] = &columns.iter().map(|column| sizeable(column)).collect::<Vec<_>>();
         let mut uploads = columns.iter().map(|column| upload(column));
         $(let $x = &uploads.next().unwrap();)*
         let mut results: Vec<Box<dyn gpuvec::Lazy>> = Vec::new();
@@ -250,13 +315,14 @@ macro_rules! assert_elementwise {
     }};
     (@each $results:ident $checks:ident $columns:ident $row:ident $names:tt $($on_device:expr => $in_rust:expr;)*) => {$(
         let result = $on_device;
-        $results.push(Box::new(result.clone()));
-        $checks.push(Box::new(move || {
+        let is_checked = has_type_of(&result);
+        $results.extend(is_checked.then(|| Box::new(result.clone()) as Box<dyn gpuvec::Lazy>));
+        $checks.push(Box::new(move || if is_checked {
             #[allow(unused_variables)]
             let expected: Vec<_> = (0..$columns[0].len()).map($row).map(|$names| $in_rust).collect();
             let got = result.to_vec().unwrap();
-            if let Err(mismatch) = gpuvec::testing::compare(&got, &expected, 0) {
-                let first = (0..got.len()).find(|&i| gpuvec::testing::compare(&got[i..=i], &expected[i..=i], 0).is_err());
+            if let Err(mismatch) = compare(&got, &expected) {
+                let first = (0..got.len()).find(|&i| compare(&got[i..=i], &expected[i..=i]).is_err());
                 panic!("{}: {mismatch}, from {:?}", stringify!($on_device), first.map($row));
             }
         }));

@@ -49,16 +49,18 @@ fn a_module_is_compiled_once_for_each_type_and_cached_on_disk() {
     for expected in [(2, 0), (0, 2)] {
         let ctx = builder().cache_dir(folder.path()).build().unwrap();
         let [mut ints, mut floats] = [(); 2].map(|()| GpuVec::from_slice(&ctx, &[1, 2]).unwrap());
-        let mut doubles = GpuVec::from_slice(&ctx, &[0.5]).unwrap();
         let kernel = |name| Module::from_source(SOURCE).kernel(name);
         launch(kernel("bump").call::<i32>(&ctx).write(&mut ints).scalar(10)).unwrap();
         launch(kernel("add").call::<i32>(&ctx).write(&mut floats).read(&ints).read(&ints))
             .unwrap()
             .wait()
             .unwrap();
-        launch(kernel("bump").call::<f64>(&ctx).write(&mut doubles).scalar(0.25)).unwrap();
         assert_same_bits(&floats, &[22, 24]);
-        assert_same_bits(&doubles, &[0.75]);
+        with_widest!({
+            let mut reals = GpuVec::<T>::from_slice(&ctx, &[0.5]).unwrap();
+            launch(kernel("bump").call::<T>(&ctx).write(&mut reals).scalar(0.25 as T)).unwrap();
+            assert_same_bits(&reals, &[0.75]);
+        });
         // Checked from the disk too, where the driver no longer knows the types.
         let wrong = launch(kernel("bump").call::<i32>(&ctx).write(&mut ints).scalar(1.0f32));
         assert_error(wrong, ErrorKind::InvalidInput, &["argument 2", "f32", "`amount`", "int"]);
@@ -213,6 +215,9 @@ const SPIRV: &[u8] = include_bytes!("../../examples/multiply.spv");
 
 #[test]
 fn spirv_runs_where_the_device_takes_it() {
+    if !has::<f64>() {
+        return;
+    }
     let (a, mut out) = (upload(&[1.5, 2.0]), GpuVec::<f64>::zeros(ctx(), 2));
     let kernel = Module::from_spirv(SPIRV).unwrap().kernel("multiply");
     let launched = launch(kernel.call::<f64>(ctx()).write(&mut out).read(&a).read(&a));

@@ -125,6 +125,10 @@ pub(super) fn fold_name(op: Op, dtype: DType) -> String {
 /// A value, to the bit.
 pub(super) fn literal(value: Scalar) -> String {
     let bits = match value.dtype.size() {
+        // A constant that is cast from one word to two aborts Mesa's compiler.
+        8 if value.dtype.real() != value.dtype => {
+            format!("(uint2)({:#x}U, {:#x}U)", value.get::<[u32; 2]>()[0], value.get::<[u32; 2]>()[1])
+        }
         16 => format!("(ulong2)({:#x}UL, {:#x}UL)", value.get::<[u64; 2]>()[0], value.get::<[u64; 2]>()[1]),
         _ => format!("({}){:#x}UL", value.dtype.unsigned().c_name(), value.to_bits()),
     };

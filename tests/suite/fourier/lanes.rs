@@ -72,20 +72,20 @@ where
 fn every_radix() {
     check_fft::<f32>(&[3, 1024], 1);
     check_fft::<f32>(&[2 * 3 * 5 * 7], 0);
-    check_fft::<f64>(&[4 * 9 * 11, 3], 0);
+    with_widest!(check_fft::<T>(&[4 * 9 * 11, 3], 0));
     check_fft::<f32>(&[70, 13], 1);
 }
 
 #[test]
 fn legs_and_chirps() {
     check_fft::<f32>(&[2, 4160], 1);
-    check_fft::<f64>(&[17, 9], 0);
+    with_widest!(check_fft::<T>(&[17, 9], 0));
 }
 
 #[test]
 fn reals() {
     check_rfft::<f32>(&[5, 120], 1);
-    check_irfft::<f64>(&[12, 10], 0);
+    with_widest!(check_irfft::<T>(&[12, 10], 0));
 }
 
 /// Under every limit, some of these need several kernels for one leg.
@@ -116,7 +116,7 @@ fn random_shapes(cases: usize) {
         let mut shape: Vec<_> = (0..rng.usize(1..5)).map(|_| [1, 2, 3, 9, 17][rng.usize(..5)]).collect();
         let axis = rng.usize(..shape.len());
         shape[axis] = rng.usize(1..if case % 4 == 0 { 300 } else { 40 });
-        [check_fft::<f32>, check_rfft::<f64>, check_irfft::<f32>][case % 3](&shape, axis);
+        with_widest!([check_fft::<f32>, check_rfft::<T>, check_irfft::<f32>][case % 3](&shape, axis));
     }
 }
 

@@ -65,7 +65,7 @@ fn assert_within_bounds<T: Float>(errors: impl Iterator<Item = (Row<T>, Worst<T>
 }
 
 fn check_sample<T: Float>(count: usize, slack: f64) {
-    let [xs, ys] = arguments::<T>(count, 1);
+    let [xs, ys] = arguments::<T>(count, 1).map(|data| normal(&data));
     let errors = results(&xs, &ys).into_par_iter().map(|(row, got)| {
         let worst = worst_of(&row, &got, [&xs, &ys]);
         (row, worst)
@@ -80,11 +80,17 @@ fn f32_against_correctly_rounded_f64() {
 
 #[test]
 fn f64_is_the_correctly_rounded_value_or_its_neighbour() {
+    if !has::<f64>() {
+        return;
+    }
     check_sample::<f64>(50_000, 0.5);
 }
 
 #[test]
 fn f64_against_mpmath() {
+    if !has::<f64>() {
+        return;
+    }
     let lines: Vec<Vec<_>> =
         include_str!("../../data/f64_references.txt").lines().map(|line| line.split(' ').collect()).collect();
     let [xs, ys, nearest, rest] =
@@ -107,7 +113,9 @@ fn the_hardest_angles_keep_their_digits() {
         errors.for_each(|(row, got)| assert!(worst_of(&row, &got, [&xs, &xs]).0 <= 1.0, "{}", row.name));
     }
     check::<f32>(16_367_173.0 * 2f64.powi(72));
-    check::<f64>(6_381_956_970_095_103.0 * 2f64.powi(797));
+    if has::<f64>() {
+        check::<f64>(6_381_956_970_095_103.0 * 2f64.powi(797));
+    }
 }
 
 for_types!(exact_results_are_exact: f32 f64 => {

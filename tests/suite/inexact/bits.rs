@@ -8,7 +8,7 @@ use super::{Row, results, rows, wide};
 use crate::frozen::{assert_frozen, digest};
 use crate::support::*;
 
-for_types!(a_sample_has_the_frozen_bits: f32 f64 => {
+for_types!(a_sample_has_the_frozen_bits: f32 f64 => if device().is_reproducible() {
     let [xs, ys] = arguments::<T>(100_001, 3);
     assert_frozen(results(&xs, &ys).iter().map(|(row, got)| (row.name, digest(got))), std::any::type_name::<T>());
 });
@@ -29,8 +29,7 @@ fn check_twins<T: Float>() {
     let [xs, ys] = arguments::<T>(3001, 4);
     for (row, got) in results(&xs, &ys) {
         let expected: Vec<_> = xs.iter().zip(&ys).map(|(&x, &y)| (row.twin)(x, y)).collect();
-        gpuvec::testing::compare(&got, &expected, 0)
-            .unwrap_or_else(|mismatch| panic!("{}: {mismatch}", row.name));
+        compare(&got, &expected).unwrap_or_else(|mismatch| panic!("{}: {mismatch}", row.name));
     }
 }
 
@@ -44,7 +43,7 @@ fn halves_are_computed_in_f32_and_rounded() {
 
     fn check<T: Float>(xs: Vec<T>) {
         let expected: Vec<_> = xs.iter().map(|&x| T::of(math::sin(wide(x) as f32).into())).collect();
-        assert_same_bits(&upload(&xs).sin(), &expected);
+        compare(&upload(&xs).sin().to_vec().unwrap(), &expected).unwrap();
         gpuvec::testing::compare(&xs.into_iter().map(math::sin).collect::<Vec<_>>(), &expected, 0).unwrap();
     }
     check((0..=u16::MAX).map(f16::from_bits).collect());

@@ -86,6 +86,9 @@ fn cuts_zeros_and_infinities_follow_c99() {
 
 #[test]
 fn powers_scaling_and_polar_form_have_the_bits_of_plain_rust() {
+    if !has::<f64>() {
+        return;
+    }
     let [xs, ys] = [1, 2].map(|seed| [tame::<f64>(300, seed), wild(300, seed)].concat());
     let zs: Vec<_> = xs.iter().zip(&ys).map(|(&re, &im)| Complex64::new(re, im)).collect();
     let (x, y, z) = (upload(&xs), upload(&ys), upload(&zs));

@@ -156,23 +156,25 @@ fn loops_nest_in_one_kernel() {
 
 #[test]
 fn arrays_broadcast_what_they_capture_and_reshape_what_they_draw() {
-    let ctx = fresh_context();
-    let (values, row) = (tame::<f64>(5 * 19, 1), tame::<f64>(5, 2));
-    let first = GpuArray::from_slice(&ctx, [5, 19], &values).unwrap().t();
-    let rates = GpuVec::from_slice(&ctx, &row).unwrap();
-    let ((got, _), launches) = counted(&ctx, || {
-        iterate(4, (first, Rng::new(1)), |(a, mut rng)| {
-            (a * &rates + rng.uniform::<f64>(&ctx, 95).reshape([19, 5]) - rng.uniform::<f64>(&ctx, 5), rng)
-        })
+    with_widest!({
+        let ctx = fresh_context();
+        let (values, row) = (tame::<T>(5 * 19, 1), tame::<T>(5, 2));
+        let first = GpuArray::from_slice(&ctx, [5, 19], &values).unwrap().t();
+        let rates = GpuVec::from_slice(&ctx, &row).unwrap();
+        let ((got, _), launches) = counted(&ctx, || {
+            iterate(4, (first, Rng::new(1)), |(a, mut rng)| {
+                (a * &rates + rng.uniform::<T>(&ctx, 95).reshape([19, 5]) - rng.uniform::<T>(&ctx, 5), rng)
+            })
+        });
+        let draws = Rng::new(1).uniform::<T>(&ctx, 400).to_vec().unwrap();
+        let expected = |i: usize| {
+            (0..4).fold(values[i % 5 * 19 + i / 5], |a, turn| {
+                a * row[i % 5] + draws[100 * turn + i] - draws[100 * turn + 95 + i % 5]
+            })
+        };
+        assert_same_array(&got, &shaped(&[19, 5], (0..95).map(expected).collect()), "iterate");
+        assert_eq!(launches, 1);
     });
-    let draws = Rng::new(1).uniform::<f64>(&ctx, 400).to_vec().unwrap();
-    let expected = |i: usize| {
-        (0..4).fold(values[i % 5 * 19 + i / 5], |a, turn| {
-            a * row[i % 5] + draws[100 * turn + i] - draws[100 * turn + 95 + i % 5]
-        })
-    };
-    assert_same_array(&got, &shaped(&[19, 5], (0..95).map(expected).collect()), "iterate");
-    assert_eq!(launches, 1);
 
     let shares = iterate(3, upload(&[1.0f32, 3.0, 4.0, 4.0]).reshape([2, 2]), |a| {
         &a * &a / a.sum_axis(1).insert_axis(1)

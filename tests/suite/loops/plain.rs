@@ -40,9 +40,9 @@ fn coupled_vectors_are_cut_together() {
 fn a_heavy_body_is_not_unrolled() {
     let path = |evaluates: bool| {
         let (ctx, mut rng) = (builder().profile(true).build().unwrap(), Rng::new(1));
-        let (mut price, mut total) = (GpuVec::full(&ctx, 64, 100.0f64), GpuVec::zeros(&ctx, 64));
+        let (mut price, mut total) = (GpuVec::full(&ctx, 64, 100.0f32), GpuVec::zeros(&ctx, 64));
         for _ in 0..252 {
-            price = &price * (rng.normal::<f64>(&ctx, 64) * 0.01).exp();
+            price = &price * (rng.normal::<f32>(&ctx, 64) * 0.01).exp();
             total = &total + &price;
             if evaluates {
                 gpuvec::eval_together(&[&price, &total]).unwrap();
