@@ -169,10 +169,11 @@ for_types!(padding_changes_no_special_value: f32 f64 => for terms in [13, RUN + 
     [a[[0, terms - 1]], a[[1, 0]], b[[terms - 1, 0]], b[[3, 5]]] = [T::INFINITY, T::NAN, -T::INFINITY, T::MAX];
     let expected = product(&a, &b);
     assert!(expected[[34, 32]].is_sign_negative() && expected[[34, 31]].is_subnormal() == (terms == 13));
-    // The last row's terms are subnormal.
-    let (got, rows) = (upload_array(&a).matmul(&upload_array(&b)), 34 + usize::from(device().has_subnormals()));
+    // The last row and the last column have subnormal terms.
+    let [rows, columns] = [34, 32].map(|normal| normal + usize::from(device().has_subnormals()));
+    let (got, expected) = (upload_array(&a).matmul(&upload_array(&b)), expected.slice(s![..rows, ..columns]));
     got.eval().unwrap();
-    assert_same_array(&got.slice(..rows), &expected.slice(s![..rows, ..]).to_owned().into_dyn(), "special values");
+    assert_same_array(&got.slice((..rows, ..columns)), &expected.to_owned().into_dyn(), "special values");
 });
 
 #[test]

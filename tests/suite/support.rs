@@ -70,15 +70,15 @@ fn flushed_below<T: Element>(least: f32, data: &[T]) -> Vec<T> {
         let (element, flush) = (element as &mut dyn Any, |x: f32| if x.abs() < least { 0.0 } else { x });
         element.downcast_mut::<f32>().into_iter().for_each(|x| *x = flush(*x));
         #[cfg(feature = "half")]
-        element
-            .downcast_mut::<half::bf16>()
-            .into_iter()
-            .for_each(|x| *x = half::bf16::from_f32(flush(x.to_f32())));
+        if let Some(x) = element.downcast_mut::<half::bf16>() {
+            *x = half::bf16::from_f32(flush(x.to_f32()));
+        } else if let Some(x) = element.downcast_mut::<half::f16>() {
+            *x = half::f16::from_f32(flush(x.to_f32()));
+        }
         #[cfg(feature = "complex")]
-        element
-            .downcast_mut::<num_complex::Complex32>()
-            .into_iter()
-            .for_each(|z| (z.re, z.im) = (flush(z.re), flush(z.im)));
+        if let Some(z) = element.downcast_mut::<num_complex::Complex32>() {
+            (z.re, z.im) = (flush(z.re), flush(z.im));
+        }
     }
     data
 }
