@@ -50,6 +50,11 @@ dtypes! {
 }
 
 impl DType {
+    /// The narrower of `u32` and `u64` that holds this number.
+    pub fn index_for(largest: u64) -> Self {
+        if u32::try_from(largest).is_ok() { Self::U32 } else { Self::U64 }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         Self::ROWS[self as usize].0
     }

@@ -54,7 +54,7 @@ impl Expr {
             index.map_or(keys.clone(), |index| in_lane(keys.positions(), index)).moved_to(places)?
         } else {
             // A stable sort by lane keeps the order of the sort by key.
-            let wide = if keys.len() as u64 <= 1 << 32 { DType::U32 } else { DType::U64 };
+            let wide = DType::index_for(keys.len() as u64 - 1);
             let order = Sort::by(keys.clone(), Order::Ascending).positions(wide)?;
             let lanes = order.clone().with(Op::Div, Scalar::from_bits(wide, len as u64));
             let (_, order) = Sort::by_indices(lanes, (keys.len() / len - 1) as u64).pairs(order)?;

@@ -13,6 +13,7 @@ mod select;
 mod sort;
 mod sparse;
 mod statistics;
+mod top;
 #[cfg(feature = "complex")]
 mod twiddles;
 

@@ -4,6 +4,8 @@ use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
 use crate::graph::Expr;
 use crate::program::Op;
+use crate::program::order::ROW;
+use crate::shape::Shape;
 
 /// Where a reduction's lanes lie. A number is an axis, along which folds are lazy.
 pub(crate) trait Along: Copy {
@@ -215,15 +217,44 @@ impl Expr {
         if self.is_complex() {
             return Ok(None);
         }
-        let sum = along.fold(Op::Add, self.clone().widened()).read_one()?;
-        let mean = Scalar::float(
-            sum.dtype,
-            sum.to_f64() / Scalar::float(sum.dtype, along.len(self) as f64).to_f64(),
-        );
-        Ok(sum.to_f64().is_finite().then(|| Self::scalar(self.ctx(), mean).cast(self.dtype())))
+        Ok(self.mean_from(along.fold(Op::Add, self.clone().widened()).read_one()?, along.len(self)))
     }
 
-    /// The same for the norm. Rounding its root to `f32`, like the mean's quotient, rounds correctly.
+    fn mean_from(&self, sum: Scalar, len: usize) -> Option<Self> {
+        let mean = sum.to_f64() / Scalar::float(sum.dtype, len as f64).to_f64();
+        sum.to_f64().is_finite().then(|| self.float_like(mean))
+    }
+
+    /// Up to a row of evenly spaced elements of a vector.
+    pub(super) fn sample(&self) -> Self {
+        let step = self.len().div_ceil(ROW).max(1);
+        self.part(0, step as isize, self.len().div_ceil(step))
+    }
+
+    /// A vector's mean and variance from one pass, which sums the deviations from a sample's mean. There
+    /// are none if that is far from the mean, or a sum is out of range. The host waits.
+    pub fn quick_mean_and_variance(&self, ddof: usize) -> Result<Option<[Self; 2]>> {
+        if self.len() <= ddof {
+            return Ok(None);
+        }
+        let (len, x, sample) = (self.len() as f64, self.clone().widened(), self.sample().widened());
+        // From the first element on, so that it is exact for equal ones.
+        let (first, count) = (sample.part(0, 1, 1).reshape(&Shape::SCALAR), sample.len() as f64);
+        let offset = sample.binary(Op::Sub, first.clone()).fold(Op::Add, 0).with_float(Op::Div, count);
+        let deviations = x.clone().binary(Op::Sub, offset.binary(Op::Add, first));
+        let sums = [x, deviations.clone(), deviations.squared()].map(|x| x.fold(Op::Add, 0));
+        let [sum, drift, squares] = Self::read_together(sums)?;
+
+        let (drift, squares, smallest) = (drift.to_f64(), squares.to_f64(), self.safe_squares().0);
+        let surplus = drift * (drift / len);
+        // No deviation from a mean this large has a square that underflows.
+        let are_equal = squares == 0.0 && (sum.to_f64() / len).abs() >= smallest.sqrt();
+        let is_sound = are_equal || (smallest..f64::INFINITY).contains(&squares) && surplus <= squares / 8.0;
+        let variance = self.float_like((squares - surplus) / (len - ddof as f64));
+        Ok(self.mean_from(sum, self.len()).filter(|_| is_sound).map(|mean| [mean, variance]))
+    }
+
+    /// As [`quick_mean`](Self::quick_mean), for the norm. Rounding its root to `f32`, like the mean's quotient, rounds correctly.
     pub fn quick_norm(&self, along: impl Along) -> Result<Option<Self>> {
         if self.is_complex() {
             return Ok(None);

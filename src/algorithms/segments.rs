@@ -7,7 +7,7 @@ use crate::program::order::PIECE;
 use crate::program::{Op, Sweep};
 
 /// One work-item sums a segment up to this long. If any is longer, all are cut into pieces first.
-const LONGEST: u64 = 4 * PIECE as u64;
+pub(super) const LONGEST: u64 = 4 * PIECE as u64;
 
 /// Ranges that are in order and do not overlap.
 #[derive(Clone)]

@@ -1,8 +1,9 @@
 //! Selection by masks and indices.
 
+use super::segments::LONGEST;
 use super::{Segments, Sort};
 use crate::backend::Targets;
-use crate::dtype::{Class, DType};
+use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, error};
 use crate::graph::{Expr, Pass};
 use crate::program::Op;
@@ -104,23 +105,39 @@ impl Expr {
         let (indices, values) =
             Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
         let (starts, lens, places) = indices.runs()?;
-        self.add_at(places, Segments::new(starts, lens.clone(), len, lens.largest()?)?.sums(values))
+        let (runs, longest) = (starts.len(), lens.largest()?);
+        if longest <= LONGEST || runs <= len / 16 {
+            let sums = Segments::new(starts, lens, len, longest)?.sums(values);
+            return self.add_at(places, sums);
+        }
+        // The pieces of a few long runs would otherwise need bounds for all the short ones too.
+        let is_long = || lens.clone().with(Op::LessEqual, LONGEST).unary(Op::Not).into_generator();
+        let short = is_long().select(Self::scalar(self.ctx(), 0u64.into()), lens.clone());
+        let mut sums = Segments::new(starts.clone(), short, len, LONGEST)?.sums(values.clone());
+        let long = is_long().true_positions(DType::U64)?;
+        let segments =
+            Segments::new(starts.filter(is_long())?, lens.clone().filter(is_long())?, len, longest)?;
+        sums.write_at(long, segments.sums(values))?;
+        self.add_at(places, sums)
     }
 
     /// The start, the length and the value of each run of equal integers, as `u64`s.
     pub(super) fn runs(&self) -> Result<(Self, Self, Self)> {
-        let starts = self.differs_from_neighbour(-1).true_positions(DType::U64)?;
-        let next = Self::sequence(self.ctx(), starts.len(), 1, 1);
-        let lens = starts
-            .gather_or(next, Self::scalar(self.ctx(), self.len().into()))
-            .binary(Op::Sub, starts.clone());
-        Ok((starts.clone(), lens, self.gather_or_zero(starts).cast(DType::U64)))
+        let index = DType::index_for(self.len() as u64);
+        let firsts = self.differs_from_neighbour(-1).true_positions(index)?;
+        let end = Self::scalar(self.ctx(), Scalar::from_bits(index, self.len() as u64));
+        // As generators, these are computed again wherever they are used, and take no memory.
+        let ends = firsts.gather_or(Self::sequence(self.ctx(), firsts.len(), 1, 1), end).into_generator();
+        let wide = |numbers: Self| numbers.cast(DType::U64).into_generator();
+        let (lens, starts) = (wide(ends.binary(Op::Sub, firsts.clone()).into_generator()), wide(firsts));
+        Ok((starts.clone(), lens, wide(self.gather_or_zero(starts))))
     }
 
     /// Adds sums, in the type that the elements are computed in, at `u64` places that all differ.
     pub(super) fn add_at(&mut self, places: Self, sums: Self) -> Result<()> {
         self.eval()?;
         let totals = self.gather_or_zero(places.clone()).widened().binary(Op::Add, sums).cast(self.dtype());
+        totals.eval()?;
         self.write_at(places, totals)
     }
 

@@ -1,14 +1,16 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
+use std::ops::Range;
+
+use super::Along;
 use crate::backend::Targets;
+use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, Pass};
 use crate::program::Op;
 use crate::program::order::{BUCKETS, FEW_SPANS, SPAN};
-
-/// The top bits of a rank by which `top_k` rules out elements before it sorts.
-const SIEVE_BITS: usize = 12;
+use crate::shape::Shape;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -16,69 +18,117 @@ pub(crate) enum Order {
     Descending,
 }
 
+/// The `bits` in which ranks can differ, once the `lowest` is taken off them.
+struct Digits {
+    lowest: u64,
+    bits: Range<u32>,
+}
+
+impl Digits {
+    fn up_to(largest: u64) -> Self {
+        Self { lowest: 0, bits: 0..u64::BITS - largest.leading_zeros() }
+    }
+
+    /// Those of some ranks, from one pass that the host waits for.
+    fn of(ranks: Expr) -> Result<Self> {
+        let steps = ranks.clone().binary(Op::Sub, ranks.part(0, 1, 1).reshape(&Shape::SCALAR));
+        let one = Scalar::from_bits(ranks.dtype(), 1);
+        let trailing = steps.clone().with(Op::Sub, one).binary(Op::And, steps.unary(Op::Not));
+        let folds = 0.folds([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
+        let [lowest, highest, trailing] = Expr::read_together(folds)?.map(Scalar::to_bits);
+        Ok(Self { lowest, bits: trailing.count_ones()..Self::up_to(highest - lowest).bits.end })
+    }
+
+    fn passes(&self) -> usize {
+        self.bits.len().div_ceil(8)
+    }
+}
+
 /// One sort: keys, and the vectors to put in their order.
 pub(crate) struct Sort {
     keys: Expr,
     order: Order,
-    /// How many of the low bytes of the keys' ranks can differ.
-    bytes: usize,
+    digits: Option<Digits>,
 }
 
 impl Sort {
     pub fn by(keys: Expr, order: Order) -> Self {
-        Self { bytes: keys.dtype().computed_as().size(), keys, order }
+        Self { keys, order, digits: None }
     }
 
     /// By integers that are known to lie in `0..=largest`.
     pub fn by_indices(indices: Expr, largest: u64) -> Self {
-        let bytes = (u64::BITS - largest.leading_zeros()).div_ceil(8) as usize;
-        let keys = if bytes <= 4 && indices.dtype().size() > 4 { indices.cast(DType::U32) } else { indices };
-        Self { keys, order: Order::Ascending, bytes }
+        let is_wide = indices.dtype().size() > DType::index_for(largest).size();
+        let keys = if is_wide { indices.cast(DType::U32) } else { indices };
+        Self { keys, order: Order::Ascending, digits: Some(Digits::up_to(largest)) }
     }
 
     pub fn keys(self) -> Result<Expr> {
-        Ok(self.run(true, None)?.remove(0))
+        Ok(self.run(true, None, |payload| payload)?.remove(0))
     }
 
     pub fn pairs(self, payload: Expr) -> Result<(Expr, Expr)> {
-        let mut sorted = self.run(true, Some(payload))?;
+        let mut sorted = self.run(true, Some(payload), |payload| payload)?;
         Ok((sorted.remove(0), sorted.remove(0)))
     }
 
     /// The position that each sorted key comes from.
     pub fn positions(self, index: DType) -> Result<Expr> {
-        let positions = self.keys.positions_as(index)?;
-        Ok(self.run(false, Some(positions))?.remove(0))
+        Expr::check_index_type(index, self.keys.len().saturating_sub(1))?;
+        let carried = if index.size() == 8 { DType::index_for(self.keys.len() as u64) } else { index };
+        let positions = self.keys.positions_as(carried)?;
+        Ok(self.run(false, Some(positions), |positions| positions.cast(index))?.remove(0))
     }
 
-    /// The sorted keys if they are wanted, then any payload.
-    fn run(self, wants_keys: bool, payload: Option<Expr>) -> Result<Vec<Expr>> {
-        let Self { keys, order, bytes } = self;
-        let (ctx, len, skipped) = (keys.ctx().clone(), keys.len(), usize::from(!wants_keys));
+    /// The sorted keys if they are wanted, then any payload. The last pass makes its `outcome` of that.
+    fn run(
+        self,
+        wants_keys: bool,
+        payload: Option<Expr>,
+        outcome: impl Fn(Expr) -> Expr,
+    ) -> Result<Vec<Expr>> {
+        let Self { keys, order, digits } = self;
+        let (len, skipped) = (keys.len(), usize::from(!wants_keys));
         keys.check_len()?;
-        ctx.check_not_lost()?;
+        keys.ctx().check_not_lost()?;
+        let finished = |mut columns: Vec<Expr>| {
+            let payload = columns.split_off(1);
+            columns.into_iter().chain(payload.into_iter().map(&outcome)).collect::<Vec<_>>()
+        };
         let mut columns: Vec<_> = [keys].into_iter().chain(payload).collect();
-        if len < 2 || bytes == 0 {
-            return Ok(columns.split_off(skipped));
+        if len < 2 {
+            return Ok(finished(columns).split_off(skipped));
         }
         if columns[0].sorts_by_pairs(len) {
             let places = columns[0].places_by_pairs(len, order)?;
-            return columns.drain(skipped..).map(|column| column.moved_to(places.clone())).collect();
+            return finished(columns)
+                .drain(skipped..)
+                .map(|column| column.moved_to(places.clone()))
+                .collect();
         }
         // Places are counted in one kernel and filled in another, and both must see the same keys.
         columns[0].eval()?;
-        for byte in 0..bytes {
-            columns = sort_by_byte(columns, byte, order, if byte + 1 == bytes { skipped } else { 0 })?;
+        let digits = digits.map_or_else(|| columns[0].digits(order), Ok)?;
+        let mut shifts = digits.bits.step_by(8);
+        let Some(last) = shifts.next_back() else { return Ok(finished(columns).split_off(skipped)) };
+        for shift in shifts {
+            columns = sort_by_byte(columns, order, digits.lowest, shift, 0)?;
         }
-        Ok(columns)
+        sort_by_byte(finished(columns), order, digits.lowest, last, skipped)
     }
 }
 
 /// One pass: all but the first `skipped` columns, in the order of one byte of the first one's ranks.
-fn sort_by_byte(mut columns: Vec<Expr>, byte: usize, order: Order, skipped: usize) -> Result<Vec<Expr>> {
+fn sort_by_byte(
+    mut columns: Vec<Expr>,
+    order: Order,
+    lowest: u64,
+    shift: u32,
+    skipped: usize,
+) -> Result<Vec<Expr>> {
     let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
     let spans = len.div_ceil(SPAN);
-    let buckets = |keys: &Expr| keys.bits_of_rank(order, 8 * byte).cast(DType::U8);
+    let buckets = |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8);
 
     let tally = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
     Expr::feed([buckets(&columns[0])], Targets::Tally { counts: &tally }, Pass::First)?;
@@ -104,11 +154,25 @@ impl Expr {
         })
     }
 
-    /// The ranks without their lowest `skipped` bits.
-    fn bits_of_rank(&self, order: Order, skipped: usize) -> Self {
-        let ranks = self.ranks(order);
-        let shift = Scalar::from_bits(ranks.dtype(), skipped as u64);
-        ranks.with(Op::Shr, shift)
+    /// How far these unsigned integers are above `lowest`, without the last `shift` bits.
+    pub(super) fn digits_above(self, lowest: u64, shift: u32) -> Self {
+        let [lowest, shift] = [lowest, shift.into()].map(|number| Scalar::from_bits(self.dtype(), number));
+        self.with(Op::Sub, lowest).with(Op::Shr, shift)
+    }
+
+    /// Those of these keys' ranks. A long sort looks for passes to save, if a sample promises some.
+    fn digits(&self, order: Order) -> Result<Digits> {
+        let size = self.dtype().computed_as().size();
+        let all = Digits { lowest: 0, bits: 0..8 * size as u32 };
+        // Below this many bytes in all passes, a wait for the device would cost too much of their time.
+        let least = if self.ctx().device().kind() == DeviceKind::Host { 1 << 16 } else { 1 << 29 };
+        if size == 1
+            || self.len() * size * size < least
+            || Digits::of(self.sample().ranks(order))?.passes() == all.passes()
+        {
+            return Ok(all);
+        }
+        Digits::of(self.ranks(order))
     }
 
     /// Checks that `index` can hold every number up to `largest`.
@@ -126,19 +190,6 @@ impl Expr {
     pub(super) fn positions_as(&self, index: DType) -> Result<Self> {
         Self::check_index_type(index, self.len().saturating_sub(1))?;
         Ok(self.positions().cast(index).into_generator())
-    }
-
-    /// At least the `k` largest elements, largest first, and their positions.
-    pub fn at_least_top(&self, k: usize, index: DType) -> Result<(Self, Self)> {
-        let (positions, width) = (self.positions_as(index)?, 8 * self.dtype().computed_as().size());
-        self.eval()?;
-        let bins = || self.bits_of_rank(Order::Descending, width.saturating_sub(SIEVE_BITS)).cast(DType::U64);
-        let reached = bins().count_bins(1 << SIEVE_BITS)?.scan(Op::Add, 0)?;
-        let last_bin = reached.binary(Op::Search, Self::scalar(self.ctx(), k.into()));
-        last_bin.eval()?;
-        let candidates = positions.filter(bins().binary(Op::LessEqual, last_bin).into_generator())?;
-        Sort::by(self.gather_or_zero(candidates.clone().cast(DType::U64)), Order::Descending)
-            .pairs(candidates)
     }
 
     /// For each element, whether its neighbour `offset` away sorts differently or is missing.

@@ -166,6 +166,16 @@ impl Expr {
         Ok(Scalar::from_bytes(self.dtype(), bytes.map(|byte| unsafe { byte.assume_init() })))
     }
 
+    /// The only element of each, from one kernel where they can share it.
+    pub fn read_together<const N: usize>(values: [Self; N]) -> Result<[Scalar; N]> {
+        super::eval_together(&values)?;
+        let mut read = values.each_ref().map(|value| Scalar::zero(value.dtype()));
+        for (scalar, value) in read.iter_mut().zip(values) {
+            *scalar = value.read_one()?;
+        }
+        Ok(read)
+    }
+
     /// The element at an index that is in range.
     pub fn element(&self, index: &[usize]) -> Result<Scalar> {
         self.region_of(&index.iter().map(|&i| Span::of(i..i + 1)).collect::<Vec<_>>()).read_one()

@@ -87,7 +87,7 @@ impl<T: Element> GpuVec<T> {
 
     /// The `k` largest elements, largest first, and their positions: the start of
     /// [`sorted_descending`](Self::sorted_descending). There are fewer if the vector is shorter. The
-    /// host waits for the number of candidates, and only those are sorted.
+    /// host waits for counts that rule out nearly all others, and only the rest are sorted.
     ///
     /// # Errors
     ///

@@ -138,6 +138,22 @@ impl<T: Element> GpuVec<T> {
     }
 }
 
+impl<T: Float> GpuVec<T> {
+    /// The [`mean`](Self::mean) and the variance, from one pass over nearly all data. The variance has the
+    /// same bits on every device, and is as exact as [`var`](Self::var), but its last bits can differ from that.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    #[doc(alias = "var_mean")]
+    pub fn mean_var(&self, ddof: usize) -> Result<(T, T)> {
+        let x = self.for_reduction()?;
+        let both = x.quick_mean_and_variance(ddof)?;
+        let [mean, variance] = both.unwrap_or_else(|| [x.clone().mean(0), x.variance(0, ddof, false)]);
+        Ok((T::from_scalar(mean.read_one()?), T::from_scalar(variance.read_one()?)))
+    }
+}
+
 impl<T: Number> GpuVec<T> {
     /// The first position, from 0, of the largest absolute value.
     ///

@@ -26,6 +26,7 @@ mod kit;
 mod lanes;
 mod large;
 mod loops;
+mod memory;
 mod model;
 mod process;
 mod products;

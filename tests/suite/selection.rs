@@ -80,8 +80,9 @@ pub fn segment_sum<T: Reference>(data: &[T]) -> T {
     if pieces.len() > 1 { segment_sum(&pieces) } else { pieces.first().copied().unwrap_or(T::zero()) }
 }
 
-for_types!(scatter_add_is_reproducible: i32 f32 => for (len, count) in [(1, 1), (3, 5000), (3000, 5000)] {
-    let (start, places, values) = (tame::<T>(len, 1), indices(count, len, 2), tame::<T>(count, 3));
+for_types!(scatter_add_is_reproducible: i32 f32 => for (len, count, heavy) in [(1, 1, 0), (3, 5000, 0), (3000, 5000, 0), (3000, 9000, 5000)] {
+    let (start, mut places, values) = (tame::<T>(len, 1), indices(count, len, 2), tame::<T>(count, 3));
+    places[..heavy].iter_mut().enumerate().for_each(|(n, place)| *place = if n % 30 == 0 { 7 } else { 2000 });
     let mut groups = vec![Vec::new(); len];
     places.iter().zip(&values).for_each(|(&i, &value)| groups[i as usize].push(value));
     let expected: Vec<_> = start.iter().zip(&groups).map(|(x, group)| x.plus(segment_sum(group))).collect();

@@ -55,6 +55,38 @@ for_types!(descending_keeps_nan_last_and_ties_in_order: i16 f64 => for xs in pat
     assert_same_bits(&places, &expected[..7]);
 });
 
+for_types!(top_k_finds_the_first_of_many_ties: u8 f32 i64 => for xs in patterns::<T>(40_000) {
+    let (x, expected) = (upload(&xs), positions(&xs, reverse_order));
+    for k in [0, 3, 9000, 39_999, 50_000] {
+        let (largest, places) = x.top_k::<u32>(k).unwrap();
+        assert_same_bits(&places, &expected[..k.min(xs.len())]);
+        assert_same_bits(&largest, &picked(&xs, &expected[..k.min(xs.len())]));
+    }
+});
+
+#[test]
+fn a_long_sort_leaves_out_the_bytes_that_all_keys_share() {
+    let (ctx, len) = (fresh_context(), if on_host() { 5000 } else { 1 << 23 });
+    let launches = |low: i64, step: i64, outlier: i64| {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut xs: Vec<_> = (0..len).map(|_| low + step * rng.i64(0..10)).collect();
+        // No sample has it.
+        xs[1] += outlier;
+        let (x, before) = (GpuVec::from_slice(&ctx, &xs).unwrap(), ctx.stats().launches);
+        let got = x.argsort::<i64>().unwrap();
+        let launches = ctx.stats().launches - before;
+        let expected: Vec<_> = positions(&xs, sort_order).into_iter().map(i64::from).collect();
+        assert_same_bits(&got, &expected);
+        launches
+    };
+    let one_pass = launches(-5, 1, 0);
+    assert_eq!(launches(i64::MIN + 77, 1 << 40, 0), one_pass);
+    assert!(launches(3, 0, 0) < one_pass && launches(-5, 1, -300) > one_pass);
+    if on_host() {
+        assert!(launches(i64::MIN, 1 << 40, i64::MAX) >= one_pass + 14);
+    }
+}
+
 #[test]
 fn nan_and_the_zeros() {
     assert_same_bits(&upload(&[1.0, f32::NAN, 2.0, 0.0]).sorted().unwrap(), &[0.0, 1.0, 2.0, f32::NAN]);

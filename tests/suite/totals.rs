@@ -1,6 +1,6 @@
 //! Products, means and deviations are right wherever the result fits, however they are asked for.
 
-use gpuvec::{Float, GpuArray};
+use gpuvec::{Context, Device, Float, GpuArray, GpuVec};
 
 use crate::support::*;
 
@@ -128,4 +128,57 @@ fn halves_with_the_range_of_f32_do_not_overflow_either() {
     assert_product(&[2.0, 0.5].map(bf16::from_f32).repeat(130), bf16::ONE);
     assert_mean(&[bf16::MAX; 2], bf16::MAX);
     assert_std(&[bf16::MAX, bf16::MIN], bf16::MAX);
+}
+
+/// The variance of the elements as they are, from two passes with Kahan's sums in `f64`.
+fn exact_variance(xs: &[f64]) -> f64 {
+    let mean_of = |term: &dyn Fn(f64) -> f64| {
+        let add = |(sum, lost): (f64, f64), &x| {
+            let term = term(x) - lost;
+            (sum + term, sum + term - sum - term)
+        };
+        xs.iter().fold((0.0, 0.0), add).0 / xs.len() as f64
+    };
+    let rough = mean_of(&|x| x);
+    let drift = mean_of(&|x| x - rough);
+    mean_of(&|x| (x - rough - drift).powi(2))
+}
+
+for_types!(mean_var_is_exact_whatever_its_sample_shows: f32 f64 => for len in [2, 1000, 4 * TILE] {
+    let noise = tame::<T>(len, 1);
+    let kinds: [&dyn Fn(usize) -> T; 6] = [
+        &|i| noise[i],
+        &|i| noise[i] + 1e6,
+        &|i| i as T,
+        &|i| if i == 0 { 1e7 } else { noise[i] },
+        // All that a sample sees is far from the rest.
+        &|i| noise[i] + if i % 64 == 0 { 1e5 } else { 0.0 },
+        &|i| noise[i] * T::MAX.sqrt() / 300.0,
+    ];
+    for (kind, element) in kinds.into_iter().enumerate() {
+        let xs: Vec<_> = (0..len).map(element).collect();
+        let (mean, variance) = upload(&xs).mean_var(1).unwrap();
+        assert_same_value(mean, tree_fold(&xs, T::plus) / len as T);
+        // Scaled, so that the reference's own sum fits.
+        let scaled: Vec<_> = xs.iter().map(|&x| f64::from(x) / 1024.0).collect();
+        let expected = exact_variance(&scaled) * (len as f64 / (len - 1) as f64) * 1024.0 * 1024.0;
+        let error = (f64::from(variance) / expected - 1.0).abs() / f64::from(T::EPSILON);
+        assert!(error <= 4.0, "{error} epsilons for kind {kind} and length {len}");
+    }
+});
+
+#[test]
+fn mean_var_reads_ordinary_and_equal_elements_once() {
+    let ctx = Context::on(&Device::host()).unwrap();
+    for xs in [tame::<f32>(2 * TILE, 1), vec![0.1; 2 * TILE]] {
+        let (x, before) = (GpuVec::from_slice(&ctx, &xs).unwrap(), ctx.stats().launches);
+        let (_, variance) = x.mean_var(0).unwrap();
+        assert_eq!(variance == 0.0, xs[0] == xs[1]);
+        // The sample, the tiles, and their totals.
+        assert_eq!(ctx.stats().launches - before, 3);
+    }
+    let of = |xs: &[f32], ddof| GpuVec::from_slice(&ctx, xs).unwrap().mean_var(ddof).unwrap();
+    assert_eq!((of(&[0.0; 9], 0), of(&[f32::MAX; 8], 0)), ((0.0, 0.0), (f32::MAX, 0.0)));
+    assert_eq!(of(&[0.0, 2f32.powi(-70)], 0), (2f32.powi(-71), 2f64.powi(-142) as f32));
+    assert!(of(&[], 0).0.is_nan() && of(&[1.0], 1).1.is_nan() && of(&[1.0, f32::NAN], 0).1.is_nan());
 }
