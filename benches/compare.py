@@ -29,36 +29,42 @@ def square(side: int, layout: str = "nn") -> str:
     return f"1x{side}x{side}x{side} {layout}"
 
 
-def products(kind: str, shapes: list[str], ratio: float, who: str = "PyTorch") -> list[tuple[str, Target]]:
+def products(
+    kind: str, shapes: list[str], ratio: float, against: tuple[str, ...] = PEERS
+) -> list[tuple[str, Target]]:
     terms = [math.prod(map(int, shape.split()[0].split("x"))) for shape in shapes]
     names = [f"matmul {kind} {s} 2^{n.bit_length() - 1}" for s, n in zip(shapes, terms, strict=True)]
-    return [(name, ((who,), ratio)) for name in names]
+    return [(name, (against, ratio)) for name in names]
 
 
 SQUARE = "plus row square, plus column square, column sums square, row sums square"
+OTHER_DATA = (
+    "mean_var f64 normal, cumsum f64 normal, sort f64 normal, argsort f64 normal, "
+    "cumsum i64 random, sort i64 few, unique i64 few"
+)
 TARGETS: dict[str, list[tuple[str, Target]]] = {
     "Gpu": [
-        *rows("add, saxpy", 28, "PyTorch", 1.02),
+        *rows("add, saxpy", 28, PEERS, 1.02),
         *rows("add i32, add f64", 28, SAME_SPEED, 1.02),
-        *rows("polynomial, chain", 28, "torch.compile", 1.02),
+        *rows("polynomial, chain", 28, PEERS, 1.02),
         *rows("sum, dot, squared distance", 28, PEERS, 1.02),
         *rows("add", 10, "raw", 1.25),
         *rows("chain", 10, "raw", 1.5),
-        *rows("from_slice", 28, "PyTorch", 1 / 4),
-        *rows("to_vec", 28, "PyTorch", 1 / 8),
-        *rows("pinned upload, pinned download", 28, "raw", 1 / 0.95),
+        *rows("from_slice", 28, PEERS, 1 / 4),
+        *rows("to_vec", 28, PEERS, 1 / 8),
+        *rows("pinned upload, pinned download", 28, ("raw", *PEERS), 1 / 0.95),
         *rows("stream", 28, "transfers alone", 1.25),
         *rows("first result from disk", 10, "from source", 1 / 10),
         *rows("add u8, add i16, add i64, stencil", 28, SAME_SPEED, 1 / 0.9),
         *rows("add f16, add bf16, add complex f32, add complex f64", 28, SAME_SPEED, 1 / 0.9),
-        *rows("min, max, argmax, norm", 28, "PyTorch", 1.1),
-        *rows("Black-Scholes, Adam", 26, "torch.compile", 1.1),
-        *rows("conjugate gradient", 14, "PyTorch", 1 / 3),
-        *rows("conjugate gradient", 26, "PyTorch", 1 / 1.5),
-        *rows("cumsum, uniform", 28, "PyTorch", 1.0),
-        *rows("normal", 28, "PyTorch", 1.5),
-        *rows("sort", 28, "CuPy", 1.3),
-        *rows("argsort", 28, "PyTorch", 1.2),
+        *rows("min, max, argmax, norm", 28, PEERS, 1.1),
+        *rows("Black-Scholes, Adam", 26, PEERS, 1.1),
+        *rows("conjugate gradient", 14, PEERS, 1 / 3),
+        *rows("conjugate gradient", 26, PEERS, 1 / 1.5),
+        *rows("cumsum, uniform", 28, PEERS, 1.0),
+        *rows("normal", 28, PEERS, 1.5),
+        *rows("sort", 28, PEERS, 1.3),
+        *rows("argsort", 28, PEERS, 1.2),
         *rows("filter, gather, bincount", 28, PEERS, 1.05),
         *rows("long loop", 10, "short", 1.1),
         *rows(f"{SQUARE}, transpose square, column sums by 4, row sums by 4", 28, PEERS, 1.1),
@@ -68,30 +74,33 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("convolve, convolve same", 26, PEERS, 1.1),
         *rows("N-body", 30, "raw", 1.25),
         *rows("N-body", 30, PEERS, 0),
-        *rows("exp, ln, exp f64, ln f64", 28, "PyTorch", 1.05),
+        *rows("exp, ln, exp f64, ln f64", 28, PEERS, 1.05),
         *rows(
-            "sin, cos, tanh, erf, powf, sin f64, cos f64, tanh f64, erf f64, powf f64", 28, "PyTorch", 1.25
+            "sin, cos, tanh, erf, powf, sin f64, cos f64, tanh f64, erf f64, powf f64", 28, PEERS, 1.25
         ),
-        ("logistic map 10^8", (("torch.compile",), 1.05)),
+        ("logistic map 10^8", (PEERS, 1.05)),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
-        *rows("plain Mandelbrot", 24, "torch.compile", 1.05),
-        *rows("plain Lorenz", 22, "torch.compile", 1.05),
+        *rows("plain Mandelbrot", 24, PEERS, 1.05),
+        *rows("plain Lorenz", 22, PEERS, 1.05),
         *products("f32", [square(4096), square(8192), *(square(4096, how) for how in ("tn", "nt"))], 1.15),
         *products("f64", [square(4096), square(8192)], 1.3),
         *products("f32", [square(1024), square(1000), "16384x32x32x32 nn", "1x64x4194304x64 gn"], 1.5),
         *products("f32", ["1x16384x16384x1 nn", "1x16384x16384x1 tn"], 1.15),
         *rows("sparse seven points", 24, PEERS, 1.0),
         *rows("sparse power law", 24, PEERS, 1.25),
-        *rows("fft f32 262144x256, fft f32 65536x1024, fft f32 16384x4096", 26, "PyTorch", 1.15),
-        *rows("rfft f32 16384x4096", 26, "PyTorch", 1.15),
-        *rows("fft f32 67108x1000", 25, "PyTorch", 1.5),
-        *rows("fft f32 64x1048576, fft f32 1x67108864, fftn f32 8192x8192", 26, "PyTorch", 1.5),
-        *rows("fftn f64 256x256x256", 24, "PyTorch", 1.5),
-        *rows("fft f32 66510x1009", 25, "PyTorch", 2),
-        *rows("power f32 65536x1024", 26, "PyTorch", 0.75),
+        *rows("fft f32 262144x256, fft f32 65536x1024, fft f32 16384x4096", 26, PEERS, 1.15),
+        *rows("rfft f32 16384x4096", 26, PEERS, 1.15),
+        *rows("fft f32 67108x1000", 25, PEERS, 1.5),
+        *rows("fft f32 64x1048576, fft f32 1x67108864, fftn f32 8192x8192", 26, PEERS, 1.5),
+        *rows("fftn f64 256x256x256", 24, PEERS, 1.5),
+        *rows("fft f32 66510x1009", 25, PEERS, 2),
+        *rows("power f32 65536x1024", 26, PEERS, 0.75),
         *rows("1 member chain, 1 member dot, 1 member solver", 26, "plain", 1.05),
         *rows("4 member chain, 4 member dot, 4 member solver", 26, "plain", 1.25),
+        *((f"{name} 10^8", (PEERS, 1.05)) for name in OTHER_DATA.split(", ")),
+        *rows("first var, first cumsum, first sort, first argsort, first unique", 22, "1000 ms", 1.0),
+        *rows("first top_k, first scatter_add", 22, "1000 ms", 1.0),
         *rows("first fft short, first fft long, first fft prime", 26, "1000 ms", 1.0),
     ],
     "Cpu": [
@@ -99,13 +108,14 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("cold path", 10, "evaluated", 1.5),
     ],
     "Host": [
+        *rows("add, chain", 10, "ndarray", 0),
         *rows("add", 24, "ndarray", 1.0),
         *rows(SQUARE, 24, "ndarray", 1.0),
         *rows("chain", 24, "ndarray", 1 / 3),
         *rows("chain", 24, "rayon", 1.3),
         *rows("exp, ln, sin, tanh, exp f64, ln f64, sin f64, tanh f64", 13, "std", 0.5),
         ("logistic map 10^6", (("rayon",), 1.5)),
-        *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, "ndarray")),
+        *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, ("ndarray",))),
         *rows("fft f32 4096x1024", 22, "rustfft", 2),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),
@@ -228,7 +238,8 @@ def main() -> int:
         command = [str(options.binary.resolve())] if options.binary else cargo
         ours = output_of(command + options.names + ["--sweep"] * options.sweep)
         results.add(ours)
-        peers_command = [sys.executable, str(HERE / "peers.py"), *results.times]
+        each_round = [row for (row, who), times in results.rounds.items() if who == "gpuvec" for _ in times]
+        peers_command = [sys.executable, str(HERE / "peers.py"), *each_round]
         peers = output_of(peers_command) if results.kind == "Gpu" else ""
         results.add(peers)
         if options.save:

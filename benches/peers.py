@@ -1,6 +1,6 @@
 """Times PyTorch, torch.compile and CuPy, where they are installed, as benches/workloads does.
 
-Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...
+Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...   (a row that is named several times runs as many rounds)
 """
 
 import importlib
@@ -8,11 +8,14 @@ import importlib.util
 import statistics
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import peer_arrays
+import peer_data
 import peer_fourier
 import peer_functions
 import peer_loops
@@ -24,7 +27,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 RowWorkshop = Callable[[Any, str, int], Workloads]
 
 # Each of their rows makes its own inputs.
-FAMILIES = (peer_arrays, peer_fourier, peer_functions, peer_loops, peer_products)
+FAMILIES = (peer_arrays, peer_data, peer_fourier, peer_functions, peer_loops, peer_products)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
@@ -78,18 +81,31 @@ def adam(gradient: Any, weights: Any, m: Any, v: Any) -> None:
     weights.sub_((m * 1.1) * 0.001 / ((v * 1.01).sqrt() + 1e-8))
 
 
-def conjugate_gradient(x: Any, r: Any, p: Any) -> Iterator[None]:
-    squares = r.dot(r)
+def solver_turn(x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
+    """One of conjugate gradient, with as few kernels as eager PyTorch allows."""
+    ap = p * 2
+    ap[1:].sub_(p[:-1])
+    ap[:-1].sub_(p[1:])
+    alpha = squares / p.dot(ap)
+    x.addcmul_(p, alpha)
+    r.addcmul_(ap, alpha, value=-1)
+    following = r.dot(r)
+    return x, r, r.addcmul(p, following / squares), following
+
+
+def fusable_solver_turn(pad: Any, x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
+    """The same without slices that are written to or calls of cuBLAS, which a compiler cannot fuse."""
+    ap = p * 2 - pad(p[:-1], (1, 0)) - pad(p[1:], (0, 1))
+    alpha = squares / (p * ap).sum()
+    r = r - ap * alpha
+    following = (r * r).sum()
+    return x + p * alpha, r, r + p * (following / squares), following
+
+
+def solver(turn: Callable[..., tuple[Any, ...]], x: Any, r: Any, p: Any) -> Iterator[None]:
+    state: tuple[Any, ...] = (x.clone(), r.clone(), p.clone(), r.dot(r))
     while True:
-        ap = p * 2
-        ap[1:].sub_(p[:-1])
-        ap[:-1].sub_(p[1:])
-        alpha = squares / p.dot(ap)
-        x.addcmul_(p, alpha)
-        r.addcmul_(ap, alpha, value=-1)
-        following = r.dot(r)
-        p = r.addcmul(p, following / squares)
-        squares = following
+        state = turn(*state)
         yield
 
 
@@ -123,8 +139,8 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     places, bins = (torch.randint(limit, (n,), device="cuda", dtype=torch.int32) for limit in (n, 256))
     wide_places, ordered = places.long(), a.sort().values
     offsets = wide_places[: n // 16].sort().values
-    steps = conjugate_gradient(a.clone(), b.clone(), c.clone())
-    host = a.cpu() if n == 1 << 28 else None
+    steps = solver(solver_turn, a, b, c)
+    host, pinned = (a.cpu(), a.cpu().pin_memory()) if n == 1 << 28 else (a, a)
     eager = common(a, b, c, d, noise, mask, places) | {
         "saxpy": lambda: d.add_(a, alpha=0.4),
         "norm": lambda: torch.linalg.vector_norm(a).item(),
@@ -148,17 +164,23 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
         "conjugate gradient": lambda: next(steps),
         "from_slice": lambda: torch.as_tensor(host).cuda(),
         "to_vec": a.cpu,
+        "read_into": lambda: host.copy_(a),
+        "pinned upload": lambda: d.copy_(pinned, non_blocking=True),
+        "pinned download": lambda: pinned.copy_(a, non_blocking=True),
+        "mean_var": lambda: torch.var_mean(a)[0].item(),
     }
     # Each length gets kernels of its own, which takes seconds, so only those with a target do.
     torch.compiler.reset()
-    functions = (polynomial, chain, squared_distance, black_scholes, adam)
+    functions = (polynomial, chain, squared_distance, black_scholes, adam, fusable_solver_turn)
     fused = {function.__name__: torch.compile(function, dynamic=False) for function in functions}
     compiled: Workloads = {
         "polynomial": lambda: fused["polynomial"](a),
         "chain": lambda: fused["chain"](a, b, c, d),
         "squared distance": lambda: fused["squared_distance"](a, b).item(),
     }
+    fused_steps = solver(partial(fused["fusable_solver_turn"], torch.nn.functional.pad), a, b, c)
     steps_compiled: Workloads = {
+        "conjugate gradient": lambda: next(fused_steps),
         "Black-Scholes": lambda: fused["black_scholes"](a, b, c),
         "Adam": lambda: fused["adam"](a, b, c, d),
     }
@@ -202,7 +224,8 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         print(f"{row}\t{who}\t{microseconds:.3f}", flush=True)
 
     vector_rows: dict[int, dict[str, str]] = defaultdict(dict)
-    for row in rows:
+    rounds = Counter(rows)
+    for row in rounds:
         name, _, power = row.rpartition(" ")
         base, exponent = map(int, power.split("^"))
         length = base**exponent
@@ -212,9 +235,10 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         else:
             vector_rows[length][name] = row
     for length, names in sorted(vector_rows.items()):
-        for who, calls in workloads(module, length).items():
-            for name in (name for name in calls if name in names):
-                report(names[name], length, who, calls[name])
+        peers = workloads(module, length)
+        for turn, who in product(range(max(rounds.values())), peers):
+            for name in (name for name in peers[who] if name in names and turn < rounds[names[name]]):
+                report(names[name], length, who, peers[who][name])
 
 
 def torch_calls(torch: Any, name: str, n: int) -> Workloads:
@@ -223,7 +247,7 @@ def torch_calls(torch: Any, name: str, n: int) -> Workloads:
 
 
 def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:
-    families = [family for family in (peer_arrays, peer_products) if family.has(name)]
+    families = [family for family in (peer_arrays, peer_data, peer_products) if family.has(name)]
     return {who: call for family in families for who, call in family.cupy_calls(cupy, name, n).items()}
 
 

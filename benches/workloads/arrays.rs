@@ -3,6 +3,7 @@
 use gpuvec::{DeviceKind, Float, GpuArray, Number, Overlap, ocl};
 
 use crate::Result;
+use crate::check::wide;
 use crate::timer::Timer;
 
 /// Stored values in [1, 2) which are read back as `f64`s.
@@ -28,10 +29,6 @@ impl<T: Float> Input<T> {
     fn lane(&self, axis: usize, i: usize) -> Vec<f64> {
         if axis == 0 { self.read((.., i)) } else { self.read(i) }
     }
-}
-
-fn wide(value: impl Number) -> f64 {
-    num_traits::cast(value).expect("it is a real number")
 }
 
 /// Times a result with its evaluation, and checks its first, last and a middle element. A call

@@ -1,14 +1,12 @@
 //! Fourier transforms. A row's name gives the call, the type and the shape.
 
-use std::f64::consts::TAU;
-use std::time::Instant;
-
-use gpuvec::{Context, DeviceKind, Element, Float, GpuArray, GpuVec, Rng};
+use gpuvec::{DeviceKind, Element, Float, GpuArray, GpuVec, Rng};
 use num_complex::Complex;
 use rayon::prelude::*;
+use std::f64::consts::TAU;
 
 use crate::Result;
-use crate::timer::{Timer, median};
+use crate::timer::Timer;
 
 pub fn run(at: &Timer<'_>) -> Result {
     let (len, side) = (at.len(), 1 << (at.log_len / 2));
@@ -92,20 +90,16 @@ fn stored<T: Element>(result: GpuArray<T>) -> gpuvec::Result<GpuArray<Complex<f6
 
 /// Set `CUDA_CACHE_DISABLE=1` or `POCL_KERNEL_CACHE=0`, or a second run finds these in the driver's cache.
 fn first_calls(at: &Timer<'_>) -> Result {
-    let ctx = Context::builder().device(at.ctx.device()).disk_cache(false).build()?;
+    let cold = at.cold()?;
     for (kind, lengths) in
         [("short", [720, 2048, 3003]), ("long", [3 << 16, 500_000, 1 << 23]), ("prime", [509, 2503, 10_007])]
     {
         let name = format!("first fft {kind}");
-        let time = |len| -> Result<_> {
-            let (x, start) =
-                (GpuVec::from_slice(&ctx, &vec![Complex::new(1.0f32, 0.0); len])?, Instant::now());
-            assert!((x.fft()?.get(0)?.re / len as f32 - 1.0).abs() < 1e-5);
-            Ok(start.elapsed())
-        };
-        if at.wants(&[&name]) {
-            at.report("gpuvec", &name, median(lengths.into_iter().map(time).collect::<Result<_>>()?), 0, 0.0);
-        }
+        let ones = |len| Ok(GpuVec::from_slice(&cold.ctx, &vec![Complex::new(1.0f32, 0.0); len])?);
+        cold.once_each("gpuvec", &name, 1, lengths.into_iter().map(ones), |x| {
+            assert!((x.fft()?.get(0)?.re / x.len() as f32 - 1.0).abs() < 1e-5);
+            Ok(())
+        })?;
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ pub fn run<T: Float>(timer: &Timer<'_>, suffix: &str) -> Result {
             }
         }
 
-        let short = Timer { ctx: ctx.clone(), log_len: SHORT.ilog2(), filters: timer.filters };
+        let short = Timer { ctx: ctx.clone(), log_len: SHORT.ilog2(), ..*timer };
         if let Some(in_std) =
             row.in_std.filter(|_| ctx.device().kind() == DeviceKind::Host && short.wants(&[&name]))
         {

@@ -6,33 +6,10 @@ use gpuvec::{DeviceKind, GpuVec, Number, Rng, eval_together, iterate, iterate_wh
 use rayon::prelude::*;
 
 use crate::Result;
+use crate::check::elements;
 use crate::timer::Timer;
 
 const TURNS: usize = 1000;
-
-fn sample(len: usize) -> impl Iterator<Item = usize> {
-    (0..=16).map(move |n| (len - 1) / 16 * n + n * n % 7 * usize::from(n < 16))
-}
-
-fn check<T: Number>(name: &str, got: &GpuVec<T>, expected: impl Fn(usize) -> Result<T>) -> Result {
-    for i in sample(got.len()) {
-        assert_eq!(got.get(i)?, expected(i)?, "{name} at {i}");
-    }
-    Ok(())
-}
-
-fn row<T: Number>(
-    timer: &Timer<'_>,
-    name: &str,
-    call: impl Fn() -> gpuvec::Result<GpuVec<T>>,
-    expected: impl Fn(usize) -> Result<T>,
-) -> Result {
-    if !timer.wants(&[name]) {
-        return Ok(());
-    }
-    timer.time(name, 0, || call()?.eval())?;
-    check(name, &call()?, expected)
-}
 
 /// Times a kernel of `loops.cl`, whose first argument is its result.
 fn raw_row<T: Number + ocl::OclPrm, U: Number + ocl::OclPrm>(
@@ -62,7 +39,7 @@ fn raw_row<T: Number + ocl::OclPrm, U: Number + ocl::OclPrm>(
     // SAFETY: there is a work-item for each element of the buffers.
     timer.time_as("raw", name, 0, || Ok(unsafe { kernel.enq() }?))?;
     // SAFETY: the kernel has finished, and does not run again.
-    check(name, &unsafe { GpuVec::from_ocl_buffer(&timer.ctx, out) }?, expected)
+    elements(name, &unsafe { GpuVec::from_ocl_buffer(&timer.ctx, out) }?, expected)
 }
 
 pub fn logistic_map(timer: &Timer<'_>) -> Result {
@@ -77,8 +54,8 @@ pub fn logistic_map(timer: &Timer<'_>) -> Result {
     let turn = |x: GpuVec<f32>| &x * 3.7 * (1.0 - &x);
     let last = |x: f32| (0..200).fold(x, |x, _| x * 3.7 * (1.0 - x));
     let expected = |i| Ok(last(first.get(i)?));
-    row(timer, &name, || Ok(iterate(200, first.clone(), turn)), expected)?;
-    row(timer, &plain, || Ok((0..200).fold(first.clone(), |x, _| turn(x))), expected)?;
+    timer.vector(&name, 0, || Ok(iterate(200, first.clone(), turn)), expected)?;
+    timer.vector(&plain, 0, || Ok((0..200).fold(first.clone(), |x, _| turn(x))), expected)?;
     if timer.ctx.device().kind() == DeviceKind::Host {
         let (first, mut out) = (first.to_vec()?, Vec::new());
         timer.time_as("rayon", &name, 0, || {
@@ -119,7 +96,7 @@ pub fn mandelbrot(timer: &Timer<'_>) -> Result {
         };
         Ok(iterate_while(TURNS, first(), |(x, y, _)| is_near(x, y), turn).2)
     };
-    row(timer, "Mandelbrot", in_a_kernel, until_far)?;
+    timer.vector("Mandelbrot", 0, in_a_kernel, until_far)?;
     raw_row(timer, "Mandelbrot", &c, until_far)?;
 
     let plain = || {
@@ -130,7 +107,7 @@ pub fn mandelbrot(timer: &Timer<'_>) -> Result {
         }
         Ok(count)
     };
-    row(timer, "plain Mandelbrot", plain, |i| Ok(nearness(i)?.filter(|&is_near| is_near).count() as u32))
+    timer.vector("plain Mandelbrot", 0, plain, |i| Ok(nearness(i)?.filter(|&is_near| is_near).count() as u32))
 }
 
 /// A step of the Lorenz system by the classical Runge-Kutta method, on vectors or on numbers.
@@ -169,11 +146,11 @@ pub fn lorenz(timer: &Timer<'_>) -> Result {
     let step = lorenz_step::<GpuVec<f64>>;
     let in_a_kernel =
         || Ok(iterate(TURNS, <(_, _, _)>::from(first.clone()), |state| step(state.into()).into()).0);
-    row(timer, "Lorenz", in_a_kernel, expected)?;
+    timer.vector("Lorenz", 0, in_a_kernel, expected)?;
     raw_row(timer, "Lorenz", &first, expected)?;
     let plain = || {
         let [x, y, z] = (0..TURNS).fold(first.clone(), |state, _| step(state));
         eval_together(&[&x, &y, &z]).map(|()| x)
     };
-    row(timer, "plain Lorenz", plain, expected)
+    timer.vector("plain Lorenz", 0, plain, expected)
 }

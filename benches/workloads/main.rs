@@ -5,6 +5,8 @@
 
 mod algorithms;
 mod arrays;
+mod check;
+mod data;
 mod elementwise;
 #[cfg(feature = "complex")]
 mod fourier;
@@ -42,7 +44,7 @@ fn main() -> Result {
     println!("device\t{}\t{:?}", ctx.device(), ctx.device().kind());
 
     let (largest, bound_by_cpu) = if is_gpu { (28, 10) } else { (24, 24) };
-    let at = |log_len| Timer { ctx: ctx.clone(), log_len, filters: &filters };
+    let at = |log_len| Timer { ctx: ctx.clone(), log_len, is_decimal: false, filters: &filters };
     let sweep = (10..=largest + 2)
         .step_by(2)
         .filter(|&log_len| has_flag("--sweep") || [10, largest].contains(&log_len));
@@ -63,6 +65,7 @@ fn main() -> Result {
     functions::run::<f64>(&at(largest), " f64")?;
     algorithms::without_targets(&at(largest - 2))?;
     elementwise::statistics(&at(largest))?;
+    data::run(&Timer { is_decimal: true, ..at(if is_gpu { 8 } else { 6 }) })?;
     arrays::matrices(&at(largest))?;
     if ctx.device().kind() == DeviceKind::Host {
         host::matrices(&at(largest))?;
@@ -82,5 +85,6 @@ fn main() -> Result {
     loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;
     transfers::run(&at(largest))?;
+    start_up::first_calls(&at(22))?;
     start_up::run(&at(10))
 }

@@ -9,22 +9,30 @@ use crate::Result;
 pub struct Timer<'a> {
     pub ctx: Context,
     pub log_len: u32,
+    /// Whether the length is 3 more than that power of ten.
+    pub is_decimal: bool,
     pub filters: &'a [String],
 }
 
 impl Timer<'_> {
     pub fn len(&self) -> usize {
-        1 << self.log_len
+        if self.is_decimal { 10usize.pow(self.log_len) + 3 } else { 1 << self.log_len }
     }
 
     /// A name may give a length of its own.
     fn row(&self, name: &str) -> String {
-        if name.contains('^') { name.to_owned() } else { format!("{name} 2^{}", self.log_len) }
+        let base = if self.is_decimal { 10 } else { 2 };
+        if name.contains('^') { name.to_owned() } else { format!("{name} {base}^{}", self.log_len) }
     }
 
     pub fn wants(&self, names: &[&str]) -> bool {
         let is_wanted = |name| self.filters.iter().any(|filter| self.row(name).contains(filter));
         self.filters.is_empty() || names.iter().copied().any(is_wanted)
+    }
+
+    /// The same with a context that has no kernels, in memory or on disk.
+    pub fn cold(&self) -> Result<Self> {
+        Ok(Self { ctx: Context::builder().device(self.ctx.device()).disk_cache(false).build()?, ..*self })
     }
 
     /// `N` stored vectors of values in [1, 2).
@@ -80,8 +88,33 @@ impl Timer<'_> {
         Ok(())
     }
 
+    /// Prints the median of some calls that cannot be repeated, each of which stands for `turns`.
+    pub fn once_each<S>(
+        &self,
+        who: &str,
+        name: &str,
+        turns: u32,
+        samples: impl IntoIterator<Item = Result<S>>,
+        call: impl Fn(S) -> Result,
+    ) -> Result {
+        if !self.wants(&[name]) {
+            return Ok(());
+        }
+        let (mut times, mut launches) = (Vec::new(), 0);
+        for sample in samples {
+            let (sample, before, start) = (sample?, self.ctx.stats().launches, Instant::now());
+            call(sample)?;
+            times.push(start.elapsed() / turns);
+            launches += self.ctx.stats().launches - before;
+        }
+        let launches = launches as f64 / times.len() as f64 / f64::from(turns);
+        self.report(who, name, median(times), 0, launches);
+        Ok(())
+    }
+
     pub fn report(&self, who: &str, name: &str, time: Duration, bytes: usize, launches: f64) {
-        println!("{}\t{who}\t{:.3}\t{bytes}\t{launches:.0}", self.row(name), time.as_secs_f64() * 1e6);
+        let launches = (launches * 100.0).round() / 100.0;
+        println!("{}\t{who}\t{:.3}\t{bytes}\t{launches}", self.row(name), time.as_secs_f64() * 1e6);
     }
 }
 

@@ -3,6 +3,7 @@
 use gpuvec::{Context, DeviceKind, GpuVec, PinnedVec, ocl};
 
 use crate::Result;
+use crate::check::elements;
 use crate::timer::Timer;
 
 pub fn run(timer: &Timer<'_>) -> Result {
@@ -11,13 +12,15 @@ pub fn run(timer: &Timer<'_>) -> Result {
     }
     let (ctx, [v]) = (&timer.ctx, timer.inputs::<f32, 1>()?);
     let mut data = v.to_vec()?;
-    timer.time("from_slice", 4, || GpuVec::from_slice(ctx, &data))?;
-    timer.time("to_vec", 4, || v.to_vec())?;
+    timer.vector("from_slice", 4, || GpuVec::from_slice(ctx, &data), |i| Ok(data[i]))?;
+    timer.checked("to_vec", 4, || v.to_vec(), |got| elements("to_vec", &v, |i| Ok(got[i])).map(|()| true))?;
     timer.time("read_into", 4, || v.read_into(&mut data))?;
+    elements("read_into", &v, |i| Ok(data[i]))?;
 
     let mut pinned = PinnedVec::from_slice(ctx, &data)?;
-    timer.time("pinned upload", 4, || pinned.upload()?.wait())?;
+    timer.checked("pinned upload", 4, || pinned.upload()?.wait(), |got| Ok(got == v))?;
     timer.time("pinned download", 4, || v.download(&mut pinned)?.wait())?;
+    assert!(pinned.as_slice()? == data);
     drop(pinned);
     if ctx.device().kind() != DeviceKind::Host {
         let buffer = v.into_ocl_buffer()?;
@@ -54,7 +57,8 @@ fn stream(timer: &Timer<'_>, data: &[f32]) -> Result {
                 }
                 result.download(&mut out)?;
             }
-            Ok(out.as_slice()?[0])
+            assert_eq!(out.as_slice()?[1], if multiplies { data[1] * data[1] } else { data[1] });
+            Ok(())
         })?;
     }
     Ok(())
