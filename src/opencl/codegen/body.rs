@@ -7,7 +7,7 @@
 use std::rc::Rc;
 
 use super::functions;
-use crate::program::{Axes, Code, Id, Nest, Op, Program, Statement};
+use crate::program::{Axes, Code, Id, Nest, Program, Statement};
 use crate::schedule::{Kept, Schedule};
 use crate::shape::MAX_AXES;
 
@@ -129,11 +129,6 @@ impl<'a> Writer<'a> {
             let lanes_of = |id| self.dimensions(self.varies(id));
             let mut run: Vec<_> = rest.iter().map_while(is_computed).collect();
             run.truncate(run.iter().take_while(|&&id| lanes_of(id) == lanes_of(run[0])).count());
-            // On a GPU these branch. Between them, the lanes can overlap and share their constants.
-            let branches = |&id: &Id| matches!(program.instr(id).code, Code::Apply(Op::Div | Op::Sqrt));
-            if let Some(first) = run.iter().position(branches).filter(|_| self.schedule.group > 1) {
-                run.truncate(first.max(1));
-            }
             rest = &rest[run.len().max(1)..];
             match statement {
                 _ if !run.is_empty() => self.write_run(&run),
@@ -170,7 +165,8 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Operations with the same lanes share a loop, and only what is used after it gets an array.
+    /// Operations with the same lanes share a loop, and only what is used after it gets an array. With loops
+    /// of their own for `/` and `sqrt`, NVIDIA's compiler makes an Adam step 2.6 times as slow.
     fn write_run(&mut self, run: &[Id]) {
         let (program, axes) = (self.program, self.varies(run[0]));
         let is_used_later = |id: &Id| {
