@@ -113,6 +113,7 @@ def common(a: Any, b: Any, c: Any, d: Any, noise: Any, mask: Any, places: Any) -
     """What PyTorch and CuPy spell alike."""
     return {
         "add": lambda: a + b,
+        "divide": lambda: a / b,
         "polynomial": lambda: polynomial(a),
         "chain": lambda: chain(a, b, c, d),
         "sum": lambda: a.sum().item(),
@@ -142,6 +143,7 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     steps = solver(solver_turn, a, b, c)
     host, pinned = (a.cpu(), a.cpu().pin_memory()) if n == 1 << 28 else (a, a)
     eager = common(a, b, c, d, noise, mask, places) | {
+        "sqrt": a.sqrt,
         "saxpy": lambda: d.add_(a, alpha=0.4),
         "norm": lambda: torch.linalg.vector_norm(a).item(),
         "uniform": lambda: torch.rand(n, device="cuda"),

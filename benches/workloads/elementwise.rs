@@ -103,6 +103,8 @@ pub fn types_and_views(timer: &Timer<'_>) -> Result {
         "add reversed",
         "add u8 unaligned",
         "count",
+        "divide",
+        "sqrt",
     ]) {
         return Ok(());
     }
@@ -115,6 +117,8 @@ pub fn types_and_views(timer: &Timer<'_>) -> Result {
     assert!(!timer.wants(&["stencil assigned"]) || b.get(n - 2)? == around(n - 2)?);
     timer.vector("stencil of shifts", 8, || Ok(a.shift(1, 0.0) - &a * 2.0 + a.shift(-1, 0.0)), around)?;
     timer.vector("add reversed", 12, || Ok(&a + b.rev()), |i| Ok(at(i)? + b.get(n - 1 - i)?))?;
+    timer.vector("divide", 12, || Ok(&a / &b), |i| Ok(at(i)? / b.get(i)?))?;
+    timer.vector("sqrt", 8, || Ok(a.sqrt()), |i| Ok(at(i)?.sqrt()))?;
     let is_count = |got| Ok(got == a.to_vec()?.iter().filter(|&&x| x < 1.5).count());
     timer.checked("count", 4, || a.less(1.5).count(), is_count)?;
     let [x, y]: [GpuVec<u8>; 2] = [1, 2].map(|seed| Rng::new(seed).bits(&timer.ctx, 4 * n + 1));

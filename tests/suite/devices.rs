@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gpuvec::{Context, Device, DeviceKind, ErrorKind, GpuVec};
+use gpuvec::{Context, Device, DeviceKind, ErrorKind};
 
 use crate::support::*;
 
@@ -81,7 +81,7 @@ fn without_a_platform_the_host_runs_and_a_gpu_is_an_error() {
     }
     let ctx = Context::new().unwrap();
     assert_eq!(ctx.device().kind(), DeviceKind::Host);
-    assert_eq!(GpuVec::<i32>::iota(&ctx, 5).sum().unwrap(), 10);
+    assert_eq!(gpuvec::GpuVec::<i32>::iota(&ctx, 5).sum().unwrap(), 10);
     assert!(Device::why_no_opencl().unwrap().contains("install"));
     assert_error(Device::find("gpu"), ErrorKind::NoDevice, &["found: host", "no OpenCL platform", "install"]);
 }
