@@ -12,8 +12,26 @@ pub(crate) fn physical_memory() -> Option<usize> {
         let setting = |name| usize::try_from(unsafe { libc::sysconf(name) }).ok();
         Some(setting(libc::_SC_PHYS_PAGES)?.saturating_mul(setting(libc::_SC_PAGESIZE)?))
     }
-    #[cfg(not(unix))]
+    #[cfg(windows)]
+    {
+        use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+        let mut status =
+            MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+        // SAFETY: it fills the structure, whose size it is told.
+        let has_worked = unsafe { GlobalMemoryStatusEx(&mut status) } != 0;
+        usize::try_from(status.ullTotalPhys).ok().filter(|_| has_worked)
+    }
+    #[cfg(not(any(unix, windows)))]
     None
+}
+
+// `mul_add` calls these, and MinGW's own round twice. The linker finds the system's first.
+#[cfg(all(windows, target_env = "gnu"))]
+#[link(name = "ucrtbase", kind = "raw-dylib")]
+#[allow(dead_code)]
+unsafe extern "C" {
+    fn fma(a: f64, b: f64, c: f64) -> f64;
+    fn fmaf(a: f32, b: f32, c: f32) -> f32;
 }
 
 /// An empty vector with room for `len` elements. Where `Vec` would abort, this is an error.
