@@ -128,7 +128,9 @@ fn sort_by_byte(
 ) -> Result<Vec<Expr>> {
     let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
     let spans = len.div_ceil(SPAN);
-    let buckets = |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8);
+    // As a generator, it is not stored to free the keys that the last pass drops.
+    let buckets =
+        |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8).into_generator();
 
     let tally = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
     Expr::feed([buckets(&columns[0])], Targets::Tally { counts: &tally }, Pass::First)?;

@@ -88,6 +88,16 @@ fn a_long_sort_leaves_out_the_bytes_that_all_keys_share() {
 }
 
 #[test]
+fn argsort_takes_no_more_launches_than_a_sort() {
+    let ctx = fresh_context();
+    let x = GpuVec::from_slice(&ctx, &tame::<f32>(1 << 17, 1)).unwrap();
+    x.sorted().unwrap();
+    let of_sort = ctx.stats().launches;
+    x.argsort::<u32>().unwrap();
+    assert_eq!(ctx.stats().launches, 2 * of_sort);
+}
+
+#[test]
 fn nan_and_the_zeros() {
     assert_same_bits(&upload(&[1.0, f32::NAN, 2.0, 0.0]).sorted().unwrap(), &[0.0, 1.0, 2.0, f32::NAN]);
     assert_same_bits(&upload(&[0.0f32, -0.0, 0.0]).argsort::<u32>().unwrap(), &[1, 0, 2]);
