@@ -15,6 +15,9 @@ pub(crate) fn physical_memory() -> Option<usize> {
     #[cfg(windows)]
     {
         use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+        // Wine gives zeros to a thread that asks while another does.
+        static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _alone = crate::threads::lock(&ALONE);
         let mut status =
             MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
         // SAFETY: it fills the structure, whose size it is told.

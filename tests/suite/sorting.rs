@@ -91,9 +91,9 @@ fn a_long_sort_leaves_out_the_bytes_that_all_keys_share() {
 fn argsort_takes_no_more_launches_than_a_sort() {
     let ctx = fresh_context();
     let x = GpuVec::from_slice(&ctx, &tame::<f32>(1 << 17, 1)).unwrap();
-    x.sorted().unwrap();
+    x.sorted().unwrap().eval().unwrap();
     let of_sort = ctx.stats().launches;
-    x.argsort::<u32>().unwrap();
+    x.argsort::<u32>().unwrap().eval().unwrap();
     assert_eq!(ctx.stats().launches, 2 * of_sort);
 }
 
