@@ -41,7 +41,9 @@ fn functions_are_accurate_over_the_whole_range() {
     );
     ws = ws.into_iter().cycle().take(zs.len()).collect();
     let (z, wide) = (upload(&zs), || zs.iter().copied().map(widened));
-    assert_close(&z.exp(), wide().map(Complex64::exp), "exp");
+    // Not every C library reduces a huge angle well.
+    let exp = |z: Complex64| Complex64::new(pxfm::f_cos(z.im), pxfm::f_sin(z.im)) * z.re.exp();
+    assert_close(&z.exp(), wide().map(exp), "exp");
     let ln = |z: Complex64| match z.norm() {
         0.5..2.0 => Complex64::new((z.re.mul_add(z.re, -1.0) + z.im * z.im).ln_1p() / 2.0, z.arg()),
         _ => z.ln(),
