@@ -74,7 +74,8 @@ left_operand_trait!(LeftOfBitOperators: BitAnd BitOr BitXor Shl Shr);
 /// An element with arithmetic: every one but `bool`. A `T` may stand on the left of an operator
 /// with no further bound.
 ///
-/// Complex numbers have no order, so a program that compares or sorts them does not build.
+/// Complex numbers have no order, so a program that compares or sorts them does not build. `cargo check`
+/// misses that, because these calls are open to code that is generic over this trait.
 ///
 /// ```
 /// use gpuvec::{GpuVec, Number};
