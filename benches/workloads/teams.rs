@@ -63,7 +63,7 @@ pub fn run(timer: &Timer<'_>) -> Result {
             &timer.ctx,
             || timer.ctx.finish(),
             |()| rng.uniform::<f32>(&timer.ctx, len),
-            |v, offset| { gpuvec::Result::Ok(GpuVec::shift(v, offset, 0.0)) }
+            |v, offset| gpuvec::Result::Ok(GpuVec::shift(v, offset, 0.0))
         );
         let contexts =
             (0..size).map(|_| Context::on(timer.ctx.device())).collect::<gpuvec::Result<Vec<_>>>()?;

@@ -130,6 +130,10 @@ fn halves_with_the_range_of_f32_do_not_overflow_either() {
     assert_std(&[bf16::MAX, bf16::MIN], bf16::MAX);
 }
 
+fn wide(x: impl Into<f64>) -> f64 {
+    x.into()
+}
+
 /// The variance of the elements as they are, from two passes with Kahan's sums in `f64`.
 fn exact_variance(xs: &[f64]) -> f64 {
     let mean_of = |term: &dyn Fn(f64) -> f64| {
@@ -160,9 +164,9 @@ for_types!(mean_var_is_exact_whatever_its_sample_shows: f32 f64 => for len in [2
         let (mean, variance) = upload(&xs).mean_var(1).unwrap();
         assert_same_value(mean, tree_fold(&xs, T::plus) / len as T);
         // Scaled, so that the reference's own sum fits.
-        let scaled: Vec<_> = xs.iter().map(|&x| f64::from(x) / 1024.0).collect();
+        let scaled: Vec<_> = xs.iter().map(|&x| wide(x) / 1024.0).collect();
         let expected = exact_variance(&scaled) * (len as f64 / (len - 1) as f64) * 1024.0 * 1024.0;
-        let error = (f64::from(variance) / expected - 1.0).abs() / f64::from(T::EPSILON);
+        let error = (wide(variance) / expected - 1.0).abs() / wide(T::EPSILON);
         assert!(error <= 4.0, "{error} epsilons for kind {kind} and length {len}");
     }
 });
