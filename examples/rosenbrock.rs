@@ -1,19 +1,17 @@
 //! argmin's own L-BFGS on the extended Rosenbrock function of a million variables. Every device takes the
-//! same steps as the host, to the last bit.
+//! same steps as the host, to the last bit. Usage: `rosenbrock [PAIRS OF VARIABLES]`
 
 use argmin::core::{CostFunction, Error, Executor, Gradient, State};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
 use gpuvec::{Context, Device, GpuVec};
 
-const PAIRS: usize = 500_000;
-
 /// The sum of `100 (y - x²)² + (1 - x)²` over pairs, with all the `x`s before the `y`s.
 struct Rosenbrock;
 
 /// Each `x`, and its `y`'s height above the valley.
 fn place(point: &GpuVec<f64>) -> (GpuVec<f64>, GpuVec<f64>) {
-    let (x, y) = (point.slice(..PAIRS), point.slice(PAIRS..));
+    let (x, y) = (point.slice(..point.len() / 2), point.slice(point.len() / 2..));
     let height = y - &x * &x;
     (x, height)
 }
@@ -39,8 +37,8 @@ impl Gradient for Rosenbrock {
 }
 
 /// The number of iterations, and the minimum's place.
-fn minimise(ctx: &Context) -> Result<(u64, Vec<f64>), Error> {
-    let spread = GpuVec::<f64>::iota(ctx, PAIRS) * (0.01 / PAIRS as f64);
+fn minimise(ctx: &Context, pairs: usize) -> Result<(u64, Vec<f64>), Error> {
+    let spread = GpuVec::<f64>::iota(ctx, pairs) * (0.01 / pairs as f64);
     let first = GpuVec::concat(&[&(&spread - 1.2), &(spread + 1.0)])?;
     let solver = LBFGS::new(MoreThuenteLineSearch::new(), 7).with_tolerance_grad(1e-6)?;
     let start = std::time::Instant::now();
@@ -58,10 +56,17 @@ fn minimise(ctx: &Context) -> Result<(u64, Vec<f64>), Error> {
 
 fn main() -> Result<(), Error> {
     let ctx = Context::new()?;
-    let (turns, point) = minimise(&ctx)?;
+    let given = std::env::args().nth(1).unwrap_or_else(|| "500000".to_owned());
+    let usage =
+        || Error::msg(format!("usage: rosenbrock [PAIRS], with a whole number from 1, not {given:?}"));
+    let pairs = given.parse().ok().filter(|&pairs| pairs > 0).ok_or_else(usage)?;
+    let (turns, point) = minimise(&ctx, pairs)?;
     assert!(point.iter().all(|part| (part - 1.0).abs() < 1e-6), "the minimum is where every variable is 1");
     if *ctx.device() != Device::host() {
-        assert!((turns, point) == minimise(&Context::on(&Device::host())?)?, "the host takes other steps");
+        assert!(
+            (turns, point) == minimise(&Context::on(&Device::host())?, pairs)?,
+            "the host takes other steps"
+        );
     }
     Ok(())
 }
