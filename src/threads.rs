@@ -37,7 +37,11 @@ fn workers() -> Option<&'static ThreadPool> {
 /// Runs `work` on up to `threads` threads at once, and at least once. The calls share out the
 /// job among themselves.
 pub(crate) fn in_parallel(threads: usize, work: impl Fn() + Sync) {
-    let threads = threads.min(cores());
+    on_workers(threads.min(cores()), &work)
+}
+
+/// Not generic, or each caller's work would be compiled once for each call of it here.
+fn on_workers(threads: usize, work: &(dyn Fn() + Sync)) {
     let Some(workers) = (threads > 1).then(workers).flatten() else {
         return work();
     };

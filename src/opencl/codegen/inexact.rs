@@ -69,6 +69,7 @@ macro_rules! mask_operators {
         impl $trait for Mask {
             type Output = Self;
 
+            #[inline(never)]
             fn $method(self $(, $other: Self)?) -> Self {
                 Self(declare("bool", format_args!($c, self.0 $(, $other.0)?)))
             }
@@ -81,8 +82,10 @@ mask_operators! {
     Not not() "!v{}";
 }
 
+// Inlined into each function, these would take the compiler seconds.
 macro_rules! print_steps {
     ($($kind:ident { $($name:ident($($operand:ident),*) $c:literal => $rust:expr;)* })*) => {$($(
+        #[inline(never)]
         fn $name($($operand: Self),*) -> print_steps!(@result $kind) {
             print_steps!(@$kind $c $($operand)*)
         }
@@ -106,10 +109,12 @@ impl<const WIDTH: u64> Exact for Printed<WIDTH> {
         Self::Constant(bits)
     }
 
+    #[inline(never)]
     fn select(Mask(mask): Mask, if_true: Self, if_false: Self) -> Self {
         Self::of(format_args!("v{mask} ? {if_true} : {if_false}"))
     }
 
+    #[inline(never)]
     fn look_up(table: &'static [u64], index: Self) -> Self {
         let words: Vec<_> = table.iter().map(|word| format!("{word:#x}UL")).collect();
         let name = TEXT.with_borrow_mut(|text| {
