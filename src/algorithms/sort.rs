@@ -29,9 +29,11 @@ impl Digits {
         Self { lowest: 0, bits: 0..u64::BITS - largest.leading_zeros() }
     }
 
-    /// Those of some ranks, from one pass that the host waits for.
-    fn of(ranks: Expr) -> Result<Self> {
-        let steps = ranks.clone().binary(Op::Sub, ranks.part(0, 1, 1).reshape(&Shape::SCALAR));
+    /// Those of some keys, from one pass that the host waits for.
+    fn of(keys: &Expr, order: Order) -> Result<Self> {
+        // A part of the ranks themselves would have them stored.
+        let (ranks, first) = (keys.ranks(order), keys.part(0, 1, 1).reshape(&Shape::SCALAR).ranks(order));
+        let steps = ranks.clone().binary(Op::Sub, first);
         let one = Scalar::from_bits(ranks.dtype(), 1);
         let trailing = steps.clone().with(Op::Sub, one).binary(Op::And, steps.unary(Op::Not));
         let folds = 0.folds([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
@@ -170,11 +172,11 @@ impl Expr {
         let least = if self.ctx().device().kind() == DeviceKind::Host { 1 << 16 } else { 1 << 29 };
         if size == 1
             || self.len() * size * size < least
-            || Digits::of(self.sample().ranks(order))?.passes() == all.passes()
+            || Digits::of(&self.sample(), order)?.passes() == all.passes()
         {
             return Ok(all);
         }
-        Digits::of(self.ranks(order))
+        Digits::of(self, order)
     }
 
     /// Checks that `index` can hold every number up to `largest`.
