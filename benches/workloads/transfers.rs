@@ -11,16 +11,18 @@ pub fn run(timer: &Timer<'_>) -> Result {
         return Ok(());
     }
     let (ctx, [v]) = (&timer.ctx, timer.inputs::<f32, 1>()?);
-    let mut data = v.to_vec()?;
+    let data = v.to_vec()?;
     timer.vector("from_slice", 4, || GpuVec::from_slice(ctx, &data), |i| Ok(data[i]))?;
     timer.checked("to_vec", 4, || v.to_vec(), |got| elements("to_vec", &v, |i| Ok(got[i])).map(|()| true))?;
-    timer.time("read_into", 4, || v.read_into(&mut data))?;
-    elements("read_into", &v, |i| Ok(data[i]))?;
+    let mut copy = vec![0.0; data.len()];
+    timer.time("read_into", 4, || v.read_into(&mut copy))?;
+    assert!(!timer.wants(&["read_into"]) || copy == data);
 
     let mut pinned = PinnedVec::from_slice(ctx, &data)?;
     timer.checked("pinned upload", 4, || pinned.upload()?.wait(), |got| Ok(got == v))?;
+    pinned = PinnedVec::zeros(ctx, data.len())?;
     timer.time("pinned download", 4, || v.download(&mut pinned)?.wait())?;
-    assert!(pinned.as_slice()? == data);
+    assert!(!timer.wants(&["pinned download"]) || pinned.as_slice()? == data);
     drop(pinned);
     if ctx.device().kind() != DeviceKind::Host {
         let buffer = v.into_ocl_buffer()?;
