@@ -152,7 +152,7 @@ impl<'a> Lowering<'a> {
         };
         let Digit { number, limit, place, extent } = digit.clone();
         // A GPU divides 64-bit numbers several times as slowly.
-        let dtype = if limit <= 1 << 32 { DType::U32 } else { DType::U64 };
+        let dtype = DType::index_for(limit.saturating_sub(1));
         let (affine, computed) = self.simplified(number);
         let number = self.sum(affine, &computed)?;
         let mut id = self.push(Code::Apply(Op::Cast), dtype, &[number])?;

@@ -6,10 +6,6 @@ use half::{bf16, f16};
 
 use crate::support::*;
 
-fn wide<T: Float>(x: T) -> f64 {
-    x.to_f64().unwrap()
-}
-
 /// The gap from `x` to a close neighbour.
 fn gap<T: Float>(x: T) -> T {
     x.abs().max(T::min_positive_value()) * T::epsilon()

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 pub use gpuvec::testing::{assert_same_bits, vector, vectors};
-use gpuvec::{Context, ContextBuilder, Device, DeviceKind, Element, GpuArray, GpuVec, Number};
+use gpuvec::{Context, ContextBuilder, Device, DeviceKind, Element, Float, GpuArray, GpuVec, Number};
 use ndarray::ArrayD;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -338,4 +338,8 @@ pub fn check_columns<T: Element>(property: impl Fn(&[Vec<T>])) {
             .map(|period| (0..count.pow(3)).map(|i| edges[i / period % count]).collect()),
     );
     check(12, vectors::<T, 3>(0..=TILE + 2), |columns| property(&columns));
+}
+
+pub fn wide(x: impl Float) -> f64 {
+    x.to_f64().unwrap()
 }

@@ -130,10 +130,6 @@ fn halves_with_the_range_of_f32_do_not_overflow_either() {
     assert_std(&[bf16::MAX, bf16::MIN], bf16::MAX);
 }
 
-fn wide(x: impl Into<f64>) -> f64 {
-    x.into()
-}
-
 /// The variance of the elements as they are, from two passes with Kahan's sums in `f64`.
 fn exact_variance(xs: &[f64]) -> f64 {
     let mean_of = |term: &dyn Fn(f64) -> f64| {

@@ -62,7 +62,3 @@ fn results<T: Float>(xs: &[T], ys: &[T]) -> Vec<(Row<T>, Vec<T>)> {
     gpuvec::eval_together(&results.iter().map(|result| result as &dyn Lazy).collect::<Vec<_>>()).unwrap();
     rows().into_iter().zip(results.iter().map(|result| result.to_vec().unwrap())).collect()
 }
-
-fn wide(value: impl Float) -> f64 {
-    num_traits::cast(value).unwrap()
-}
