@@ -1,5 +1,5 @@
 //! On 64-bit Linux and Windows, puts a stand-in for OpenCL's library on the linker's path, so that a
-//! program builds and starts without OpenCL. See `src/opencl/loader.c`.
+//! program builds and starts without OpenCL. See `src/opencl/loader.c`. Also sets `cfg(optimised)`.
 
 use std::env::var;
 
@@ -7,6 +7,11 @@ const LOADER: &str = "src/opencl/loader.c";
 
 fn main() {
     println!("cargo::rerun-if-changed={LOADER}");
+    println!("cargo::rustc-check-cfg=cfg(optimised)");
+    // Inlining the inexact functions would double the time of a build that gains nothing from it.
+    if var("OPT_LEVEL").is_ok_and(|level| level != "0") {
+        println!("cargo::rustc-cfg=optimised");
+    }
     let is = |name, value| var(name).is_ok_and(|found| found == value);
     let is_known = ["linux", "windows"].into_iter().any(|system| is("CARGO_CFG_TARGET_OS", system));
     if is_known && is("CARGO_CFG_TARGET_POINTER_WIDTH", "64") && var("CARGO_FEATURE_LINK_OPENCL").is_err() {

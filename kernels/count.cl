@@ -1,12 +1,6 @@
 // Counts the values of one span in each group: the first LOCAL_BINS bins in local memory, and any
 // others straight into the target. With TALLY, each span's counts are kept apart.
 
-#if GROUP == 1
-#define INCREMENT(counter) ++(counter)
-#else
-#define INCREMENT(counter) atomic_inc(&(counter))
-#endif
-
 #if TALLY
 typedef uint Count;
 #define COUNT(value) INCREMENT(counters[value])
@@ -25,16 +19,18 @@ FUNCTION void add_to_count(global ulong *count, uint amount) {
 
 KERNEL count(PARAMETERS, VIEW(Count, out), long first_group) {
     local uint counters[LOCAL_BINS];
-    for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) counters[bin] = 0;
+    ROLLED for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) counters[bin] = 0;
     BARRIER();
 
     const long start = GROUP_ID * SPAN;
     const int length = min(LEN - start, (long)SPAN);
-    const int rows = length / (GROUP * LANES);
-    UNROLL_BY(ROWS) for (int row = 0; row < rows; row++) {
-        Value0 values[LANES];
-        compute_pack(ARGUMENTS, 0, start + (row * GROUP + ITEM) * LANES, values);
-        UNROLL for (int k = 0; k < LANES; k++) { COUNT(values[k]); }
+    const int rows = length / (ROWS * GROUP * LANES) * ROWS;
+    ROLLED for (int row = 0; row < rows; row += ROWS) {
+        Value0 values[ROWS * LANES];
+        UNROLL for (int k = 0; k < ROWS; k++) {
+            compute_pack(ARGUMENTS, 0, start + ((row + k) * GROUP + ITEM) * LANES, values + k * LANES);
+        }
+        UNROLL for (int k = 0; k < ROWS * LANES; k++) { COUNT(values[k]); }
     }
     ROLLED for (int i = rows * GROUP * LANES + ITEM; i < length; i += GROUP) {
         Value0 value;
@@ -43,7 +39,7 @@ KERNEL count(PARAMETERS, VIEW(Count, out), long first_group) {
     }
     BARRIER();
 
-    for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
+    ROLLED for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
 #if TALLY
         const long spans = (LEN + SPAN - 1) / SPAN;
         out[spans <= FEW_SPANS ? GROUP_ID * LOCAL_BINS + bin : bin * spans + GROUP_ID] = counters[bin];

@@ -2,19 +2,19 @@
 // takes one span, a batch at a time. It sorts the batch in local memory, so that what it then
 // writes to each bucket is contiguous.
 //
-// With PAIRS, a second element moves with each.
+// With PAIRS, a second element moves with each, and the first stays behind if its output is empty.
 //
 // A team of up to 32 work-items ranks a stretch of the batch, one element each at a time.
 
 #define TEAM (GROUP < 32 ? GROUP : 32)
 #define TEAMS (GROUP / TEAM)
 #define BATCH (GROUP * ITEMS)
-#define OWN_BUCKETS (BUCKETS / GROUP)
+#define OWN_BUCKETS ((BUCKETS + GROUP - 1) / GROUP)
 #define EACH_OWN_BUCKET(k, bucket) \
-    UNROLL for (int k = 0, bucket = ITEM; k < OWN_BUCKETS; k++, bucket += GROUP)
+    UNROLL for (int k = 0, bucket = ITEM; k < OWN_BUCKETS; k++, bucket += GROUP) if (bucket < BUCKETS)
 
 #if OWN_BUCKETS == 1
-#define UNROLL_SPANS _Pragma("unroll 16")
+#define UNROLL_SPANS _Pragma("unroll 8")
 #else
 #define UNROLL_SPANS ROLLED
 #endif
@@ -23,48 +23,50 @@
 // A team is a warp, which can wait for itself alone and vote.
 #define TEAM_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 
+// One statement for all the votes compiles faster than one for each.
+#define VOTE(bit)                                                              \
+    "and.b32 votes, %1, " #bit "; setp.ne.u32 set, votes, 0;"                  \
+    "vote.sync.ballot.b32 votes, set, 0xffffffff; @!set not.b32 votes, votes;" \
+    "and.b32 %0, %0, votes;"
+
 FUNCTION uint members_with(uint bucket) {
-    uint same = ~0u;
-    UNROLL for (uint bit = 1; bit < BUCKETS; bit *= 2) {
-        uint agreeing;
-        asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0;"
-                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-                     : "=r"(agreeing) : "r"(bucket & bit));
-        same &= agreeing;
-    }
+    uint same;
+    asm volatile("{ .reg .pred set; .reg .b32 votes; mov.b32 %0, 0xffffffff;"
+                 VOTE(1) VOTE(2) VOTE(4) VOTE(8) VOTE(16) VOTE(32) VOTE(64) VOTE(128) "}"
+                 : "=r"(same) : "r"(bucket));
     return same;
 }
 #else
 #define TEAM_BARRIER() BARRIER()
 #endif
 
-#define LOAD(i, sorted_as)                                         \
-    UNROLL for (int k = 0; k < ITEMS; k++) {                       \
-        uchar bucket;                                              \
-        compute_one(ARGUMENTS, 0, start + (i), &bucket, PLACES(k));   \
-        places[k] = sorted_as;                                     \
+#define LOAD(i, sorted_as)                                          \
+    UNROLL for (int k = 0; k < ITEMS; k++) {                        \
+        uchar bucket;                                               \
+        compute_one(ARGUMENTS, 0, start + (i), &bucket, PLACES(k)); \
+        places[k] = sorted_as;                                      \
     }
 
 // Replaces the buckets' `sums` with their running sum, four at a time.
-#define SCAN_BUCKETS()                                                              \
-    UNROLL for (int reach = 1, side = 0; reach < BUCKETS; reach *= 4, side ^= 1) {  \
-        EACH_OWN_BUCKET(k, bucket) scratch.sums[side][bucket] = sums[k];            \
-        BARRIER();                                                                  \
-        EACH_OWN_BUCKET(k, bucket) {                                                \
-            UNROLL for (int back = reach; back < 4 * reach; back += reach) {        \
-                if (back <= bucket) sums[k] += scratch.sums[side][bucket - back];   \
-            }                                                                       \
-        }                                                                           \
+#define SCAN_BUCKETS()                                                             \
+    UNROLL for (int reach = 1, side = 0; reach < BUCKETS; reach *= 4, side ^= 1) { \
+        EACH_OWN_BUCKET(k, bucket) ranks->sums[side][bucket] = sums[k];            \
+        BARRIER();                                                                 \
+        EACH_OWN_BUCKET(k, bucket) {                                               \
+            UNROLL for (int back = reach; back < 4 * reach; back += reach) {       \
+                if (back <= bucket) sums[k] += ranks->sums[side][bucket - back];   \
+            }                                                                      \
+        }                                                                          \
     }
 
 // Sorts one kind of element of the batch through local memory, and writes it out.
-#define MOVE(own, staged, out)                                              \
-    UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];      \
-    BARRIER();                                                              \
-    UNROLL for (int k = 0; k < ITEMS; k++) {                                \
-        const int place = k * GROUP + ITEM;                                 \
+#define MOVE(own, staged, out)                                                 \
+    UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];         \
+    BARRIER();                                                                 \
+    UNROLL for (int k = 0; k < ITEMS; k++) {                                   \
+        const int place = k * GROUP + ITEM;                                    \
         if (place < count) out[bases[buckets[place]] + place] = staged[place]; \
-    }                                                                       \
+    }                                                                          \
     BARRIER();
 
 #if PAIRS
@@ -77,29 +79,47 @@ FUNCTION uint members_with(uint bucket) {
 #define OUTPUTS VIEW(Value1, sorted1)
 #endif
 
+typedef struct {
+    ushort counts[TEAMS][BUCKETS];
+    uint members[VOTES ? 1 : TEAMS][BUCKETS], sums[2][BUCKETS];
+} Ranks;
+
 KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group) {
-    local ushort counts[TEAMS][BUCKETS];
     local long bases[BUCKETS];
     local uchar buckets[BATCH];
     // One use at a time, with a barrier between them.
     local union {
-        uint members[TEAMS][BUCKETS];
-        uint sums[2][BUCKETS];
+        Ranks ranks;
         Value1 first[BATCH];
         IF_PAIRS(Value2 second[BATCH];)
     } scratch;
+    local Ranks *ranks = &scratch.ranks;
     const int team = ITEM / TEAM, member = ITEM % TEAM;
 
     // Where this span's elements of each bucket go.
     long cursors[OWN_BUCKETS];
     const long spans = (LEN + SPAN - 1) / SPAN;
-    if (spans <= FEW_SPANS) {
+    if (HAS_FEW_SPANS) {
         global const uint *tally = (global const uint *)ends;
         uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
         EACH_OWN_BUCKET(k, bucket) sums[k] = rest[k] = 0;
-        UNROLL_SPANS for (int other = 0; other < (int)spans; other++) {
-            EACH_OWN_BUCKET(k, bucket) {
-                const uint size = tally[other * BUCKETS + bucket];
+        if (spans <= UNTALLIED_SPANS) {
+            EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
+            BARRIER();
+            UNROLL_BY(4) for (int i = ITEM; i < (int)LEN; i += GROUP) {
+                uchar bucket;
+                Value1 own1[1];
+                IF_PAIRS(Value2 own2[1];)
+                compute_one(ARGUMENTS, 0, i, &bucket, PLACES(0));
+                INCREMENT(ranks->sums[i >= GROUP_ID * SPAN][bucket]);
+            }
+            BARRIER();
+            EACH_OWN_BUCKET(k, bucket) rest[k] = ranks->sums[1][bucket], sums[k] = ranks->sums[0][bucket] + rest[k];
+            BARRIER();
+        } else if (ITEM < BUCKETS) {
+            // With no test inside, the loads are in flight together.
+            UNROLL_SPANS for (int other = 0; other < (int)spans; other++) UNROLL for (int k = 0; k < OWN_BUCKETS; k++) {
+                const uint size = tally[other * BUCKETS + k * GROUP + ITEM];
                 sums[k] += size;
                 rest[k] += other < GROUP_ID ? 0 : size;
             }
@@ -128,10 +148,10 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
             // What lies past the end sorts last, and is not written.
             LOAD(min(first + k * TEAM, count - 1), first + k * TEAM < count ? bucket : BUCKETS - 1)
         }
-        for (int bucket = member; bucket < BUCKETS; bucket += TEAM) {
-            counts[team][bucket] = 0;
+        UNROLL for (int k = 0, bucket = member; k < BUCKETS / TEAM; k++, bucket += TEAM) {
+            ranks->counts[team][bucket] = 0;
 #if !VOTES
-            scratch.members[team][bucket] = 0;
+            ranks->members[team][bucket] = 0;
 #endif
         }
         TEAM_BARRIER();
@@ -143,17 +163,17 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
 #elif VOTES
             const uint same = members_with(bucket);
 #else
-            atomic_or(&scratch.members[team][bucket], 1u << member);
+            atomic_or(&ranks->members[team][bucket], 1u << member);
             TEAM_BARRIER();
-            const uint same = scratch.members[team][bucket];
+            const uint same = ranks->members[team][bucket];
 #endif
             const uint ahead = popcount(same & ((1u << member) - 1));
-            const uint earlier = counts[team][bucket];
+            const uint earlier = ranks->counts[team][bucket];
             TEAM_BARRIER();
             if (ahead == 0) {
-                counts[team][bucket] = earlier + popcount(same);
+                ranks->counts[team][bucket] = earlier + popcount(same);
 #if !VOTES
-                scratch.members[team][bucket] = 0;
+                ranks->members[team][bucket] = 0;
 #endif
             }
             TEAM_BARRIER();
@@ -165,19 +185,19 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
         uint sizes[OWN_BUCKETS], sums[OWN_BUCKETS];
         EACH_OWN_BUCKET(k, bucket) {
             sizes[k] = 0;
-            UNROLL for (int t = 0; t < TEAMS; t++) sizes[k] += counts[t][bucket];
+            UNROLL for (int t = 0; t < TEAMS; t++) sizes[k] += ranks->counts[t][bucket];
             sums[k] = sizes[k];
         }
         SCAN_BUCKETS()
         EACH_OWN_BUCKET(k, bucket) {
             uint place = sums[k] - sizes[k];
             // Whatever the tally says, a bucket's elements stay inside the output.
-            const long room = sorted1_len - (sizes[k] - (bucket == BUCKETS - 1 ? BATCH - count : 0));
+            const long room = LEN - (sizes[k] - (bucket == BUCKETS - 1 ? BATCH - count : 0));
             bases[bucket] = min(cursors[k], room) - place;
             cursors[k] += sizes[k];
             UNROLL for (int t = 0; t < TEAMS; t++) {
-                const uint size = counts[t][bucket];
-                counts[t][bucket] = place;
+                const uint size = ranks->counts[t][bucket];
+                ranks->counts[t][bucket] = place;
                 place += size;
             }
         }
@@ -185,10 +205,13 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
 
         UNROLL for (int k = 0; k < ITEMS; k++) {
             const uint bucket = places[k] % BUCKETS;
-            places[k] = places[k] / BUCKETS + counts[team][bucket];
+            places[k] = places[k] / BUCKETS + ranks->counts[team][bucket];
             buckets[places[k]] = bucket;
         }
-        MOVE(own1, scratch.first, sorted1)
+        BARRIER();
+        if (!PAIRS || sorted1_len > 0) {
+            MOVE(own1, scratch.first, sorted1)
+        }
         IF_PAIRS(MOVE(own2, scratch.second, sorted2))
     }
 }

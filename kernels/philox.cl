@@ -32,13 +32,15 @@ FUNCTION void block_ulong(ulong *out, ulong block, uint stream, ulong seed) {
             return;                                                                           \
         }                                                                                     \
         T block[N];                                                                           \
-        UNROLL for (int k = 0; k < lanes; k++, position += step) {                            \
+        ROLLED for (int k = 0; k < lanes; k++, position += step) {                            \
             if (k == 0 || position / N != (position - step) / N) {                            \
                 JOIN(block_, T)(block, position / N, 0, seed);                                \
             }                                                                                 \
             T draw = block[0];                                                                \
             UNROLL for (int j = 1; j < N; j++) draw = position % N == j ? block[j] : draw;    \
-            out[k] = draw;                                                                    \
+            /* An index that is not constant would keep them out of a GPU's registers. */     \
+            if (GROUP == 1) out[k] = draw;                                                    \
+            else UNROLL for (int j = 0; j < lanes; j++) out[j] = j == k ? draw : out[j];      \
         }                                                                                     \
     }
 

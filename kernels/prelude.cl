@@ -13,6 +13,7 @@
 // The shape for CPUs: long loops, which the compiler vectorises better if they stay rolled.
 #define ITEM 0
 #define BARRIER()
+#define INCREMENT(counter) ++(counter)
 #define UNROLL
 #define EACH_LANE _Pragma("clang loop vectorize_width(16)")
 // A call would keep the loop around it from being vectorised.
@@ -20,6 +21,7 @@
 #else
 #define ITEM ((int)get_local_id(0) & (GROUP - 1))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define INCREMENT(counter) atomic_inc(&(counter))
 #define UNROLL _Pragma("unroll")
 #define EACH_LANE UNROLL
 #define RARE_PATH static __attribute__((noinline))
@@ -59,12 +61,16 @@
 #define IS_NEGATIVE(x) (BITS(x) >= SIGN_BIT && (x) == (x))
 #define COMPLEX_MUL(a, b) (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x)
 #define COMPLEX_DIV(a, b) ((T)(a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y) / (b.x * b.x + b.y * b.y))
-#define FLOAT_RANK(x) ((x) != (x) ? ~(U)0 : BITS(x) >= SIGN_BIT ? ~BITS(x) : BITS(x) | SIGN_BIT)
+// NVIDIA's compiler makes branches of nested conditions.
+#define FLOAT_RANK(x) ((BITS(x) ^ (-(BITS(x) >> (WIDTH - 1)) | SIGN_BIT)) | -(U)((x) != (x)))
 #define INTEGER_RANK(x) ((U)(BITS(x) ^ ((T)-1 < 0 ? SIGN_BIT : 0)))
 
 #if !PTX
 #define RECIPROCAL(x) (1 / (x))
+#define QUOTIENT(a, b) ((a) / (b))
+#define ROOT(x) sqrt(x)
 #define READ_ONCE(type, width, element) element
+#define STORE_BESIDE(place, pack) *(place) = pack
 #endif
 
 #define PARTITION_POINT(view, RANK, needle)                              \
@@ -75,6 +81,21 @@
         if (RANK(found) < RANK(needle)) low = middle + 1; else high = middle; \
     }                                                                    \
     return low
+
+#define NUDGED(view, RANK, own, low_bits)                                                 \
+    const U flip = low_bits >> 63, mask = low_bits ^ flip, rank = RANK(AT(view, own));    \
+    int moved = 0;                                                                        \
+    UNROLL_FEW for (int side = -1; side <= 1; side += 2) {                                \
+        const int room = min(side < 0 ? own : view##_len - 1 - own, (ulong)REACH);        \
+        ROLLED for (int gap = 1; gap <= room; gap++) {                                    \
+            const U other = RANK(AT(view, own + side * gap));                             \
+            if ((other ^ rank) > mask) break;                                             \
+            const bool looks_far = gap == 2 && room == REACH;                             \
+            if (looks_far && (RANK(AT(view, own + side * REACH)) ^ rank) <= mask) return own; \
+            if (other != rank && ((other ^ flip) < (rank ^ flip)) == (side > 0)) moved += side; \
+        }                                                                                 \
+    }                                                                                     \
+    return own + moved
 
 // Sixteen bytes from any element on, cut from the aligned packs around them. A GPU reaches memory
 // speed only with loads of that width.

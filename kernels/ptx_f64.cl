@@ -1,5 +1,8 @@
 // What `ptx.cl` lacks for f64.
 
+#define quotient_double(a, b) ((a) / (b))
+#define root_double sqrt
+
 FUNCTION double reciprocal_double(double x) {
     double y;
     asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));

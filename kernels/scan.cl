@@ -1,28 +1,56 @@
 // Scans one tile of a lane in each group, a chunk at a time. A chunk is a tree of runs of four: totals go
-// up the tree, and what precedes each run comes down it. LANES is the length of a run.
+// up the tree, and each run gathers what precedes it from the nodes above. LANES is the length of a run.
 //
 // With COMPACT, it scans a mask, and writes each chosen element at its count.
 
 #define RUNS (CHUNK / LANES)
 #define OWN_RUNS (RUNS / GROUP)
+// Where in the chunk a work-item's element k lies.
+#define INDEX(k) (((k) / LANES * GROUP + ITEM) * LANES + (k) % LANES)
+#if GROUP == 1
+#define EACH_OWN_AT(k, i) for (int k = i; k == i; k++)
+#else
+// An index that is not constant would keep an array out of registers.
+#define EACH_OWN_AT(k, i) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) if (INDEX(k) == i)
+#endif
 // The levels of the tree lie end to end, widest first.
 #define LEVEL(width) ((RUNS - (width)) * 4 / 3)
-
-// Fills the tree above its widest level. Work-item 0 writes the root.
-#define FOLD_UP()                                                                                 \
-    UNROLL for (int width = RUNS / 4; width > 0; width /= 4) {                                    \
-        BARRIER();                                                                                \
-        for (int node = ITEM; node < width; node += GROUP) {                                      \
-            local const Sum *below = tree + LEVEL(4 * width) + 4 * node;                          \
-            tree[LEVEL(width) + node] = FOLD(FOLD(FOLD(below[0], below[1]), below[2]), below[3]); \
-        }                                                                                         \
-    }
 
 #if COMPACT
 typedef uint Sum;
 #define FOLD(a, b) ((a) + (b))
+#define IDENTITY 0
 #define IF_COMPACT(statement) statement
 #define PLACES(values, at) values##0 + (at), values##1 + (at)
+#else
+typedef Value0 Sum;
+#define IF_COMPACT(statement)
+#define PLACES(values, at) values##0 + (at)
+#endif
+
+// From the runs' totals, leaves that of all in the root, and in each other node that of its earlier siblings.
+FUNCTION void fold_up(local Sum *tree) {
+    UNROLL for (int width = RUNS / 4; width > 0; width /= 4) {
+        BARRIER();
+        ROLLED for (int node = ITEM; node < width; node += GROUP) {
+            local Sum *below = tree + LEVEL(4 * width) + 4 * node;
+            const Sum one = below[0], two = FOLD(one, below[1]), three = FOLD(two, below[2]);
+            tree[LEVEL(width) + node] = FOLD(three, below[3]);
+            below[0] = IDENTITY, below[1] = one, below[2] = two, below[3] = three;
+        }
+    }
+    BARRIER();
+}
+
+// What precedes a run's parent, after `before`.
+FUNCTION Sum before_parent(local const Sum *tree, uint run, Sum before) {
+    UNROLL_FEW for (int width = 4; width < RUNS; width *= 4) {
+        before = FOLD(before, tree[LEVEL(width) + run / (RUNS / width)]);
+    }
+    return before;
+}
+
+#if COMPACT
 KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long first_group) {
     local Sum tree[LEVEL(1) + 1];
     const long lane = 0, tile = GROUP_ID;
@@ -31,30 +59,21 @@ KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long firs
     const ulong earlier = tile > 0 ? AT(carries, tile - 1) : 0;
     const uint room = min(AT(carries, tile), out_len) - min(earlier, out_len);
     out_at += earlier;
+#elif RELAYED
+KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(volatile ulong, board), long inner, long first_group) {
+    local Sum tree[LEVEL(1) + 1];
+    local uint ticket;
+    const int tiles = (LEN + TILE - 1) / TILE;
+    if (ITEM == 0) ticket = atomic_inc((volatile global uint *)board);
+    BARRIER();
+    const long lane = ticket % (uint)OUTER, tile = ticket / (uint)OUTER;
+    Sum held[HELD * OWN_RUNS * LANES + 1];
+    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board + 1 + lane * 2 * tiles * WORDS, tree, held);
 #else
-typedef Value0 Sum;
-#define IF_COMPACT(statement)
-#define PLACES(values, at) values##0 + (at)
-
-// Element `last` of the scan of the tree's widest level.
-FUNCTION Sum scanned_at(local const Sum *tree, int last, Sum before) {
-    UNROLL for (int width = 4; width <= RUNS; width *= 4) {
-        const int node = last / (RUNS / width), count = node % 4 + (width == RUNS);
-        local const Sum *siblings = tree + LEVEL(width) + node / 4 * 4;
-        Sum total = siblings[0];
-        if (count > 1) total = FOLD(total, siblings[1]);
-        if (count > 2) total = FOLD(total, siblings[2]);
-        if (count > 3) total = FOLD(total, siblings[3]);
-        if (count > 0) before = FOLD(before, total);
-    }
-    return before;
-}
-
 KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long first_group) {
     local Sum tree[LEVEL(1) + 1];
     const long lane = GROUP_ID % OUTER, tile = GROUP_ID / OUTER;
     totals_at += lane * ((LEN + TILE - 1) / TILE) * totals_step;
-    if (OUTER > 1) out_at += lane / inner * LEN * inner + lane % inner;
     Sum carry = IDENTITY;
     if (CONTINUED) {
         carry = AT(totals, tile);
@@ -65,10 +84,13 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
         UNROLL for (int run = 0; run < OWN_RUNS; run++) {
             tree[run * GROUP + ITEM] = AT(totals, min(run * GROUP + ITEM, last));
         }
-        FOLD_UP()
-        if (ITEM == 0) carry = scanned_at(tree, last, carry);
+        fold_up(tree);
+        carry = FOLD(before_parent(tree, last, carry), FOLD(tree[last], AT(totals, last)));
         BARRIER();
     }
+#endif
+#if !COMPACT
+    if (OUTER > 1) out_at += lane / inner * LEN * inner + lane % inner;
 #endif
     const long end = min(LEN, (tile + 1) * TILE);
 
@@ -76,23 +98,37 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
         const int count = min(end - start, (long)CHUNK);
         Value0 own0[OWN_RUNS * LANES];
         IF_COMPACT(Value1 own1[OWN_RUNS * LANES]);
-        if (count == CHUNK) {
-            UNROLL for (int run = 0; run < OWN_RUNS; run++) {
-                compute_pack(ARGUMENTS, lane, start + (run * GROUP + ITEM) * LANES, PLACES(own, run * LANES));
+#if RELAYED && HELD
+        if (tile + 1 < tiles) {
+            // They move up, as an index that is not constant would keep them out of registers.
+            UNROLL for (int k = 0; k < HELD * OWN_RUNS * LANES; k++) {
+                *(k < OWN_RUNS * LANES ? own0 + k : held + k - OWN_RUNS * LANES) = held[k];
             }
-        } else {
-            // Arrays of their own, as an index that is not constant keeps them out of registers.
-            // Past the end the last element stands in: nothing that is kept depends on it.
-            Value0 tail0[OWN_RUNS * LANES];
-            IF_COMPACT(Value1 tail1[OWN_RUNS * LANES]);
-            ROLLED for (int k = 0; k < OWN_RUNS * LANES; k++) {
-                const int i = (k / LANES * GROUP + ITEM) * LANES + k % LANES;
-                compute_one(ARGUMENTS, lane, start + min(i, count - 1), PLACES(tail, k));
+            // The next one is on its way meanwhile.
+            if (start + HELD * CHUNK < end) UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+                const long first = start + HELD * CHUNK + INDEX(run * LANES);
+                compute_pack(ARGUMENTS, lane, first, held + ((HELD - 1) * OWN_RUNS + run) * LANES);
             }
-            UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
-                own0[k] = tail0[k];
-                IF_COMPACT(own0[k] &= (k / LANES * GROUP + ITEM) * LANES + k % LANES < count);
-                IF_COMPACT(own1[k] = tail1[k]);
+        } else
+#endif
+        {
+            // Past the end the last elements stand in: nothing that is kept depends on them.
+            if (count < LANES) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) own0[k] = IDENTITY;
+            else UNROLL for (int run = 0; run < OWN_RUNS; run++) {
+                const int first = min(run * GROUP + ITEM, count / LANES - 1) * LANES;
+                compute_pack(ARGUMENTS, lane, start + first, PLACES(own, run * LANES));
+            }
+            if (count / LANES % GROUP == ITEM) ROLLED for (int i = count / LANES * LANES; i < count; i++) {
+                Value0 one0[1];
+                IF_COMPACT(Value1 one1[1]);
+                compute_one(ARGUMENTS, lane, start + i, PLACES(one, 0));
+                EACH_OWN_AT(k, i) {
+                    own0[k] = one0[0];
+                    IF_COMPACT(own1[k] = one1[0]);
+                }
+            }
+            if (COMPACT && count < CHUNK) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
+                IF_COMPACT(own0[k] &= INDEX(k) < count);
             }
         }
 
@@ -101,28 +137,16 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
             UNROLL for (int k = 1; k < LANES; k++) total = FOLD(total, own0[run * LANES + k]);
             tree[run * GROUP + ITEM] = total;
         }
-        FOLD_UP()
-        if (ITEM == 0) {
-            const Sum total = tree[LEVEL(1)];
-            tree[LEVEL(1)] = carry;
-            carry = FOLD(carry, total);
+        fold_up(tree);
+        local Sum *parents = tree + LEVEL(RUNS / 4);
+        ROLLED for (int node = ITEM; node < RUNS / 4; node += GROUP) {
+            parents[node] = before_parent(tree, 4 * node, carry);
         }
-        UNROLL for (int width = 1; width < RUNS; width *= 4) {
-            for (int node = ITEM; node < width; node += GROUP) {
-                local Sum *below = tree + LEVEL(4 * width) + 4 * node;
-                const Sum before = tree[LEVEL(width) + node];
-                const Sum one = below[0], two = FOLD(one, below[1]), three = FOLD(two, below[2]);
-                below[0] = before;
-                below[1] = FOLD(before, one);
-                below[2] = FOLD(before, two);
-                below[3] = FOLD(before, three);
-            }
-            BARRIER();
-        }
+        BARRIER();
 
         UNROLL for (int run = 0; run < OWN_RUNS; run++) {
             const int first = (run * GROUP + ITEM) * LANES;
-            Sum before = tree[run * GROUP + ITEM];
+            Sum before = FOLD(parents[(run * GROUP + ITEM) / 4], tree[run * GROUP + ITEM]);
 #if COMPACT
             UNROLL for (int k = 0; k < LANES; k++) {
                 if (own0[run * LANES + k] && before < room) out[out_at + before++] = own1[run * LANES + k];
@@ -136,13 +160,15 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
             }
             const long step = OUTER > 1 ? inner : 1;
             global Result *place = out + out_at + (start + first) * step;
-            if (first + LANES <= count && step == 1 && out_at % LANES == 0) {
-                *(global ResultPack *)place = scanned.bits;
+            // A whole warp stores together, or none of it.
+            if ((first | (32 * LANES - 1)) < count && step == 1 && out_at % LANES == 0) {
+                STORE_BESIDE((global ResultPack *)place, scanned.bits);
             } else {
                 UNROLL for (int k = 0; k < LANES; k++) if (first + k < count) place[k * step] = scanned.lane[k];
             }
 #endif
         }
+        carry = FOLD(carry, tree[LEVEL(1)]);
     }
     IF_COMPACT(if (ITEM == 0) while (carry < room) out[out_at + carry++] = (Value1)0);
 }

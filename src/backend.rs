@@ -9,8 +9,8 @@ use std::time::Duration;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::order::{BUCKETS, FEW_SPANS, SPAN, TILE};
-use crate::program::{Ending, Extents, Op};
+use crate::program::order::{BUCKETS, FEW_SPANS, SPAN, TILE, board_len};
+use crate::program::{Carries, Ending, Extents, Op};
 use crate::schedule::Routine;
 use crate::shape::Affine;
 
@@ -64,10 +64,9 @@ pub(crate) enum Input<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
     /// The running fold of each lane, passed through `finish`. Elements of a lane lie `inner` apart
-    /// in `out`, as in a row-major array. `totals` has those of each lane's tiles, which are scanned
-    /// unless [they are few](crate::program::order::FEW_TILES), and unread if there is one. For
-    /// a vector that `is_continued` from elsewhere, it has the carry into each tile instead.
-    Scan { op: Op, finish: Option<Op>, is_continued: bool, out: &'a View, totals: &'a View, inner: usize },
+    /// in `out`, as in a row-major array. `totals` has the `carries`. A lane of one tile needs none,
+    /// unless they are given.
+    Scan { op: Op, finish: Option<Op>, carries: Carries, out: &'a View, totals: &'a View, inner: usize },
     /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
     /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
     Compact { out: &'a View, counts: &'a View },
@@ -81,13 +80,15 @@ pub(crate) enum Targets<'a> {
     Tally { counts: &'a View },
     /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
     /// buckets, stably. `tally` counted the same buckets, and is scanned as `u64` unless the spans are few.
+    /// A device does not read it for [very few](crate::program::order::UNTALLIED_SPANS).
+    /// The first of two outputs may be empty, and is then left out.
     Distribute { tally: &'a View, outputs: &'a [View] },
 }
 
 impl<'a> Targets<'a> {
     pub fn ending(self) -> Ending {
         match self {
-            Self::Scan { op, finish, is_continued, .. } => Ending::Scan { op, finish, is_continued },
+            Self::Scan { op, finish, carries, .. } => Ending::Scan { op, finish, carries },
             Self::Compact { .. } => Ending::Compact,
             Self::Scatter { .. } => Ending::Scatter,
             Self::Count { .. } => Ending::Count,
@@ -110,13 +111,19 @@ impl<'a> Targets<'a> {
         std::iter::once(first).chain(rest)
     }
 
-    /// Whether they have room for all that a kernel writes and reads unchecked, for `lanes` of `len`.
-    pub fn fit(self, lanes: usize, len: usize) -> bool {
+    /// Whether they have room for all that a kernel writes and reads unchecked, for `lanes` of `len`
+    /// first values of `size` bytes.
+    pub fn fit(self, lanes: usize, len: usize, size: usize) -> bool {
         let (tiles, counters) = (len.div_ceil(TILE), len.div_ceil(SPAN) * BUCKETS);
         let is_dense = |view: &View, least| view.stride == 1 && view.len >= least;
         match self {
-            Self::Scan { out, totals, inner, .. } => {
-                is_dense(out, lanes * len) && totals.len >= lanes * tiles && lanes.is_multiple_of(inner)
+            Self::Scan { carries, out, totals, inner, .. } => {
+                let has_carries = if carries == Carries::Relayed {
+                    tiles <= TILE && totals.is_whole() && totals.len >= board_len(lanes, tiles, size)
+                } else {
+                    totals.len >= lanes * tiles
+                };
+                is_dense(out, lanes * len) && has_carries && lanes.is_multiple_of(inner)
             }
             _ if lanes > 1 => false,
             Self::Compact { out, counts } => out.stride == 1 && counts.len >= tiles,
@@ -127,7 +134,10 @@ impl<'a> Targets<'a> {
                 let is_scanned = len.div_ceil(SPAN) > FEW_SPANS;
                 (is_scanned || tally.is_whole())
                     && tally.len >= counters
-                    && outputs.iter().all(|out| out.is_whole() && out.len >= len)
+                    && outputs.iter().all(View::is_whole)
+                    && outputs[usize::from(outputs.len() > 1 && outputs[0].len == 0)..]
+                        .iter()
+                        .all(|out| out.len >= len)
             }
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result, error};
 use crate::opencl::{self, DeviceInfo};
+use crate::sorting::sort_by_number;
 
 /// Something that can compute: an OpenCL device, or the host.
 ///
@@ -52,8 +53,12 @@ impl Device {
     /// None at present: without OpenCL the list is just the host.
     pub fn all() -> Result<Vec<Self>> {
         let mut devices: Vec<_> = opencl::devices().usable.iter().cloned().map(Self::opencl).collect();
-        devices.sort_by_key(|device| {
-            device.info().map(|info| (!info.is_gpu, info.is_cpu, info.shares_host_memory))
+        sort_by_number(&mut devices, |device| {
+            let flaws = device
+                .info()
+                .into_iter()
+                .flat_map(|info| [!info.is_gpu, info.is_cpu, info.shares_host_memory]);
+            flaws.fold(0, |rank, flaw| 2 * rank + u128::from(flaw))
         });
         devices.push(Self::host());
         Ok(devices)

@@ -41,6 +41,7 @@ mod pool;
 mod program;
 mod schedule;
 mod shape;
+mod sorting;
 mod sparse;
 mod team;
 mod threads;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::{Deref, Range};
 
 use crate::error::{Result, ensure};
+use crate::sorting::sort_by_number;
 
 /// A list that allocates only past `N` items, as allocations are a large part of a small launch's cost.
 pub(crate) type Few<T, const N: usize> = smallvec::SmallVec<[T; N]>;
@@ -203,7 +204,7 @@ impl Affine {
         let mut axes: [_; MAX_RANK] =
             std::array::from_fn(|axis| (self.steps[axis].unsigned_abs() as usize, axis));
         let axes = &mut axes[..shape.rank];
-        axes.sort_unstable();
+        sort_by_number(axes, |&(step, _)| step as u128);
         let (mut span, mut count) = (1usize, 1usize);
         for &(step, axis) in &*axes {
             let added = step.saturating_mul(shape[axis].saturating_sub(1));
@@ -239,7 +240,7 @@ impl Map {
     /// In a normal form, so that equal maps compare equal.
     pub fn new(terms: impl IntoIterator<Item = Term>) -> Self {
         let mut terms: Few<_, 2> = terms.into_iter().collect();
-        terms.sort_unstable_by_key(|term| (term.axis, term.by));
+        sort_by_number(&mut terms, |term| (term.axis as u128) << 64 | term.by.map_or(0, |by| by as u128 + 1));
         terms.dedup_by(|next, kept| {
             let is_alike = (next.axis, next.by) == (kept.axis, kept.by);
             kept.step = kept.step.wrapping_add(if is_alike { next.step } else { 0 });

@@ -9,6 +9,9 @@ use crate::graph::{Expr, Pass};
 use crate::program::Op;
 use crate::shape::{Affine, Shape, Span};
 
+/// Up to this length, one work-item compares an element with all of its row.
+const SHORT_ROW: usize = 256;
+
 impl Expr {
     /// As a matrix with a row for each lane along an axis.
     fn as_rows(&self, axis: usize) -> Self {
@@ -25,7 +28,7 @@ impl Expr {
     /// Whether comparing every pair in each row of `len` beats a radix sort, with its many launches.
     pub(super) fn sorts_by_pairs(&self, len: usize) -> bool {
         match self.ctx().device().kind() {
-            DeviceKind::Gpu => len <= 256 || self.len().saturating_mul(len) <= 1 << 24,
+            DeviceKind::Gpu => len <= SHORT_ROW || self.len().saturating_mul(len) <= 1 << 27,
             _ => len <= 64,
         }
     }
@@ -33,8 +36,29 @@ impl Expr {
     /// Where each element of a vector goes, if each run of `len` is sorted stably.
     pub(super) fn places_by_pairs(&self, len: usize, order: Order) -> Result<Self> {
         let ranks = self.ranks(order);
-        ranks.eval()?;
-        Ok(Self::apply(Op::Place, [ranks, self.positions(), Self::scalar(self.ctx(), len.into())]))
+        if len <= SHORT_ROW && self.len() > len {
+            ranks.eval()?;
+            return Ok(Self::apply(
+                Op::Place,
+                [ranks, self.positions(), Self::scalar(self.ctx(), len.into())],
+            ));
+        }
+        // As a fold, whose teams fill the device.
+        let ranks = ranks.reshape(&Shape::of([self.len() / len, len]));
+        let positions = Self::sequence(self.ctx(), len, 0, 1).cast(DType::U32);
+        let both = |values: &Self| [values.rank(), values.rank() - 1].map(|axis| values.insert_axis(axis));
+        let is_before = if ranks.dtype().size() <= 4 {
+            let [own, other] = both(&ranks.cast(DType::U32).binary(Op::Join, positions));
+            other.binary(Op::Less, own)
+        } else {
+            let ([own, other], [here, there]) = (both(&ranks), both(&positions));
+            let is_earlier = there.binary(Op::Less, here);
+            is_earlier.select(other.clone().binary(Op::LessEqual, own.clone()), other.binary(Op::Less, own))
+        };
+        let counts = is_before.cast(DType::U32).fold(Op::Add, 2);
+        counts.eval()?;
+        let starts = Self::sequence(self.ctx(), self.len() / len, 0, len as i64).along(0, 2);
+        Ok(counts.cast(DType::U64).binary(Op::Add, starts).flatten())
     }
 
     /// Each lane sorted, or with an `index` type the positions that its sorted elements come from.

@@ -2,6 +2,7 @@
 //! once, for every element type and device.
 
 mod complex;
+pub(crate) mod digits;
 #[cfg(feature = "complex")]
 mod fourier;
 mod lanes;

@@ -83,7 +83,9 @@ impl Expr {
         if let Some(&known) = self.facts().largest.get() {
             return Ok(known);
         }
-        let found = self.clone().cast(DType::U64).total(Op::Maximum)?.get();
+        // Without a cast, one kernel serves the tiles and their totals.
+        let unsigned = if self.dtype().class() == Class::Unsigned { self.dtype() } else { DType::U64 };
+        let found = self.clone().cast(unsigned).total(Op::Maximum)?.to_bits();
         Ok(*self.facts().largest.get_or_init(|| found))
     }
 

@@ -1,22 +1,27 @@
-//! Scans: the tiles' totals, the scan of those, then each tile from its carry. No work-group waits
-//! for another.
+//! Scans: the tiles' totals, the scan of those, then each tile from its carry. Where a work-group can
+//! wait for another, one kernel does all three for a long scan.
 
 use crate::backend::{Targets, View};
-use crate::dtype::Scalar;
+use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::{Expr, Pass};
-use crate::program::Op;
-use crate::program::order::{FEW_TILES, RUN, TILE};
+use crate::program::order::{FEW_TILES, RUN, TILE, board_len};
+use crate::program::{Carries, Op};
 use crate::shape::Shape;
 
 impl Expr {
     /// The running fold of the tiles' totals, along the last axis.
-    pub(super) fn scan_of_tiles(&self, op: Op) -> Result<View> {
+    fn scan_of_tiles(&self, op: Op) -> Result<View> {
         let last = self.rank() - 1;
-        self.check_len()?;
         let totals = self.clone().fold_tiles(op, last);
         totals.eval()?;
-        if totals.shape()[last] == 1 { totals.view() } else { totals.scan_after(op, None, last, 0) }
+        totals.scan_after(op, None, last, 0)
+    }
+
+    /// The running sum of some `u32`s, as `u64`s. Sorts and filters share its kernel.
+    pub(super) fn running_counts(self) -> Result<Self> {
+        self.eval()?;
+        self.cast(DType::U64).into_generator().scan(Op::Add, 0)
     }
 
     /// Scans into a new buffer in row-major order, after `skipped` elements that are left unwritten.
@@ -28,13 +33,23 @@ impl Expr {
         let whole = self.ctx().uninitialised(dtype, skipped + self.len())?;
         let (out, last) = (&whole.part(skipped, self.len()), self.rank() - 1);
         let lanes = { self }.move_axis(axis, last);
-        let totals = &match len.div_ceil(TILE) {
+        let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
+        // It runs fewer work-items and compiles longer, so it pays only where memory sets the time.
+        let is_long = lanes.len() >= (ctx.limits().busy_items << 8) / dtype.size();
+        let pays = is_long && finish.is_none() && dtype.size() >= 4;
+        let is_relayed = ctx.limits().can_wait && pays && (2..=TILE).contains(&tiles);
+        let totals = &match tiles {
             1 => out.clone(),
+            _ if is_relayed => {
+                let len = board_len(lanes.len() / len, tiles, lanes.dtype().size());
+                Self::full(ctx, len, Scalar::zero(DType::U64)).view()?
+            }
             ..=FEW_TILES => lanes.clone().fold_tiles(op, last).view()?,
             _ => lanes.scan_of_tiles(op)?,
         };
-        let pass = if len > TILE { Pass::Later } else { Pass::First };
-        Self::feed([lanes], Targets::Scan { op, finish, is_continued: false, out, totals, inner }, pass)?;
+        let carries = if is_relayed { Carries::Relayed } else { Carries::Totals };
+        let pass = if tiles == 1 || is_relayed { Pass::First } else { Pass::Later };
+        Self::feed([lanes], Targets::Scan { op, finish, carries, out, totals, inner }, pass)?;
         Ok(whole)
     }
 
@@ -71,7 +86,7 @@ impl Expr {
         let out = ctx.uninitialised(dtype.computed_as(), len)?;
         Self::feed(
             [values],
-            Targets::Scan { op, finish, is_continued: true, out: &out, totals, inner: 1 },
+            Targets::Scan { op, finish, carries: Carries::Given, out: &out, totals, inner: 1 },
             Pass::Later,
         )?;
         Ok(Self::from_view(&ctx, dtype.computed_as(), out).cast(dtype))

@@ -15,7 +15,10 @@ impl Expr {
         if len == 0 {
             return ctx.check_not_lost().map(|()| self);
         }
-        let counts = mask.clone().cast(DType::U64).scan_of_tiles(Op::Add)?;
+        mask.check_len()?;
+        let counts = mask.clone().cast(DType::U32).fold_tiles(Op::Add, 0);
+        let counts =
+            if counts.len() == 1 { counts.cast(DType::U64) } else { counts.running_counts()? }.view()?;
         let kept =
             Self::from_view(&ctx, DType::U64, counts.clone()).get(counts.len - 1)?.get::<u64>() as usize;
         if kept == 0 {
@@ -105,7 +108,7 @@ impl Expr {
         let (indices, values) =
             Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
         let (starts, lens, places) = indices.runs()?;
-        let (runs, longest) = (starts.len(), lens.largest()?);
+        let (runs, longest) = (starts.len(), lens.clone().cast(DType::index_for(len as u64)).largest()?);
         if longest <= LONGEST || runs <= len / 16 {
             let sums = Segments::new(starts, lens, len, longest)?.sums(values);
             return self.add_at(places, sums);

@@ -1,16 +1,13 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
-use std::ops::Range;
-
-use super::Along;
+use super::digits::Digits;
 use crate::backend::Targets;
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, Pass};
 use crate::program::Op;
-use crate::program::order::{BUCKETS, FEW_SPANS, SPAN};
-use crate::shape::Shape;
+use crate::program::order::{BUCKETS, FEW_SPANS, REACH, SPAN, UNTALLIED_SPANS};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -18,136 +15,129 @@ pub(crate) enum Order {
     Descending,
 }
 
-/// The `bits` in which ranks can differ, once the `lowest` is taken off them.
-struct Digits {
-    lowest: u64,
-    bits: Range<u32>,
-}
-
-impl Digits {
-    fn up_to(largest: u64) -> Self {
-        Self { lowest: 0, bits: 0..u64::BITS - largest.leading_zeros() }
-    }
-
-    /// Those of some keys, from one pass that the host waits for.
-    fn of(keys: &Expr, order: Order) -> Result<Self> {
-        // A part of the ranks themselves would have them stored.
-        let (ranks, first) = (keys.ranks(order), keys.part(0, 1, 1).reshape(&Shape::SCALAR).ranks(order));
-        let steps = ranks.clone().binary(Op::Sub, first);
-        let one = Scalar::from_bits(ranks.dtype(), 1);
-        let trailing = steps.clone().with(Op::Sub, one).binary(Op::And, steps.unary(Op::Not));
-        let folds = 0.folds([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
-        let [lowest, highest, trailing] = Expr::read_together(folds)?.map(Scalar::to_bits);
-        Ok(Self { lowest, bits: trailing.count_ones()..Self::up_to(highest - lowest).bits.end })
-    }
-
-    fn passes(&self) -> usize {
-        self.bits.len().div_ceil(8)
-    }
-}
-
 /// One sort: keys, and the vectors to put in their order.
 pub(crate) struct Sort {
-    keys: Expr,
+    /// The keys, and any payload.
+    columns: Vec<Expr>,
     order: Order,
     digits: Option<Digits>,
+    /// Whether the payload is the keys' positions, and all that is wanted.
+    is_for_positions: bool,
 }
 
 impl Sort {
     pub fn by(keys: Expr, order: Order) -> Self {
-        Self { keys, order, digits: None }
+        Self { columns: vec![keys], order, digits: None, is_for_positions: false }
     }
 
     /// By integers that are known to lie in `0..=largest`.
     pub fn by_indices(indices: Expr, largest: u64) -> Self {
         let is_wide = indices.dtype().size() > DType::index_for(largest).size();
         let keys = if is_wide { indices.cast(DType::U32) } else { indices };
-        Self { keys, order: Order::Ascending, digits: Some(Digits::up_to(largest)) }
+        Self { digits: Some(Digits::up_to(largest)), ..Self::by(keys, Order::Ascending) }
     }
 
     pub fn keys(self) -> Result<Expr> {
-        Ok(self.run(true, None, |payload| payload)?.remove(0))
+        Ok(self.run()?.remove(0))
     }
 
-    pub fn pairs(self, payload: Expr) -> Result<(Expr, Expr)> {
-        let mut sorted = self.run(true, Some(payload), |payload| payload)?;
+    pub fn pairs(mut self, payload: Expr) -> Result<(Expr, Expr)> {
+        self.columns.push(payload);
+        let mut sorted = self.run()?;
         Ok((sorted.remove(0), sorted.remove(0)))
     }
 
     /// The position that each sorted key comes from.
     pub fn positions(self, index: DType) -> Result<Expr> {
-        Expr::check_index_type(index, self.keys.len().saturating_sub(1))?;
-        let carried = if index.size() == 8 { DType::index_for(self.keys.len() as u64) } else { index };
-        let positions = self.keys.positions_as(carried)?;
-        Ok(self.run(false, Some(positions), |positions| positions.cast(index))?.remove(0))
+        let keys = &self.columns[0];
+        Expr::check_index_type(index, keys.len().saturating_sub(1))?;
+        let positions =
+            keys.positions_as(if index.size() == 8 { DType::index_for(keys.len() as u64) } else { index })?;
+        Ok(Self { is_for_positions: true, ..self }.pairs(positions)?.1.cast(index))
     }
 
-    /// The sorted keys if they are wanted, then any payload. The last pass makes its `outcome` of that.
-    fn run(
-        self,
-        wants_keys: bool,
-        payload: Option<Expr>,
-        outcome: impl Fn(Expr) -> Expr,
-    ) -> Result<Vec<Expr>> {
-        let Self { keys, order, digits } = self;
-        let (len, skipped) = (keys.len(), usize::from(!wants_keys));
+    /// The columns in order. Unwanted keys may be anything.
+    fn run(mut self) -> Result<Vec<Expr>> {
+        let (keys, order) = (&self.columns[0], self.order);
         keys.check_len()?;
         keys.ctx().check_not_lost()?;
-        let finished = |mut columns: Vec<Expr>| {
-            let payload = columns.split_off(1);
-            columns.into_iter().chain(payload.into_iter().map(&outcome)).collect::<Vec<_>>()
-        };
-        let mut columns: Vec<_> = [keys].into_iter().chain(payload).collect();
-        if len < 2 {
-            return Ok(finished(columns).split_off(skipped));
+        if keys.len() < 2 {
+            return Ok(self.columns);
         }
-        if columns[0].sorts_by_pairs(len) {
-            let places = columns[0].places_by_pairs(len, order)?;
-            return finished(columns)
-                .drain(skipped..)
-                .map(|column| column.moved_to(places.clone()))
-                .collect();
+        if keys.sorts_by_pairs(keys.len()) {
+            let places = keys.places_by_pairs(keys.len(), order)?;
+            return self.moved_to(|| places.clone());
         }
         // Places are counted in one kernel and filled in another, and both must see the same keys.
-        columns[0].eval()?;
-        let digits = digits.map_or_else(|| columns[0].digits(order), Ok)?;
-        let mut shifts = digits.bits.step_by(8);
-        let Some(last) = shifts.next_back() else { return Ok(finished(columns).split_off(skipped)) };
-        for shift in shifts {
-            columns = sort_by_byte(columns, order, digits.lowest, shift, 0)?;
+        keys.eval()?;
+        let (digits, leading) =
+            self.digits.take().map_or_else(|| Digits::of(keys, order), |known| Ok((known, None)))?;
+        if let Some(leading) = leading {
+            self.pass_over(&leading, true)?;
+            let (keys, mask) = (self.columns[0].clone(), (1u64 << leading.bits.start) - 1);
+            // A sample can mislead.
+            if !keys.has_disorder_in_long_runs(order, mask)? {
+                let mask = if matches!(order, Order::Ascending) { mask } else { !mask };
+                let mask = Expr::scalar(keys.ctx(), Scalar::from_bits(DType::I64, mask));
+                return self
+                    .moved_to(|| Expr::apply(Op::Nudge, [keys.clone(), keys.positions(), mask.clone()]));
+            }
         }
-        sort_by_byte(finished(columns), order, digits.lowest, last, skipped)
-    }
-}
-
-/// One pass: all but the first `skipped` columns, in the order of one byte of the first one's ranks.
-fn sort_by_byte(
-    mut columns: Vec<Expr>,
-    order: Order,
-    lowest: u64,
-    shift: u32,
-    skipped: usize,
-) -> Result<Vec<Expr>> {
-    let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
-    let spans = len.div_ceil(SPAN);
-    // As a generator, it is not stored to free the keys that the last pass drops.
-    let buckets =
-        |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8).into_generator();
-
-    let tally = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
-    Expr::feed([buckets(&columns[0])], Targets::Tally { counts: &tally }, Pass::First)?;
-    let mut counts = Expr::from_view(&ctx, DType::U32, tally);
-    if spans > FEW_SPANS {
-        counts = counts.cast(DType::U64).into_generator().scan(Op::Add, 0)?;
+        self.pass_over(&digits, !self.is_for_positions)?;
+        Ok(self.columns)
     }
 
-    let buckets = buckets(&columns[0]);
-    columns.drain(..skipped);
-    let dtypes: Vec<_> = columns.iter().map(Expr::dtype).collect();
-    let outputs = dtypes.iter().map(|&dtype| ctx.uninitialised(dtype, len)).collect::<Result<Vec<_>>>()?;
-    let targets = Targets::Distribute { tally: &counts.view()?, outputs: &outputs };
-    Expr::feed([buckets].into_iter().chain(columns), targets, Pass::Later)?;
-    Ok(dtypes.into_iter().zip(outputs).map(|(dtype, view)| Expr::from_view(&ctx, dtype, view)).collect())
+    fn moved_to(mut self, places: impl Fn() -> Expr) -> Result<Vec<Expr>> {
+        for column in &mut self.columns[usize::from(self.is_for_positions)..] {
+            *column = column.clone().moved_to(places())?;
+        }
+        Ok(self.columns)
+    }
+
+    fn pass_over(&mut self, Digits { lowest, bits }: &Digits, keeps_keys: bool) -> Result<()> {
+        bits.clone()
+            .step_by(8)
+            .try_for_each(|shift| self.pass(*lowest, shift, keeps_keys || shift + 8 < bits.end))
+    }
+
+    /// Puts the columns in the order of one byte of the keys' ranks. All passes share their kernels.
+    fn pass(&mut self, lowest: u64, shift: u32, keeps_keys: bool) -> Result<()> {
+        let (mut columns, order) = (std::mem::take(&mut self.columns), self.order);
+        let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
+        let spans = len.div_ceil(SPAN);
+        // As a generator, it is not stored to free the keys.
+        let buckets =
+            |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8).into_generator();
+
+        let tally = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
+        // The host counts each span once.
+        if spans > UNTALLIED_SPANS || ctx.device().kind() == DeviceKind::Host {
+            Expr::feed([buckets(&columns[0])], Targets::Tally { counts: &tally }, Pass::First)?;
+        }
+        let mut counts = Expr::from_view(&ctx, DType::U32, tally);
+        if spans > FEW_SPANS {
+            counts = counts.running_counts()?;
+        }
+        let tally = &counts.view()?;
+
+        let dtypes: Vec<_> = columns.iter().map(Expr::dtype).collect();
+        if self.is_for_positions {
+            // The first pass finds none of them stored.
+            let (places, known) = (columns[0].positions(), columns.remove(1));
+            let known =
+                if known.is_pending() { Expr::from_view(&ctx, dtypes[1], tally.part(0, 0)) } else { known };
+            columns.push(Expr::apply(Op::Gather, [known, places.clone(), places.cast(dtypes[1])]));
+        }
+        let output = |(n, &dtype)| {
+            if n > 0 || keeps_keys { ctx.uninitialised(dtype, len) } else { Ok(tally.part(0, 0)) }
+        };
+        let outputs = dtypes.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
+        let values = [buckets(&columns[0])].into_iter().chain(columns);
+        Expr::feed(values, Targets::Distribute { tally, outputs: &outputs }, Pass::Later)?;
+        self.columns =
+            dtypes.into_iter().zip(outputs).map(|(dtype, view)| Expr::from_view(&ctx, dtype, view)).collect();
+        Ok(())
+    }
 }
 
 impl Expr {
@@ -164,19 +154,28 @@ impl Expr {
         self.with(Op::Sub, lowest).with(Op::Shr, shift)
     }
 
-    /// Those of these keys' ranks. A long sort looks for passes to save, if a sample promises some.
-    fn digits(&self, order: Order) -> Result<Digits> {
-        let size = self.dtype().computed_as().size();
-        let all = Digits { lowest: 0, bits: 0..8 * size as u32 };
-        // Below this many bytes in all passes, a wait for the device would cost too much of their time.
-        let least = if self.ctx().device().kind() == DeviceKind::Host { 1 << 16 } else { 1 << 29 };
-        if size == 1
-            || self.len() * size * size < least
-            || Digits::of(&self.sample(), order)?.passes() == all.passes()
-        {
-            return Ok(all);
+    /// Of keys that are in order, but for the bits of their ranks in `mask`. The host waits.
+    fn has_disorder_in_long_runs(&self, order: Order, mask: u64) -> Result<bool> {
+        const HALF: usize = REACH / 2;
+        let in_run = |keys: &Self, offset: i64| {
+            let ranks = keys.ranks(order);
+            let mask = Scalar::from_bits(ranks.dtype(), mask);
+            keys.with_neighbour(offset, order, |other| other.binary(Op::Xor, ranks).with(Op::LessEqual, mask))
+        };
+        let any = |flags: Self| Ok(flags.cast(DType::U32).total(Op::Maximum)?.get::<u32>() != 0);
+        // A long run holds two of these keys, and mostly there is none.
+        if !any(in_run(&self.part(0, HALF as isize, self.len().div_ceil(HALF)), 1))? {
+            return Ok(false);
         }
-        Digits::of(self, order)
+        let descends = self.with_neighbour(1, order, |next| next.binary(Op::Less, self.ranks(order)));
+        any(in_run(self, HALF as i64).binary(Op::Or, in_run(self, -(HALF as i64))).binary(Op::And, descends))
+    }
+
+    /// For each element, whether it has a neighbour `offset` away whose rank passes a test.
+    fn with_neighbour(&self, offset: i64, order: Order, test: impl FnOnce(Self) -> Self) -> Self {
+        let places = Self::sequence(self.ctx(), self.len(), offset as u64, 1);
+        test(self.gather_or_zero(places.clone()).ranks(order))
+            .binary(Op::And, places.with(Op::Less, self.len()))
     }
 
     /// Checks that `index` can hold every number up to `largest`.
@@ -198,10 +197,8 @@ impl Expr {
 
     /// For each element, whether its neighbour `offset` away sorts differently or is missing.
     pub(super) fn differs_from_neighbour(&self, offset: i64) -> Self {
-        let places = Self::sequence(self.ctx(), self.len(), offset as u64, 1);
-        let neighbours = self.gather_or_zero(places.clone());
-        let is_same = neighbours.ranks(Order::Ascending).binary(Op::Equal, self.ranks(Order::Ascending));
-        is_same.binary(Op::And, places.with(Op::Less, self.len())).unary(Op::Not)
+        let is_same = |other: Self| other.binary(Op::Equal, self.ranks(Order::Ascending));
+        self.with_neighbour(offset, Order::Ascending, is_same).unary(Op::Not)
     }
 
     pub fn unique(self) -> Result<Self> {

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use crate::sorting::sort_by_number;
 use crate::threads::lock;
 
 /// What a [profiled](crate::ContextBuilder::profile) context has run. It displays as a table.
@@ -64,7 +65,7 @@ impl Profiler {
 
     pub fn report(&self) -> Profile {
         let mut kernels: Vec<_> = lock(&self.kernels).values().cloned().collect();
-        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.time));
+        sort_by_number(&mut kernels, |kernel| !kernel.time.as_nanos());
         Profile { device: self.device.clone(), kernels }
     }
 

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use super::{Context, ContextBuilder};
+pub use crate::algorithms::digits::sampled_bytes;
 use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
@@ -31,6 +32,7 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
         "gpu" => gpu,
         "small" => Limits {
             group: 16,
+            widest_group: 16,
             busy_items: 64,
             launch_items: 1 << 12,
             local_bytes: 24 << 10,
@@ -38,7 +40,8 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             ..gpu
         },
         "tensor" => Limits { has_tensor_cores: true, busy_items: 64, local_bytes: 48 << 10, ..gpu },
-        "cpu" => Limits { group: 1, busy_items: 1, ..gpu },
+        "cuda" => Limits { can_wait: true, widest_group: 1024, busy_items: 64, local_bytes: 64 << 10, ..gpu },
+        "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, ..gpu },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),

@@ -181,6 +181,11 @@ impl Expr {
 
     /// A row of the operation table. Halves are computed in `f32` and rounded, as `half` does.
     pub fn apply<const N: usize>(op: Op, operands: [Self; N]) -> Self {
+        // Through a pointer, or rustc's inliner would search all below for cycles, once for each generic method.
+        (Self::applied as fn(_, _) -> _)(op, operands)
+    }
+
+    fn applied<const N: usize>(op: Op, operands: [Self; N]) -> Self {
         let first = operands[0].dtype();
         if first.class() == Class::Half && !matches!(op, Op::Select | Op::Gather) {
             return Self::apply(op, operands.map(Self::widened)).cast(op.result(first));

@@ -10,6 +10,7 @@ use super::node::{Node, Recipe, load_bytes};
 use super::snapshot::{Budget, Snapshot};
 use super::survey::{Operand, Size, Survey};
 use crate::shape::Few;
+use crate::sorting::sort_by_number;
 
 /// A piece unrolls turns up to this weight. More would save little traffic, and take long to compile.
 const UNROLLED: usize = 96;
@@ -180,7 +181,7 @@ impl Cutter<'_> {
         let is_kept =
             |&n: &usize| entries[n].is_held && entries[n].last_use < place && entries[n].node.is_storable();
         state.extend((kept_from.max(from)..place).filter(is_kept).take(MAX_STATE));
-        state.sort_unstable();
+        sort_by_number(&mut state, |&n| n as u128);
         state.iter().for_each(|&n| self.is_stored[n] = true);
         self.pieces.push(state.into_iter().map(|n| entries[n].node.clone()).collect());
         true

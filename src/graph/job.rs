@@ -106,7 +106,7 @@ impl Expr {
         let len = shape[shape.rank() - 1];
         assert!(
             roots.iter().all(|root| root.shape.rank() == 0 || root.shape == *shape)
-                && targets.fit(shape.count() / len, len)
+                && targets.fit(shape.count() / len, len, roots[0].dtype.size())
         );
         Job::new(&contexts[0], &roots, Goal::End(targets), pass).run()
     }

@@ -9,6 +9,7 @@ use super::node::Node;
 use super::snapshot::Budget;
 use super::survey::{Entry, Survey};
 use crate::context::Context;
+use crate::sorting::sort_by_number;
 
 /// Dead buffers with fewer bytes than this are not worth a launch.
 pub(super) const NEGLIGIBLE_BYTES: usize = 1 << 16;
@@ -124,7 +125,7 @@ impl Review<'_> {
         }
         let is_looping = is_looping || scalars.iter().any(|entry| entry.keeps_dead);
         let mut all = [&state[..], &due[..], &scalars[..]].concat();
-        all.sort_by_key(|entry| entry.node.serial);
+        sort_by_number(&mut all, |entry| entry.node.serial.into());
         all.dedup_by_key(|entry| entry.node.serial);
         let company = Company { nodes: weak(&all), due: [weak(&due), weak(&hoarders)].concat() };
         let kept = if is_looping || self.was_looping { held(&survey) } else { Vec::new() };

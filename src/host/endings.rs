@@ -13,7 +13,7 @@ use super::machine::{Machine, source};
 use crate::backend::{Launch, Targets, View};
 use crate::dtype::with_bits;
 use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
-use crate::program::{Axes, Code, Op};
+use crate::program::{Axes, Carries, Code, Op};
 use crate::shape::Few;
 use crate::threads::{WORK_PER_THREAD, cores, lock, share};
 
@@ -24,7 +24,8 @@ pub(super) fn run(compiled: &Compiled, launch: &Launch<'_>) {
     let (work, program) = (Work { compiled, launch }, &compiled.program);
     match launch.targets {
         None => work.store(),
-        Some(Targets::Scan { op, is_continued, out, totals, inner, .. }) => {
+        Some(Targets::Scan { op, carries, out, totals, inner, .. }) => {
+            let is_continued = carries == Carries::Given;
             with_bits!(program.value_dtype(0), work.scan::<B>(op, is_continued, out, totals, inner))
         }
         Some(Targets::Compact { out, counts }) => {
@@ -311,7 +312,7 @@ impl Work<'_> {
                     cursors[usize::from(bucket)] += 1;
                     cursors[usize::from(bucket)] - 1
                 }));
-                for (target, n) in outputs.iter().zip(1..) {
+                for (target, n) in outputs.iter().zip(1..).filter(|(target, _)| target.len > 0) {
                     let block: &Block = target.buffer.memory();
                     with_bits!(self.compiled.program.value_dtype(n), {
                         for (&place, &element) in places.iter().zip(machine.value::<B>(n)) {

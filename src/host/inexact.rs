@@ -16,7 +16,7 @@ pub(super) struct Computed<T, const IS_COMPLETE: bool>(pub T);
 
 macro_rules! compute_steps {
     ($($kind:ident { $($name:ident($($operand:ident),*) $c:literal => $rust:expr;)* })*) => {$($(
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         fn $name($(Self($operand): Self),*) -> compute_steps!(@result $kind) {
             compute_steps!(@$kind $($operand)*, $rust)
         }
@@ -43,22 +43,22 @@ macro_rules! computed {
 
             exact_steps!(compute_steps);
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn constant(bits: u64) -> Self {
                 Self(T::from_bits(bits as U))
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn select(mask: bool, if_true: Self, if_false: Self) -> Self {
                 std::hint::select_unpredictable(mask, if_true, if_false)
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn look_up(table: &'static [u64], index: Self) -> Self {
                 Self::constant(table[index.0.to_bits() as usize])
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn unless_rare<const N: usize>(common: Self, is_rare: bool, operands: [Real<Self>; N], rare: Rare<Self, N>) -> Self {
                 if IS_COMPLETE && is_rare { rare(operands).0 } else { Self::select(is_rare, Self(T::NAN), common) }
             }
@@ -83,7 +83,7 @@ macro_rules! define_loops {
         }
     };
     (@function $is_complete:literal $name:ident $($operand:ident)*) => {
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         |$($operand: T),*| inexact::$name($(Real(Computed::<T, $is_complete>($operand))),*).0.0
     };
     (@mend [] $($rest:tt)*) => {};
@@ -97,7 +97,7 @@ inexact_functions!(define_loops);
 pub(crate) fn root(k: usize, whole: usize) -> [f64; 2] {
     let (mut root, blocks) = ([0.0; 2], [k as u64, whole as u64, 0]);
     Elementwise::run(
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         |k: u64, whole: u64| {
             let quarters = (8 * k + whole) / (2 * whole);
             let exact = |number: i64| Real(Computed::<f64, false>(number as f64));

@@ -26,9 +26,9 @@ pub(super) type Loop = fn(&Operands<'_>, &mut [u8]);
 pub(super) trait Elementwise<Signature>: Sized {
     fn over(self, operands: &Operands<'_>, out: &mut [u8]);
 
-    /// Uses the widest vectors that the processor has.
+    /// Uses the widest vectors that the processor has, in a build that vectorises.
     fn run(self, operands: &Operands<'_>, out: &mut [u8]) {
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(all(target_arch = "x86_64", optimised))]
         if has_avx2() {
             #[target_feature(enable = "avx2,fma")]
             fn wide<S>(function: impl Elementwise<S>, operands: &Operands<'_>, out: &mut [u8]) {

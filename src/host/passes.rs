@@ -58,7 +58,7 @@ macro_rules! part {
         impl $trait for $name {
             $($output)*
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             #[allow(unused_unsafe)]
             fn $method(self $(, Self($other): Self)*) -> Self {
                 let $own = self.0;
@@ -102,13 +102,13 @@ macro_rules! reals {
             type Real = $real;
             const WIDTH: usize = size_of::<$wide>() / size_of::<$real>();
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn splat(value: f64) -> Self {
                 // SAFETY: only `wide` below uses this type.
                 Self(unsafe { $splat(value as $real) })
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn load(points: &[[$real; 2]]) -> Point<Self> {
                 // SAFETY: as above, and the points have the size of two vectors.
                 unsafe {
@@ -117,7 +117,7 @@ macro_rules! reals {
                 }
             }
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn store(Point { re, im }: Point<Self>, points: &mut [[$real; 2]]) {
                 let place = points[..Self::WIDTH].as_mut_ptr().cast::<[$wide; 2]>();
                 // SAFETY: as for `load`.
@@ -166,7 +166,7 @@ impl Pass {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     #[allow(clippy::needless_range_loop)]
     fn run<V: Vector>(&self, radix: usize, Data { from, twiddles, to }: Data<'_, V::Real>) {
         let (span, stride) = (self.span, self.stride);

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use num_traits::Float;
 
 use crate::backend::View;
+use crate::program::order::REACH;
 
 /// Every NaN counts as positive, as compilers do not keep its sign.
 pub(super) fn is_negative<T: Float>(x: T) -> bool {
@@ -130,6 +131,20 @@ impl<T: Pod> Source<'_, T> {
     {
         let start = own - own % run;
         (start + (start..start + run).filter(|&i| (self.at(i), i) < (self.at(own), own)).count()) as u64
+    }
+
+    pub fn nudged(self, own: usize, low_bits: i64) -> u64
+    where
+        T: Rank,
+    {
+        let (flip, len) = ((low_bits >> 63) as u64, self.view.len);
+        let (mask, rank) = (low_bits as u64 ^ flip, self.at(own).rank() ^ flip);
+        let in_run = |i: usize| Some(self.at(i).rank() ^ flip).filter(|other| other ^ rank <= mask);
+        if [own.wrapping_sub(REACH), own + REACH].into_iter().any(|far| far < len && in_run(far).is_some()) {
+            return own as u64;
+        }
+        let larger = (0..own).rev().map_while(in_run).filter(|&other| other > rank).count();
+        (own - larger + (own + 1..len).map_while(in_run).filter(|&other| other < rank).count()) as u64
     }
 
     /// Takes the same steps as the kernel, so that the two agree on unsorted input too.

@@ -28,7 +28,7 @@ pub(crate) struct Point<P> {
 }
 
 impl<P: Part> Point<P> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn times(self, root: Self) -> Self {
         Self {
             re: (-self.im * root.im).plus_product(self.re, root.re),
@@ -36,29 +36,29 @@ impl<P: Part> Point<P> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn times_minus_i(self) -> Self {
         Self { re: self.im, im: -self.re }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn plus_multiple(self, other: Self, factor: P) -> Self {
         Self { re: self.re.plus_product(other.re, factor), im: self.im.plus_product(other.im, factor) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn plus(self, other: Self) -> Self {
         Self { re: self.re + other.re, im: self.im + other.im }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn sum_and_difference(self, other: Self) -> [Self; 2] {
         [self.plus(other), Self { re: self.re - other.re, im: self.im - other.im }]
     }
 }
 
 /// Transforms an odd number of points, or a power of two. `roots` has as many roots of unity, clockwise.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn butterfly<P: Part>(x: &mut [Point<P>], roots: &[Point<P>]) {
     match x.len() {
         2 => [x[0], x[1]] = x[0].sum_and_difference(x[1]),
@@ -85,13 +85,13 @@ pub(crate) fn butterfly<P: Part>(x: &mut [Point<P>], roots: &[Point<P>]) {
 }
 
 /// The transform of a column, where the points stand in four rows.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn column<P: Part>(x: &[Point<P>], first: usize) -> [Point<P>; 4] {
     let width = x.len() / 4;
     four(x[first], x[first + width], x[first + 2 * width], x[first + 3 * width])
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn four<P: Part>(a: Point<P>, b: Point<P>, c: Point<P>, d: Point<P>) -> [Point<P>; 4] {
     let (even, odd) = (a.sum_and_difference(c), b.sum_and_difference(d));
     let ([first, third], [second, fourth]) =
@@ -100,7 +100,7 @@ fn four<P: Part>(a: Point<P>, b: Point<P>, c: Point<P>, d: Point<P>) -> [Point<P
 }
 
 /// Points that mirror each other have conjugate roots, so their sums and differences serve.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn odd<P: Part>(x: &mut [Point<P>], roots: &[Point<P>]) {
     let (radix, first) = (x.len(), x[0]);
     let mut pairs = [[first; 2]; MAX_RADIX / 2];

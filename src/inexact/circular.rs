@@ -17,7 +17,7 @@ impl<E: Exact> Angle<E> {
     const MODERATE: f64 = Real::<E>::by_width(two_to(17), two_to(36));
 
     /// Of `x.abs()`, here and in `huge`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn moderate(x: Real<E>) -> Self {
         let [first, second, third] = Real::<E>::CONSTANTS.half_pi;
         let shifted = x.abs().mul_add(FRAC_2_PI, Real::<E>::SHIFTER);
@@ -28,7 +28,7 @@ impl<E: Exact> Angle<E> {
     }
 
     /// The mantissa is multiplied by three words of 2 / π, from where its bits stop giving whole turns.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn huge(x: Real<E>) -> Self {
         let (width, fraction, constants) = (E::WIDTH, Real::<E>::FRACTION, Real::<E>::CONSTANTS);
         let mantissa = x.bits() & ((1 << fraction) - 1) | 1 << fraction;
@@ -55,7 +55,7 @@ impl<E: Exact> Angle<E> {
     }
 
     /// Of the rest.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn sine_and_cosine(self, sine: &Polynomial) -> (Pair<E>, Pair<E>) {
         let Pair { high: x, low } = self.rest;
         let (square, parabola) = (x * x, Pair::adjusted(x * -0.5, x, 1.0.into()));
@@ -65,14 +65,14 @@ impl<E: Exact> Angle<E> {
     }
 
     /// The sine, some right angles further on.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn sin(self, ahead: u64) -> Real<E> {
         let (quarters, (sine, cosine)) =
             (self.quarters + ahead, self.sine_and_cosine(&Real::<E>::CONSTANTS.sin));
         select(quarters.is_odd(), cosine.rounded(), sine.rounded()).flipped_by(quarters << (E::WIDTH - 2))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn tan(self) -> Real<E> {
         let (sine, cosine) = self.sine_and_cosine(&Real::<E>::CONSTANTS.precise_sin);
         let is_odd = self.quarters.is_odd();
@@ -81,26 +81,26 @@ impl<E: Exact> Angle<E> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn sin<E: Exact>(x: Real<E>) -> Real<E> {
     let is_huge = x.abs().above(Angle::<E>::MODERATE);
     Angle::moderate(x).sin(0).unless_rare(is_huge, [x], |[x]| Angle::huge(x).sin(0)).flipped_by(x.bits())
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn cos<E: Exact>(x: Real<E>) -> Real<E> {
     let is_huge = x.abs().above(Angle::<E>::MODERATE);
     Angle::moderate(x).sin(1).unless_rare(is_huge, [x], |[x]| Angle::huge(x).sin(1))
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn tan<E: Exact>(x: Real<E>) -> Real<E> {
     let is_huge = x.abs().above(Angle::<E>::MODERATE);
     Angle::moderate(x).tan().unless_rare(is_huge, [x], |[x]| Angle::huge(x).tan()).flipped_by(x.bits())
 }
 
 /// Of `quarters + above / below` right angles, where the fraction is at most a half.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn cos_and_sin_of_quarters<E: Exact>(
     quarters: u64,
     above: Real<E>,
@@ -113,7 +113,7 @@ pub(crate) fn cos_and_sin_of_quarters<E: Exact>(
 }
 
 /// `right_angles * π / 2 + angle`, for a multiple of ½.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn turned<E: Exact>(angle: Pair<E>, right_angles: Real<E>) -> Real<E> {
     let [high, low, _] = Real::<E>::CONSTANTS.half_pi;
     let start = Pair::from([high, low]).times(right_angles);
@@ -121,7 +121,7 @@ fn turned<E: Exact>(angle: Pair<E>, right_angles: Real<E>) -> Real<E> {
 }
 
 /// Up to ½, `asin(|x|)`. Beyond that, where the mask holds, `acos(|x|)`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn smaller_arc<E: Exact>(x: Real<E>) -> (Pair<E>, E::Mask) {
     let is_steep = x.abs().above(0.5);
     let half_chord = Pair::from(x.abs().mul_add(-0.5, 0.5)).sqrt();
@@ -129,13 +129,13 @@ fn smaller_arc<E: Exact>(x: Real<E>) -> (Pair<E>, E::Mask) {
     (arc.times_power_of_two(select(is_steep, 2.0, Real::from(1.0))), is_steep)
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn asin<E: Exact>(x: Real<E>) -> Real<E> {
     let (arc, is_steep) = smaller_arc(x);
     select(is_steep, turned(-arc, 1.0.into()), arc.rounded()).flipped_by(x.bits())
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn acos<E: Exact>(x: Real<E>) -> Real<E> {
     let ((arc, is_steep), is_left) = (smaller_arc(x), x.below(0.0));
     let right_angles = select(is_steep, select(is_left, 2.0, Real::from(0.0)), Real::from(1.0));
@@ -143,7 +143,7 @@ pub(crate) fn acos<E: Exact>(x: Real<E>) -> Real<E> {
 }
 
 /// The angle of the point `(±x, y)`, for magnitudes of which the larger is neither tiny nor huge.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn direction<E: Exact>(y: Real<E>, x: Real<E>, is_left: Option<E::Mask>) -> Real<E> {
     let is_steep = y.above(x);
     let (small, large) = (select(is_steep, x, y), select(is_steep, y, x));
@@ -161,12 +161,12 @@ fn direction<E: Exact>(y: Real<E>, x: Real<E>, is_left: Option<E::Mask>) -> Real
     turned(angle, right_angles)
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn atan<E: Exact>(x: Real<E>) -> Real<E> {
     direction(x.abs().at_most(two_to(60)), 1.0.into(), None).flipped_by(x.bits())
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn atan2<E: Exact>(y: Real<E>, x: Real<E>) -> Real<E> {
     let (scale, _) = select(x.is_within(y.abs()), y, x).scale_and_unit();
     // Scaled, a finite number is below 4.

@@ -4,7 +4,7 @@ use super::exponential::Reduced;
 use super::pair::Pair;
 use super::real::{Exact, Real, select, two_to};
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn erf<E: Exact>(x: Real<E>) -> Real<E> {
     let (constants, size) = (Real::<E>::CONSTANTS, x.abs());
     // Larger for the while, so that the low part of a tiny product does not underflow.
@@ -19,7 +19,7 @@ pub(crate) fn erf<E: Exact>(x: Real<E>) -> Real<E> {
     select(size.below(1.0), near, far).flipped_by(x.bits())
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn erfc<E: Exact>(x: Real<E>) -> Real<E> {
     let size = x.abs().at_most(Real::<E>::by_width(10.2, 27.4));
     let gaussian = Reduced::new(-Pair::product(size, size));

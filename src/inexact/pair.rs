@@ -12,7 +12,7 @@ pub(super) struct Pair<E> {
 }
 
 impl<E: Exact> From<Real<E>> for Pair<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn from(high: Real<E>) -> Self {
         // Adding this zero changes nothing, so compilers drop it.
         Self { high, low: Real::from(-0.0) }
@@ -20,14 +20,14 @@ impl<E: Exact> From<Real<E>> for Pair<E> {
 }
 
 impl<E: Exact> From<[f64; 2]> for Pair<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn from([high, low]: [f64; 2]) -> Self {
         Self { high: high.into(), low: low.into() }
     }
 }
 
 impl<E: Exact> Pair<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn sum(a: Real<E>, b: Real<E>) -> Self {
         let high = a + b;
         let of_b = high - a;
@@ -35,73 +35,74 @@ impl<E: Exact> Pair<E> {
     }
 
     /// The same, if `a` is a multiple of the ulp of `b`, as it is when it is the larger.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn ordered_sum(a: Real<E>, b: Real<E>) -> Self {
         let high = a + b;
         Self { high, low: (a - high) + b }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn product(a: Real<E>, b: Real<E>) -> Self {
         let high = a * b;
         Self { high, low: a.mul_add(b, -high) }
     }
 
     /// `a * b + c`, where that is within a factor of two of `c`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn adjusted(a: Real<E>, b: Real<E>, c: Real<E>) -> Self {
         let high = a.mul_add(b, c);
         Self { high, low: a.mul_add(b, c - high) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn rounded(self) -> Real<E> {
         self.high + self.low
     }
 
     /// With the low part below an ulp, as a divisor or a root's operand needs it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn normalised(self) -> Self {
         Self::ordered_sum(self.high, self.low)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn plus_small(self, small: Real<E>) -> Self {
         Self { high: self.high, low: self.low + small }
     }
 
     /// Added to a number that suits [`ordered_sum`](Self::ordered_sum) as its first operand.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn added_to(self, larger: impl Into<Real<E>>) -> Self {
         Self::ordered_sum(larger.into(), self.high).plus_small(self.low)
     }
 
     /// Added to an integer multiple of a constant, unless that is zero about twice as large.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn added_to_multiple(self, count: Real<E>, [high, low]: [f64; 2]) -> Self {
         let sum = count.mul_add(high, self.high);
         Self { high: sum, low: (count.mul_add(high, -sum) + self.high) + count.mul_add(low, self.low) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn times_power_of_two(self, power: impl Into<Real<E>> + Copy) -> Self {
         Self { high: self.high * power, low: self.low * power }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn times(self, factor: Real<E>) -> Self {
         let Self { high, low } = Self::product(self.high, factor);
         Self { high, low: self.low.mul_add(factor, low) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn sqrt(self) -> Self {
         let high = self.high.sqrt();
         let excess = (-high).mul_add(high, self.high) + self.low;
-        Self { high, low: excess / select(high.is(0.0), 1.0, high + high) }
+        // An excess near underflow is far too small to show in any result.
+        Self { high, low: excess.over(select(high.is(0.0), 1.0, high + high)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn select(mask: E::Mask, if_true: Self, if_false: Self) -> Self {
         Self { high: select(mask, if_true.high, if_false.high), low: select(mask, if_true.low, if_false.low) }
     }
@@ -110,7 +111,7 @@ impl<E: Exact> Pair<E> {
 impl<E: Exact> Neg for Pair<E> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn neg(self) -> Self {
         Self { high: -self.high, low: -self.low }
     }
@@ -119,7 +120,7 @@ impl<E: Exact> Neg for Pair<E> {
 impl<E: Exact> Add for Pair<E> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn add(self, other: Self) -> Self {
         Self::sum(self.high, other.high).plus_small(self.low + other.low)
     }
@@ -129,7 +130,7 @@ impl<E: Exact> Add for Pair<E> {
 impl<E: Exact> Mul for Pair<E> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn mul(self, other: Self) -> Self {
         let Self { high, low } = self.times(other.high);
         Self { high, low: self.high.mul_add(other.low, low) }
@@ -140,7 +141,7 @@ impl<E: Exact> Mul for Pair<E> {
 impl<E: Exact> Div for Pair<E> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn div(self, divisor: Self) -> Self {
         let inverse = divisor.high.recip();
         let high = self.high * inverse;
@@ -157,7 +158,7 @@ pub(crate) struct Polynomial {
 
 impl Polynomial {
     /// The tail alone, by Horner's rule.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn at<E: Exact>(&self, x: Real<E>) -> Real<E> {
         let mut total = Real::from(self.tail[self.tail.len() - 1]);
         for n in (0..self.tail.len() - 1).rev() {
@@ -166,7 +167,7 @@ impl Polynomial {
         total
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn precisely_at<E: Exact>(&self, x: Pair<E>) -> Pair<E> {
         let mut total = Pair::from(self.at(x.high));
         for n in (0..self.head.len()).rev() {
@@ -181,7 +182,7 @@ impl Polynomial {
     }
 
     /// `x + x³ P(x²)`, where the second term is small.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn odd_at<E: Exact>(&self, x: Pair<E>) -> Pair<E> {
         if self.head.is_empty() {
             let square = x.high * x.high;

@@ -1,5 +1,5 @@
-//! The exact steps, and the types with which functions spell them. Everything is inlined, as the
-//! host's loops vectorise only then.
+//! The exact steps, and the types with which functions spell them. An optimised build inlines
+//! everything, as the host's loops vectorise only then.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops;
@@ -17,8 +17,9 @@ macro_rules! exact_steps {
                 mul(a, b) "{a} * {b}" => a * b;
                 div(a, b) "{a} / {b}" => a / b;
                 recip(a) "RECIPROCAL({a})" => 1.0 / a;
+                quotient(a, b) "QUOTIENT({a}, {b})" => a / b;
                 mul_add(a, b, c) "fma({a}, {b}, {c})" => a.mul_add(b, c);
-                sqrt(a) "sqrt({a})" => a.sqrt();
+                sqrt(a) "ROOT({a})" => a.sqrt();
                 neg(a) "-{a}" => -a;
                 abs(a) "fabs({a})" => a.abs();
                 round_word(a) "(T)BITS({a})" => a.to_bits() as _;
@@ -84,14 +85,14 @@ pub(crate) struct Real<E>(pub E);
 pub(super) struct Word<E>(E);
 
 impl<E: Exact> From<f64> for Real<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn from(value: f64) -> Self {
         Self(E::constant(if E::WIDTH == 32 { (value as f32).to_bits().into() } else { value.to_bits() }))
     }
 }
 
 impl<E: Exact> From<u64> for Word<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn from(bits: u64) -> Self {
         Self(E::constant(bits))
     }
@@ -102,7 +103,7 @@ macro_rules! operators {
         impl<E: Exact, Other: Into<Self>> ops::$trait<Other> for $type<E> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             fn $method(self, other: Other) -> Self {
                 Self(E::$step(self.0, other.into().0))
             }
@@ -118,7 +119,7 @@ operators! {
 impl<E: Exact> ops::Neg for Real<E> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn neg(self) -> Self {
         Self(E::neg(self.0))
     }
@@ -128,7 +129,7 @@ pub(super) const fn two_to(exponent: i64) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn select<E: Exact>(mask: E::Mask, if_true: impl Into<Real<E>>, if_false: Real<E>) -> Real<E> {
     Real(E::select(mask, if_true.into().0, if_false.0))
 }
@@ -148,106 +149,114 @@ impl<E: Exact> Real<E> {
         if E::WIDTH == 32 { single } else { double }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn mul_add(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
         Self(E::mul_add(self.0, factor.into().0, addend.into().0))
     }
 
-    #[inline(always)]
+    /// Devices agree on it unless this is infinite, or between 0 and 2^-100.
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn sqrt(self) -> Self {
         Self(E::sqrt(self.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn abs(self) -> Self {
         Self(E::abs(self.0))
     }
 
     /// Devices agree on it only if both it and this are normal numbers, or NaN.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn recip(self) -> Self {
         Self(E::recip(self.0))
     }
 
-    #[inline(always)]
+    /// Faster than `/`. Devices agree on it only if the divisor suits [`recip`](Self::recip), and the
+    /// dividend and the result are far from underflow, or positive zeros.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn over(self, divisor: Self) -> Self {
+        Self(E::quotient(self.0, divisor.0))
+    }
+
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn below(self, other: impl Into<Self>) -> E::Mask {
         E::less(self.0, other.into().0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn above(self, other: impl Into<Self>) -> E::Mask {
         E::less(other.into().0, self.0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn is_within(self, limit: impl Into<Self>) -> E::Mask {
         E::less_equal(self.abs().0, limit.into().0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn is(self, other: impl Into<Self>) -> E::Mask {
         E::equal(self.0, other.into().0)
     }
 
     /// Whether it is above zero and finite.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn is_ordinary(self) -> E::Mask {
         (self.bits() - 1).below(Self::from(f64::INFINITY).bits() - 1)
     }
 
     /// A NaN stays, here and in `at_least`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn at_most(self, limit: f64) -> Self {
         select(self.above(limit), limit, self)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn at_least(self, limit: f64) -> Self {
         select(self.below(limit), limit, self)
     }
 
     /// The same for the magnitude, in one step less than both.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn clamped(self, limit: f64) -> Self {
         select(self.abs().above(limit), Self::from(limit).flipped_by(self.bits()), self)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn bits(self) -> Word<E> {
         Word(self.0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn is_sign_negative(self) -> E::Mask {
         !self.bits().below(Self::SIGN)
     }
 
     /// Negated where the highest bit of the word is set.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn flipped_by(self, word: Word<E>) -> Self {
         (self.bits() ^ (word & Self::SIGN)).real()
     }
 
     /// An odd function with a slope of 1 at zero, from its value at `x.abs()`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn as_odd_function_of(self, x: Self) -> Self {
         select(x.is_within(Self::TINY), x, self.flipped_by(x.bits()))
     }
 
     /// The integer nearest to a product, which is small.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn rounded_product(self, factor: impl Into<Self>) -> Self {
         self.mul_add(factor, Self::SHIFTER) - Self::SHIFTER
     }
 
     /// 2 to the power of this integer, where that is a normal number.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn power_of_two(self) -> Self {
         ((self + (Self::SHIFTER + Self::BIAS as f64)).bits() << Self::FRACTION).real()
     }
 
     /// An [ordinary](Self::is_ordinary) number as a mantissa from √½ to √2, and an exponent.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn mantissa_and_exponent(self) -> (Self, Self) {
         let is_subnormal = self.below(two_to(1 - Self::BIAS as i64));
         let bits = select(is_subnormal, self * two_to(64), self).bits();
@@ -260,7 +269,7 @@ impl<E: Exact> Real<E> {
     }
 
     /// For a magnitude, a power of two that brings it near 1 and the reciprocal. Both are normal.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn scale_and_unit(self) -> (Self, Self) {
         let largest = two_to(Self::BIAS as i64 - 1);
         let unit =
@@ -268,7 +277,7 @@ impl<E: Exact> Real<E> {
         ((Word::from((2 * Self::BIAS) << Self::FRACTION) - unit.bits()).real(), unit)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn unless_rare<const N: usize>(
         self,
         is_rare: E::Mask,
@@ -280,39 +289,44 @@ impl<E: Exact> Real<E> {
 }
 
 impl<E: Exact> Word<E> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn real(self) -> Real<E> {
         Real(self.0)
     }
 
     /// The nearest float.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn rounded(self) -> Real<E> {
         Real(E::round_word(self.0))
     }
 
     /// The same, and faster, for a number of at most half the bits.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn value(self) -> Real<E> {
-        (self | Real::from(Real::<E>::SHIFTER).bits()).real() - Real::<E>::SHIFTER
+        self.value_less(0.0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
+    pub fn value_less(self, whole: f64) -> Real<E> {
+        (self | Real::from(Real::<E>::SHIFTER).bits()).real() - (Real::<E>::SHIFTER + whole)
+    }
+
+    #[cfg_attr(optimised, inline(always))]
     pub fn below(self, other: impl Into<Self>) -> E::Mask {
         E::less_words(self.0, other.into().0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn is_odd(self) -> E::Mask {
         !(self & 1).below(1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn mul_high(self, other: Self) -> Self {
         Self(E::mul_high(self.0, other.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn index_into(self, table: &'static [u64]) -> Self {
         Self(E::look_up(table, self.0))
     }

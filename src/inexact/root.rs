@@ -4,7 +4,7 @@ use super::pair::Pair;
 use super::real::{Exact, Real, select};
 
 /// A polynomial gives half the digits, and one step of Newton's method the rest.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn cbrt<E: Exact>(x: Real<E>) -> Real<E> {
     const CBRT_2: f64 = 1.259_921_049_894_873_2;
     let (mantissa, exponent) = x.abs().mantissa_and_exponent();
@@ -24,14 +24,14 @@ pub(crate) fn cbrt<E: Exact>(x: Real<E>) -> Real<E> {
 }
 
 /// `x² + y²` in units of the square of a power of two, and that power.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn scaled_squares<E: Exact>(x: Real<E>, y: Real<E>) -> (Pair<E>, Real<E>) {
     let (scale, unit) = select(x.is_within(y.abs()), y, x).scale_and_unit();
     let (x, y) = (x * scale, y * scale);
     ((Pair::product(x, x) + Pair::product(y, y)).normalised(), unit)
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn hypot<E: Exact>(x: Real<E>, y: Real<E>) -> Real<E> {
     let (squares, unit) = scaled_squares(x, y);
     select(

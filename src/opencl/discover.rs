@@ -174,8 +174,10 @@ impl DeviceInfo {
         // Mesa's CPU device fills its vectors with work-items, as a GPU does, and takes minutes to compile
         // the long loops of a CPU's shapes.
         let is_serial = is_cpu && platform_name != "rusticl";
+        let group = if is_serial { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) };
         let limits = Limits {
-            group: if is_serial { 1 } else { Limits::GPU.group.min(1 << group.max(1).ilog2()) },
+            group,
+            widest_group: if is_cuda { 4 * group } else { group },
             busy_items: if is_serial { 1 } else { Limits::GPU.busy_items },
             launch_items: Limits::GPU.launch_items,
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
@@ -183,6 +185,7 @@ impl DeviceInfo {
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
             ptx: is_cuda,
             has_tensor_cores: is_cuda && ask(COMPUTE_CAPABILITY_MAJOR).get::<u32>() >= Some(9),
+            can_wait: is_cuda,
             staged_from: if shares_host_memory { usize::MAX } else { Limits::GPU.staged_from },
         };
         let driver = ask(ffi::CL_DRIVER_VERSION).text();

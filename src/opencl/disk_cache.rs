@@ -9,6 +9,8 @@ use std::time::SystemTime;
 
 use twox_hash::XxHash64;
 
+use crate::sorting::sort_by_number;
+
 /// Ends every file that the cache makes, and so every file that it may delete. A change of format
 /// takes a new suffix.
 const SUFFIX: &str = ".gpuvec1";
@@ -93,7 +95,9 @@ impl DiskCache {
                 Some((metadata.modified().ok()?, metadata.len(), entry.path()))
             })
             .collect();
-        entries.sort();
+        sort_by_number(&mut entries, |entry| {
+            entry.0.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_nanos()
+        });
         let mut kept = 0;
         for (_, bytes, path) in entries.into_iter().rev() {
             kept += bytes;

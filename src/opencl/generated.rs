@@ -45,8 +45,9 @@ impl Generated {
             };
             let built = backend.build(Text::Source(&source), &options, &program, |_| String::new())?;
             let entry = EntryPoint::new(&built.program, program.name(), backend.queue.clone())?;
-            // A kernel that needs many registers may allow a smaller group than its device does.
-            if schedule.group <= entry.largest_group(backend.device.id.0).max(1) {
+            // A kernel that needs many registers may allow a smaller group than its device does. NVIDIA
+            // reports 256 even for one that it has compiled for more.
+            if schedule.group.min(limits.group) <= entry.largest_group(backend.device.id.0).max(1) {
                 let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
                 let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
                 let most_groups = limits.launch_items / schedule.group;

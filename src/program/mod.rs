@@ -146,12 +146,23 @@ pub(crate) struct Store {
 /// [`Targets`](crate::backend::Targets).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Ending {
-    Scan { op: Op, finish: Option<Op>, is_continued: bool },
+    Scan { op: Op, finish: Option<Op>, carries: Carries },
     Compact,
     Scatter,
     Count,
     Tally,
     Distribute,
+}
+
+/// Where a scan finds what precedes each tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Carries {
+    /// In the totals of each lane's tiles, which are scanned unless [they are few](order::FEW_TILES).
+    Totals,
+    /// In a carry for each tile, as the vector goes on from elsewhere.
+    Given,
+    /// On a zeroed [board](order::board_len), where the launch's own groups post their totals.
+    Relayed,
 }
 
 impl Ending {

@@ -49,7 +49,7 @@ impl Op {
 
     /// Whether the first operand is a whole vector rather than one of its elements.
     pub fn looks_up(self) -> bool {
-        matches!(self, Self::Gather | Self::Search | Self::Place)
+        matches!(self, Self::Gather | Self::Search | Self::Place | Self::Nudge)
     }
 
     /// Roughly how many instructions it costs a device.

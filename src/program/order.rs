@@ -36,3 +36,14 @@ pub(crate) const BUCKETS: usize = 256;
 
 /// Up to this many spans, a pass of the sort adds up their counts itself, which saves launches.
 pub(crate) const FEW_SPANS: usize = 128;
+
+/// Up to this many, it needs no tally: each group counts all the keys.
+pub(crate) const UNTALLIED_SPANS: usize = 4;
+
+/// The longest run that a sort leaves to [`Nudge`](super::Op::Nudge).
+pub(crate) const REACH: usize = 128;
+
+/// The `u64`s that a scan needs to relay its carries, for lanes of up to a tile of tiles.
+pub(crate) fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {
+    1 + lanes * 2 * tiles * sum_bytes.div_ceil(4)
+}

@@ -57,15 +57,17 @@ macro_rules! operation_table {
         }
         // Equal floats differ at most in the sign of zero.
         Minimum -> Same {
-            float "return a == b ? AS(T, BITS(a) | BITS(b)) : a < b || a != a ? a : b;"
+            float "const T least = (a < b) | (a != a) ? a : b, both = AS(T, BITS(a) | BITS(b));
+                   return a == b ? both : least;"
                   => |a, b| if a == b { T::from_bits(a.to_bits() | b.to_bits()) } else if a < b || a.is_nan() { a } else { b };
             bits  "return a < b ? a : b;" => |a, b| a.min(b);
         }
         Maximum -> Same {
-            float "return a == b ? AS(T, BITS(a) & BITS(b)) : a > b || a != a ? a : b;"
+            float "const T most = (a > b) | (a != a) ? a : b, both = AS(T, BITS(a) & BITS(b));
+                   return a == b ? both : most;"
                   => |a, b| if a == b { T::from_bits(a.to_bits() & b.to_bits()) } else if a > b || a.is_nan() { a } else { b };
             bits  "return a > b ? a : b;" => |a, b| a.max(b);
-            pair  "return a.x > b.x || (a.x == b.x && a.y > b.y) ? a : b;" => |a, b| a.max(b);
+            pair  "return (a.x > b.x) | (a.x == b.x) & (a.y > b.y) ? a : b;" => |a, b| a.max(b);
         }
 
         Less      -> Bool { ordered "return a < b;"  => |a, b| u8::from(a < b); }
@@ -200,6 +202,12 @@ macro_rules! operation_table {
                       _Pragma(\"unroll 64\") for (int i = (int)c - 1; i > index; i--) place += AT(a, i) < own;
                       return b - index + place;"
                      => |a: Source<T>, b: u64, c: u64| a.place(b as usize, c as usize);
+        }
+        // The same for runs whose ranks differ only in the low bits of the mask `c`. Its complement asks
+        // for descending order. A run longer than `REACH` must be in order already.
+        Nudge -> U64 {
+            float "NUDGED(a, FLOAT_RANK, b, c);" => |a: Source<T>, b: u64, c: i64| a.nudged(b as usize, c);
+            bits  "NUDGED(a, INTEGER_RANK, b, c);" => |a: Source<T>, b: u64, c: i64| a.nudged(b as usize, c);
         }
     }};
 }

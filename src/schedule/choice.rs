@@ -1,8 +1,9 @@
 //! Chooses a schedule from a launch's extents and the device's limits.
 
 use super::{Fit, Kept, Limits, Schedule, sweep};
-use crate::program::order::{ROW, RUN, SHORT, TILE};
-use crate::program::{Access, Axes, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
+use crate::dtype::{Class, DType};
+use crate::program::order::{FEW_SPANS, ROW, RUN, SHORT, SPAN, TILE};
+use crate::program::{Access, Axes, Carries, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
 
 /// Enough `f32`s for a CPU's widest vector.
 const CPU_LANES: usize = 16;
@@ -211,6 +212,19 @@ impl<'a> Choice<'a> {
             }
         };
         self.set_lanes(axis, lanes, Fit::Lanes);
+        if matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }) {
+            // For two groups on a core, which hold a part of their tiles.
+            self.schedule.registers = Some(128);
+        }
+        if ending == Ending::Distribute {
+            // In a wide group each work-item holds fewer elements, which compiles sooner. Keys alone
+            // run faster as two groups on a core.
+            let Limits { group, widest_group, .. } = self.limits;
+            let has_pairs = self.program.values.len() > 2;
+            self.schedule.group = if has_pairs { widest_group } else { group.max(widest_group / 2) };
+            self.schedule.registers = (!has_pairs).then_some(64);
+            self.schedule.has_few_spans = self.extents[axis].div_ceil(SPAN) <= FEW_SPANS;
+        }
         if ending == Ending::Scatter && self.is_cpu() {
             self.schedule.turns = TILE;
         }
@@ -271,7 +285,14 @@ impl<'a> Choice<'a> {
                 self.set_lanes(before, round_down(self.pack().clamp(4, 8) / held), Fit::Any);
             }
         } else if held > 1 || self.is_packed(last) {
-            let packs = if held == 1 && self.is_aligned(last) && self.is_short_of_loads() { 2 } else { 1 };
+            let is_light = held == 1 && self.is_aligned(last) && self.is_light();
+            let draws = |wanted: fn(DType) -> bool| {
+                self.program.uses(|instr| matches!(instr.code, Code::Random(_)) && wanted(instr.dtype))
+            };
+            let draws_floats = draws(|dtype| dtype.class() == Class::Float);
+            let packs = if is_light && (self.is_short_of_loads() || draws_floats) { 2 } else { 1 };
+            // Turns share the generator's keys.
+            self.schedule.turns = if is_light && draws(|_| true) { 8 } else { 1 };
             self.set_lanes(last, packs * pack, Fit::Any);
         } else {
             self.set_lanes(last, 4, Fit::Any);
@@ -284,9 +305,13 @@ impl<'a> Choice<'a> {
         let instrs = || self.program.instrs.iter().map(|instr| &instr.code);
         let loads = instrs().filter(|code| matches!(code, Code::Load(access) if !access.moving.is_empty()));
         (1..=2).contains(&loads.count())
-            && self.program.loops.is_empty()
-            && instrs().any(|code| code.weight() > Op::Exp.weight())
-            && instrs().map(Code::weight).sum::<usize>() <= UNROLLED / 8
+            && instrs().any(|code| matches!(code, Code::Apply(op) if op.weight() > Op::Exp.weight()))
+    }
+
+    /// Whether it has few steps, beside any draws.
+    fn is_light(&self) -> bool {
+        let steps = self.program.instrs.iter().filter(|instr| !matches!(instr.code, Code::Random(_)));
+        self.program.loops.is_empty() && steps.map(|instr| instr.code.weight()).sum::<usize>() <= UNROLLED / 8
     }
 
     /// Arithmetic takes all the time here, and the state should stay in registers.
@@ -427,15 +452,20 @@ impl<'a> Choice<'a> {
         let is_outer = schedule.outer_loops(program).has(axis);
         let (lanes, team) = (schedule.lanes(axis), if is_outer { schedule.team } else { 1 });
         let has_inner_loops = schedule.loops(program).any(|inner| program.within(inner).has(axis));
+        let serves_all = is_outer && self.is_for_vectors();
+        // Lookups are slow to compile, and a vector's fold has work-items enough to hide their wait.
+        let looks_up = program.uses(|instr| instr.code == Code::Apply(Op::Gather));
+        let budget = if serves_all && looks_up { UNROLLED / 4 } else { UNROLLED };
         let mut bodies = if has_inner_loops || self.is_cpu() {
             1
         } else {
-            round_down(UNROLLED / self.weight(Axes::one(axis))).min(TILE / ROW)
+            round_down(budget / self.weight(Axes::one(axis))).min(TILE / ROW)
         };
-        let serves_all = is_outer && self.is_for_vectors();
         let (len, columns) = (if serves_all { TILE } else { extent.min(TILE) }, team * lanes);
         let width = len.next_power_of_two().min(ROW);
         let is_cpu = self.is_cpu();
+        let only_reads_across =
+            self.across(axis).is_some() && !program.stores.iter().any(|store| store.access.moving.has(axis));
         let share = &mut self.schedule.shares[axis];
         if !serves_all && extent.is_multiple_of(lanes) {
             share.fit = Fit::Lanes;
@@ -457,6 +487,10 @@ impl<'a> Choice<'a> {
         (share.packs, share.rows) = (packs as u16, if packs > 2 && serves_all { 1 } else { rows as u16 });
         if !serves_all && extent.is_multiple_of(width.max(columns)) {
             share.fit = Fit::Rows;
+        }
+        // Rows that are left over would wait for memory one by one, in each of many blocks.
+        if only_reads_across && lanes == 1 && rows > 1 && extent / ROW % rows > 1 {
+            share.fit = Fit::Masked;
         }
     }
 }

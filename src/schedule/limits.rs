@@ -4,6 +4,8 @@
 pub(crate) struct Limits {
     /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
     pub group: usize,
+    /// The most for a sort. If it is more, the compiler makes a kernel fit it.
+    pub widest_group: usize,
     /// Work-items that keep the device busy.
     pub busy_items: usize,
     /// The most work-items in one launch. AMD's driver counts them in 32 bits.
@@ -15,6 +17,8 @@ pub(crate) struct Limits {
     pub ptx: bool,
     /// Whether products of `f64`s go through `kernels/tensor.cl`.
     pub has_tensor_cores: bool,
+    /// Whether a group can wait for one that has started, and then sees what that has written.
+    pub can_wait: bool,
     /// The size from which a transfer goes through pinned memory.
     pub staged_from: usize,
 }
@@ -23,6 +27,7 @@ impl Limits {
     /// A GPU that has just what OpenCL 1.2 requires, and `f64`.
     pub const GPU: Self = Self {
         group: 256,
+        widest_group: 256,
         busy_items: 1 << 17,
         launch_items: 1 << 31,
         local_bytes: 32 << 10,
@@ -30,6 +35,7 @@ impl Limits {
         has_f64: true,
         ptx: false,
         has_tensor_cores: false,
+        can_wait: false,
         staged_from: 4 << 20,
     };
 

@@ -112,6 +112,8 @@ pub(crate) struct Schedule {
     pub registers: Option<u8>,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
+    /// Whether a sort's pass is for [few spans](crate::program::order::FEW_SPANS).
+    pub has_few_spans: bool,
     /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
     pub tiling: Option<Tiling>,
     /// For passes of a Fourier transform, whose cell it is.
@@ -144,6 +146,8 @@ pub(crate) enum Fit {
     Lanes,
     /// Every row of the fold is full, for all its packs and all the team.
     Rows,
+    /// Nothing, and a fold's rows are unrolled all the same: past the end, it reads the last element again.
+    Masked,
     /// It is the lanes, so the axis is no loop.
     Whole,
 }
@@ -167,6 +171,7 @@ impl Schedule {
         is_narrow: false,
         registers: None,
         scans_serially: false,
+        has_few_spans: false,
         tiling: None,
         bundle: None,
         kept: None,

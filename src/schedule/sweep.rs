@@ -88,8 +88,9 @@ impl Tiling {
             let side = Side { factor, axis: axis.map(|axis| axis as u8), reads_terms, fetched: 1 };
             Side { fetched: whole_packs(side.read_axis(swept)), ..side }
         });
-        sides.reverse();
-        sides.sort_by_key(|side| side.axis);
+        if sides[0].axis >= sides[1].axis {
+            sides.reverse();
+        }
         Some(Self {
             sides,
             stored: sides[1].axis().map_or(1, whole_packs),

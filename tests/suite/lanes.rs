@@ -262,6 +262,8 @@ schedules! {
     even_columns_for_a_team: check_sums::<f32>(&[2 * ROW, 64], 0, Plain);
     ragged_columns_for_a_team: check_sums::<f32>(&[3, ROW + 76, 37], 1, Plain);
     a_few_columns_of_several_tiles: check_sums::<f32>(&[TILE + 9, 3], 0, Plain);
+    columns_with_rows_left_over: check_sums::<f32>(&[TILE + 3 * ROW + 5, 12], 0, Plain);
+    extremes_of_columns_with_rows_left_over: check_extremes::<f32>(&[7 * ROW + 5, 6], 0, Plain);
     products_of_columns: check_products::<f32>(&[300, 8], 0, Plain);
     short_windows: check_windows(1003, 5);
     long_windows: check_windows(1087, 64);

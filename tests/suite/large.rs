@@ -133,3 +133,13 @@ fn a_transform_of_four_legs() {
         assert!((got - num_complex::Complex::cis(angle as f32)).norm() < 2e-6, "{got} at {k}");
     }
 }
+
+#[test]
+#[ignore = "needs 4 GB"]
+fn a_scan_keeps_its_order_on_both_sides_of_a_tile_of_tiles() {
+    let xs = tame::<f32>(100_003, 1).repeat(2685);
+    let expected = crate::scans::tree_scan(&xs, f32::plus);
+    for len in [TILE * TILE, TILE * TILE + 1] {
+        assert_same_bits(&upload(&xs[..len]).cumsum().unwrap(), &expected[..len]);
+    }
+}

@@ -1,4 +1,4 @@
-//! The peaks that `docs/performance.md` states. Every device allocates alike, so the host stands for all.
+//! The peaks that `docs/troubleshooting.md` states. Every device allocates alike, so the host stands for all.
 
 use gpuvec::{Context, Device, GpuVec};
 

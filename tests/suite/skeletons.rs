@@ -85,11 +85,16 @@ fn continued_scan() {
 
 #[test]
 fn tally_and_distribute() {
-    let xs = wild::<u8>(8192 + 37, 1);
+    let xs = wild::<u8>(4 * 8192 + 37, 1);
     let mut expected: Vec<_> = (0..xs.len() as u64).collect();
     expected.sort_by_key(|&i| xs[i as usize]);
     assert_same_bits(&upload(&xs).argsort::<u64>().unwrap(), &expected);
     assert_same_bits(&upload(&[3u8, 1, 2]).sorted().unwrap(), &[1, 2, 3]);
+    // So few need no tally.
+    let mut few = xs[..8192 + 37].to_vec();
+    let got = upload(&few).sorted().unwrap();
+    few.sort_unstable();
+    assert_same_bits(&got, &few);
 }
 
 #[test]
@@ -149,7 +154,7 @@ fn folds_along_rows() {
 
 #[test]
 fn folds_across_columns() {
-    for shape in [[20, 37], [70, 32], [70, 13], [TILE + 1, 2]] {
+    for shape in [[20, 37], [70, 32], [70, 13], [TILE + 1, 2], [7 * ROW + 5, 2]] {
         lanes::check_sums::<f32>(&shape, 0, Layout::Plain);
     }
 }

@@ -83,9 +83,41 @@ fn a_long_sort_leaves_out_the_bytes_that_all_keys_share() {
     assert_eq!(launches(i64::MIN + 77, 1 << 40, 0), one_pass);
     assert!(launches(3, 0, 0) < one_pass && launches(-5, 1, -300) > one_pass);
     if on_host() {
-        assert!(launches(i64::MIN, 1 << 40, i64::MAX) >= one_pass + 14);
+        // Four passes of two launches cover the top 24 bits with a margin. Two find that enough, and one mends.
+        assert_eq!(launches(i64::MIN, 1 << 40, i64::MAX), one_pass + 3 * 2 + 2 + 1);
     }
 }
+
+/// From this length on, a sort of 64-bit keys looks at a sample first.
+fn sampled_len() -> usize {
+    gpuvec::seams::sampled_bytes(ctx()).max(1 << 22) / 64
+}
+
+for_types!(short_runs_are_mended_after_the_leading_bytes: i64 f64 => {
+    let (ctx, mut rng) = (fresh_context(), fastrand::Rng::with_seed(1));
+    let of_bits = |bits: u64| bytemuck::cast::<u64, T>(bits);
+    let mut launches = |cluster: u64| {
+        let mut xs: Vec<_> = (0..sampled_len()).map(|_| of_bits(rng.u64(..))).collect();
+        // No sample is likely to have two of these: a long run of equals, and close keys at both ends of the order.
+        xs[..150].fill(of_bits(77 << 52));
+        for (n, around) in [0, 1 << 63, i64::MAX as u64, f64::INFINITY.to_bits(), 1 << 62].into_iter().enumerate() {
+            let near = (0..if n == 4 { cluster } else { 9 }).map(|i| of_bits(around.wrapping_add(i * 5 % 7).wrapping_sub(3)));
+            xs.iter_mut().skip(200 + n).step_by(5).zip(near).for_each(|(x, near)| *x = near);
+        }
+        let x = GpuVec::from_slice(&ctx, &xs).unwrap();
+        let (up, down) = (positions(&xs, sort_order), positions(&xs, reverse_order));
+        assert_same_bits(&x.argsort::<u32>().unwrap(), &up);
+        assert_same_bits(&x.argsort_descending::<u32>().unwrap(), &down);
+        let before = ctx.stats().launches;
+        let sorted = x.sorted().unwrap();
+        let launches = ctx.stats().launches - before;
+        assert_same_bits(&sorted, &picked(&xs, &up));
+        launches
+    };
+    // A run that is mended, and one that needs every pass.
+    let (mended, repeated) = (launches(60), launches(400));
+    assert!(2 * mended < repeated, "{mended} and {repeated}");
+});
 
 #[test]
 fn argsort_takes_no_more_launches_than_a_sort() {

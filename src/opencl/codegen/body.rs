@@ -10,6 +10,7 @@ use super::functions;
 use crate::program::{Axes, Code, Id, Nest, Program, Statement};
 use crate::schedule::{Kept, Schedule};
 use crate::shape::MAX_AXES;
+use crate::sorting::sort_by_number;
 
 /// From this many lanes on, a loop over them repays a request for a CPU's widest vectors.
 const VECTORISED: usize = 8;
@@ -66,7 +67,9 @@ impl<'a> Writer<'a> {
     /// Those of these axes that have lanes, outermost first.
     pub fn dimensions(&self, axes: Axes) -> Vec<usize> {
         let mut dimensions: Vec<_> = axes.filter(|&axis| self.lanes[axis] > 1).collect();
-        dimensions.sort_by_key(|&axis| self.schedule.group == 1 && self.lanes[axis] > VECTORISED);
+        sort_by_number(&mut dimensions, |&axis| {
+            (self.schedule.group == 1 && self.lanes[axis] > VECTORISED).into()
+        });
         dimensions
     }
 

@@ -4,6 +4,7 @@ use super::{USERS_TEXT, emit, inexact};
 use crate::dtype::{Class, DType, Scalar};
 use crate::program::table::{if_in_set, operation_table};
 use crate::program::{Code, Ending, Instr, Op, Program, Sweep};
+use crate::sorting::sort_by_number;
 
 macro_rules! define_bodies {
     ($($op:ident -> $result:ident {
@@ -161,7 +162,7 @@ pub(super) fn write_operations(source: &mut String, program: &Program) {
     if uses.iter().any(|used| matches!(used.op, Op::Binade | Op::Scaled | Op::Product | Op::Unscaled)) {
         source.push_str(include_str!("../../../kernels/scaled.cl"));
     }
-    uses.sort_by_key(|used| used.operands[0] as u8);
+    sort_by_number(&mut uses, |used| used.operands[0] as u128);
     for alike in uses.chunk_by(|a, b| a.operands[0] == b.operands[0]) {
         with_types(source, alike[0].operands[0], |source| alike.iter().for_each(|used| used.write(source)));
     }

@@ -6,7 +6,7 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use super::emit;
 use crate::dtype::DType;
-use crate::inexact::{self, Exact, Point, Rare, Real, exact_steps, inexact_functions};
+use crate::inexact::{self, Exact, MAX_RADIX, Point, Rare, Real, exact_steps, inexact_functions};
 use crate::program::Op;
 use crate::program::fourier::Passes;
 
@@ -17,52 +17,56 @@ struct Text {
     /// Those, which stand before the function.
     definitions: String,
     body: String,
-    variables: usize,
+    /// How each value is written.
+    values: Vec<String>,
 }
 
 thread_local!(static TEXT: RefCell<Text> = RefCell::default());
 
-/// Declares a variable, and gives its number.
-fn declare(c_type: &str, value: fmt::Arguments<'_>) -> usize {
+/// A value's number. Steps on these are bare calls, which is what keeps the functions quick to build.
+#[derive(Clone, Copy)]
+struct Printed<const WIDTH: u64>(usize);
+
+type Mask = Printed<1>;
+
+#[inline(never)]
+fn value(written: fmt::Arguments<'_>) -> usize {
+    let written = written.to_string();
     TEXT.with_borrow_mut(|text| {
-        text.variables += 1;
-        emit!(text.body, "    const {c_type} v{} = {value};", text.variables);
-        text.variables
+        text.values.push(written);
+        text.values.len() - 1
     })
 }
 
-#[derive(Clone, Copy)]
-enum Printed<const WIDTH: u64> {
-    Parameter(char),
-    /// A part of one of the complex numbers that a parameter points to.
-    Element(char, usize, char),
-    Constant(u64),
-    Variable(usize),
+/// Declares a variable. `{a}`, `{b}` and `{c}` in the formula stand for the operands.
+#[inline(never)]
+fn step(c_type: &str, formula: &str, operands: &[usize]) -> usize {
+    let name = TEXT.with_borrow_mut(|text| {
+        let named = ["{a}", "{b}", "{c}"].into_iter().zip(operands);
+        let formula =
+            named.fold(formula.to_owned(), |formula, (name, &n)| formula.replace(name, &text.values[n]));
+        emit!(text.body, "    const {c_type} v{} = {formula};", text.values.len());
+        text.values.len()
+    });
+    value(format_args!("v{name}"))
+}
+
+#[inline(never)]
+fn step_on_words(formula: &str, operands: &[usize]) -> usize {
+    step("T", &format!("AS(T, {})", formula.replace('{', "BITS({").replace('}', "})")), operands)
 }
 
 impl<const WIDTH: u64> Printed<WIDTH> {
     fn parameters<const N: usize>() -> [Real<Self>; N] {
-        std::array::from_fn(|n| Real(Self::Parameter((b'a' + n as u8).into())))
-    }
-
-    fn of(value: fmt::Arguments<'_>) -> Self {
-        Self::Variable(declare("T", value))
+        std::array::from_fn(|n| Real(Self(value(format_args!("{}", char::from(b'a' + n as u8))))))
     }
 }
 
 impl<const WIDTH: u64> fmt::Display for Printed<WIDTH> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Parameter(name) => write!(out, "{name}"),
-            Self::Element(name, n, part) => write!(out, "{name}[{n}].{part}"),
-            Self::Constant(bits) => write!(out, "AS(T, (U){bits:#x}UL)"),
-            Self::Variable(number) => write!(out, "v{number}"),
-        }
+        out.write_str(&TEXT.with_borrow(|text| text.values[self.0].clone()))
     }
 }
-
-#[derive(Clone, Copy)]
-struct Mask(usize);
 
 macro_rules! mask_operators {
     ($($trait:ident $method:ident($($other:ident)?) $c:literal;)*) => {$(
@@ -71,32 +75,29 @@ macro_rules! mask_operators {
 
             #[inline(never)]
             fn $method(self $(, $other: Self)?) -> Self {
-                Self(declare("bool", format_args!($c, self.0 $(, $other.0)?)))
+                Self(step("bool", $c, &[self.0 $(, $other.0)?]))
             }
         }
     )*};
 }
 mask_operators! {
-    BitAnd bitand(other) "v{} & v{}";
-    BitOr bitor(other) "v{} | v{}";
-    Not not() "!v{}";
+    BitAnd bitand(other) "{a} & {b}";
+    BitOr bitor(other) "{a} | {b}";
+    Not not() "!{a}";
 }
 
-// Inlined into each function, these would take the compiler seconds.
 macro_rules! print_steps {
     ($($kind:ident { $($name:ident($($operand:ident),*) $c:literal => $rust:expr;)* })*) => {$($(
         #[inline(never)]
         fn $name($($operand: Self),*) -> print_steps!(@result $kind) {
-            print_steps!(@$kind $c $($operand)*)
+            Printed(print_steps!(@$kind $c, &[$($operand.0),*]))
         }
     )*)*};
     (@result tests) => { Mask };
     (@result $other:ident) => { Self };
-    (@floats $c:literal $($operand:ident)*) => { Self::of(format_args!($c, $($operand = $operand),*)) };
-    (@tests $c:literal $($operand:ident)*) => { Mask(declare("bool", format_args!($c, $($operand = $operand),*))) };
-    (@words $c:literal $($operand:ident)*) => {
-        Self::of(format_args!("AS(T, {})", format_args!($c, $($operand = format_args!("BITS({})", $operand)),*)))
-    };
+    (@floats $($arguments:tt)*) => { step("T", $($arguments)*) };
+    (@tests $($arguments:tt)*) => { step("bool", $($arguments)*) };
+    (@words $($arguments:tt)*) => { step_on_words($($arguments)*) };
 }
 
 impl<const WIDTH: u64> Exact for Printed<WIDTH> {
@@ -105,13 +106,14 @@ impl<const WIDTH: u64> Exact for Printed<WIDTH> {
 
     exact_steps!(print_steps);
 
+    #[inline(never)]
     fn constant(bits: u64) -> Self {
-        Self::Constant(bits)
+        Self(value(format_args!("AS(T, (U){bits:#x}UL)")))
     }
 
     #[inline(never)]
-    fn select(Mask(mask): Mask, if_true: Self, if_false: Self) -> Self {
-        Self::of(format_args!("v{mask} ? {if_true} : {if_false}"))
+    fn select(mask: Mask, if_true: Self, if_false: Self) -> Self {
+        Self(step("T", "{a} ? {b} : {c}", &[mask.0, if_true.0, if_false.0]))
     }
 
     #[inline(never)]
@@ -124,12 +126,13 @@ impl<const WIDTH: u64> Exact for Printed<WIDTH> {
             }
             name
         });
-        Self::of(format_args!("AS(T, {name}[BITS({index})])"))
+        Self(step("T", &format!("AS(T, {name}[BITS({index})])"), &[]))
     }
 
+    #[inline(never)]
     fn unless_rare<const N: usize>(
         common: Self,
-        Mask(is_rare): Mask,
+        is_rare: Mask,
         operands: [Real<Self>; N],
         rare: Rare<Self, N>,
     ) -> Self {
@@ -137,27 +140,26 @@ impl<const WIDTH: u64> Exact for Printed<WIDTH> {
             (Self::parameters(), TEXT.with_borrow_mut(|text| std::mem::take(&mut text.body)));
         let list =
             |values: [Real<Self>; N], c_type| values.map(|value| format!("{c_type}{}", value.0)).join(", ");
-        let Real(result) = rare(parameters);
+        let (result, parameters) = (rare(parameters).0.to_string(), list(parameters, "T "));
         let name = TEXT.with_borrow_mut(|text| {
             let (name, body) = (format!("{}_rarely", text.prefix), std::mem::replace(&mut text.body, outer));
-            emit!(text.definitions, "RARE_PATH T {name}({}) {{", list(parameters, "T "));
+            emit!(text.definitions, "RARE_PATH T {name}({parameters}) {{");
             emit!(text.definitions, "{body}    return {result};\n}}");
             name
         });
-        Self::of(format_args!("v{is_rare} ? {name}({}) : {common}", list(operands, "")))
+        Self(step("T", &format!("{is_rare} ? {name}({}) : {common}", list(operands, "")), &[]))
     }
 }
 
 macro_rules! define_printer {
     ($($op:ident $name:ident($($operand:ident),*) $($rare:ident)?;)*) => {
         fn print<const WIDTH: u64>(op: Op) -> Option<String> {
-            match op {
-                $(Op::$op => {
-                    let [$($operand),*] = Printed::<WIDTH>::parameters();
-                    Some(inexact::$name($($operand),*).0.to_string())
-                })*
-                _ => None,
-            }
+            // One large function would take far longer to build.
+            let function: fn([_; 2]) -> Real<Printed<WIDTH>> = match op {
+                $(Op::$op => |[$($operand,)* ..]| inexact::$name($($operand),*),)*
+                _ => return None,
+            };
+            Some(function(Printed::parameters()).0.to_string())
         }
     };
 }
@@ -186,11 +188,15 @@ pub(super) fn normal_pair_body(dtype: DType) -> String {
 pub(super) fn write_butterflies(source: &mut String, passes: Passes, dtype: DType) {
     fn print<const WIDTH: u64>(source: &mut String, passes: Passes) {
         let point = |name, n| {
-            let [re, im] = ['x', 'y'].map(|part| Printed::<WIDTH>::Element(name, n, part));
+            let [re, im] = ['x', 'y'].map(|part| Printed::<WIDTH>(value(format_args!("{name}[{n}].{part}"))));
             Point { re: Real(re), im: Real(im) }
         };
         let mut write = |head: String, results: &[Point<Real<Printed<WIDTH>>>]| {
-            emit!(source, "FUNCTION void {head} {{\n{}", TEXT.take().body.trim_end());
+            emit!(
+                source,
+                "FUNCTION void {head} {{\n{}",
+                TEXT.with_borrow_mut(|text| std::mem::take(&mut text.body)).trim_end()
+            );
             (0..)
                 .zip(results)
                 .for_each(|(n, z)| emit!(source, "    a[{n}] = (Value)({}, {});", z.re.0, z.im.0));
@@ -198,7 +204,7 @@ pub(super) fn write_butterflies(source: &mut String, passes: Passes, dtype: DTyp
         };
         TEXT.take();
         write("twiddle(Value *a, const Value *b)".to_owned(), &[point('a', 0).times(point('b', 0))]);
-        for radix in passes.each().map(|(radix, _)| radix).collect::<std::collections::BTreeSet<_>>() {
+        for radix in (1..=MAX_RADIX).filter(|&radix| passes.each().any(|pass| pass.0 == radix)) {
             let roots = (0..radix).map(|k| crate::host::root(k, radix).map(Real::from));
             let mut points: Vec<_> = (0..radix).map(|n| point('a', n)).collect();
             inexact::butterfly(&mut points, &roots.map(|[re, im]| Point { re, im }).collect::<Vec<_>>());

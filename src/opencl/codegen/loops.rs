@@ -93,9 +93,9 @@ impl Writer<'_> {
         if schedule.turns > 1 {
             // The loop is counted beforehand, as PoCL 7.1 miscompiles a `return` or `continue` in it.
             let cells = |axis| format!(" * (long)((ulong)(n{axis} + {0} - 1) / {0})", self.lanes[axis]);
-            let (cells, turns) = (axes.map(cells).collect::<String>(), schedule.turns);
-            put!(self, "const int slots = min(1L{cells} - GROUP_ID * {turns}, {turns}L);");
-            put!(self, "ROLLED for (int slot = 0; slot < slots; slot++) {{");
+            let (cells, most) = (axes.map(cells).collect::<String>(), schedule.cells_in_group());
+            put!(self, "const int slots = min(1L{cells} - GROUP_ID * {most}, {most}L);");
+            put!(self, "ROLLED for (int slot = ITEM; slot < slots; slot += GROUP) {{");
         } else if schedule.cells_in_group() == 1 {
             // What a whole group shares then takes none of a work-item's registers.
             put!(self, "const int slot = 0;");
@@ -262,8 +262,11 @@ impl Writer<'_> {
         for (id, op, operand) in program.folds(axis) {
             let (each, parts) =
                 (self.each(within | Axes::one(axis)), format!("parts{id}{}", self.subscripts(within)));
-            let folded =
-                |sum: &str| format!("{}({sum}, {})", fold_name(op, program.dtype(id)), self.name(operand));
+            let (dtype, mut term) = (program.dtype(id), self.name(operand));
+            if self.schedule.shares[axis].fit == Fit::Masked {
+                term = format!("wanted{axis} < count{axis} ? {term} : {}", literal(op.identity(dtype)));
+            }
+            let folded = |sum: &str| format!("{}({sum}, {term})", fold_name(op, dtype));
             match among.filter(|_| self.schedule.group > 1) {
                 // An index that is not constant would keep them out of a GPU's registers.
                 Some(len) => put!(
@@ -298,7 +301,19 @@ impl Writer<'_> {
 
         let each_pack = format!("UNROLL for (int pack{a} = 0; pack{a} < {packs}; pack{a}++) {{");
         let has_full_rows = is_long || share.fit == Fit::Rows;
-        if has_full_rows {
+        if share.fit == Fit::Masked {
+            let span = usize::from(share.rows) * ROW;
+            put!(
+                self,
+                "IN_ORDER ROLLED for (int top{a} = column{a}; top{a} < count{a}; top{a} += {span}) {{"
+            );
+            put!(self, "UNROLL for (int row{a} = 0; row{a} < {}; row{a}++) {each_pack}", share.rows);
+            put!(self, "const int wanted{a} = top{a} + row{a} * {ROW} + pack{a} * apart{a};");
+            put!(self, "const Index i{a} = min(wanted{a}, count{a} - 1);");
+            self.write_step(a, &format!("pack{a}"), None);
+            put!(self, "}}");
+            put!(self, "}}");
+        } else if has_full_rows {
             let rows = if is_long { format!("count{a} / {ROW}") } else { format!("(count{a} > 0)") };
             put!(
                 self,
@@ -309,7 +324,7 @@ impl Writer<'_> {
             self.write_step(a, &format!("pack{a} * {lanes}"), None);
             put!(self, "}}");
         }
-        if share.fit != Fit::Rows {
+        if matches!(share.fit, Fit::Any | Fit::Lanes) {
             put!(
                 self,
                 "const int rest{a} = {}column{a};",
@@ -397,7 +412,7 @@ impl Writer<'_> {
             let is_twice = width >= 4;
             width /= if is_twice { 4 } else { 2 };
             put!(self, "BARRIER();");
-            put!(self, "for (int c = member; c < {width}; c += {team}) {{");
+            put!(self, "ROLLED for (int c = member; c < {width}; c += {team}) {{");
             self.for_each_fold(axis, |id, _, fold, at| {
                 let [a, b, c, d] = [0, 1, 2, 3].map(|n| column(id, at, &format!("c + {}", n * width)));
                 if is_twice {

@@ -18,6 +18,7 @@ pub(super) use self::skeleton::groups;
 pub(super) use self::sweep::{tensor_check, uses_tensor_cores};
 use crate::dtype::DType;
 use crate::program::Program;
+use crate::program::order::REACH;
 use crate::schedule::{Limits, Schedule};
 
 /// Appends a formatted line.
@@ -50,7 +51,7 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
     functions::write_users(&mut source, program);
     emit!(
         source,
-        "#define GROUP {}\n#define PTX {}\ntypedef {} Index;",
+        "#define GROUP {}\n#define REACH {REACH}\n#define PTX {}\ntypedef {} Index;",
         schedule.group,
         u8::from(limits.ptx),
         if schedule.is_narrow { "int" } else { "long" }

@@ -4,8 +4,10 @@
 use super::body::{Writer, put};
 use super::functions::{fold_name, literal};
 use super::memory::pack_type;
-use crate::program::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, SPAN, TILE};
-use crate::program::{Axes, Ending, Extents, Program};
+use crate::program::order::{
+    BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, ROW, SPAN, TILE, UNTALLIED_SPANS,
+};
+use crate::program::{Axes, Carries, Ending, Extents, Program};
 use crate::schedule::{Limits, Schedule};
 
 /// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
@@ -60,6 +62,9 @@ impl Writer<'_> {
         let skeleton = match ending {
             Ending::Scan { .. } if self.schedule.scans_serially => {
                 include_str!("../../../kernels/scan_lanes.cl")
+            }
+            Ending::Scan { carries: Carries::Relayed, .. } => {
+                concat!(include_str!("../../../kernels/relay.cl"), include_str!("../../../kernels/scan.cl"))
             }
             Ending::Scan { .. } | Ending::Compact => include_str!("../../../kernels/scan.cl"),
             Ending::Scatter => include_str!("../../../kernels/scatter.cl"),
@@ -136,10 +141,12 @@ pub(super) fn constants(
 ) -> Vec<(&'static str, usize)> {
     let (lanes, local_bytes) = (schedule.lanes(program.parallel().count() - 1), limits.usable_local_bytes());
     // Several rows' loads in flight hide the latency of memory.
-    let rows = if schedule.group * lanes >= 512 {
-        1 << (512 / (program.instrs.len() * lanes)).clamp(1, 16).ilog2()
-    } else {
-        1
+    let rows = |most| {
+        if schedule.group * lanes >= 512 {
+            1 << (512 / (program.instrs.len() * lanes)).clamp(1, most).ilog2()
+        } else {
+            1
+        }
     };
     let own = match ending {
         Ending::Scan { .. } | Ending::Compact => {
@@ -147,7 +154,11 @@ pub(super) fn constants(
                 ("CHUNK", CHUNK),
                 ("TILE", TILE),
                 ("FEW_TILES", FEW_TILES),
-                ("CONTINUED", matches!(ending, Ending::Scan { is_continued: true, .. }).into()),
+                ("CONTINUED", matches!(ending, Ending::Scan { carries: Carries::Given, .. }).into()),
+                ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }).into()),
+                ("ROW", ROW),
+                ("HELD", held_chunks(program)),
+                ("ROWS", rows(8)),
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
         }
@@ -156,37 +167,45 @@ pub(super) fn constants(
             ("LOCAL_BINS", (local_bytes / 4).min(4096)),
             ("TALLY", 0),
             ("SPAN", COUNTED_SPAN),
-            ("ROWS", rows),
+            ("ROWS", rows(4)),
         ],
         Ending::Tally => vec![
             ("LOCAL_BINS", BUCKETS),
             ("TALLY", 1),
             ("SPAN", SPAN),
-            ("ROWS", rows),
+            ("ROWS", rows(4)),
             ("FEW_SPANS", FEW_SPANS),
         ],
-        Ending::Distribute => vec![
-            ("BUCKETS", BUCKETS),
-            ("SPAN", SPAN),
-            ("FEW_SPANS", FEW_SPANS),
-            ("ITEMS", sorted_items(program, schedule.group, local_bytes)),
-            ("PAIRS", program.values.len() - 2),
-            ("VOTES", usize::from(limits.ptx && schedule.group >= 32)),
-        ],
+        Ending::Distribute => {
+            let votes = limits.ptx && schedule.group >= 32;
+            vec![
+                ("BUCKETS", BUCKETS),
+                ("SPAN", SPAN),
+                ("HAS_FEW_SPANS", schedule.has_few_spans.into()),
+                ("UNTALLIED_SPANS", UNTALLIED_SPANS),
+                ("ITEMS", sorted_items(program, schedule.group, votes, local_bytes)),
+                ("PAIRS", program.values.len() - 2),
+                ("VOTES", votes.into()),
+            ]
+        }
     };
     [vec![("LANES", lanes)], own].concat()
 }
 
+/// How many chunks of its tile a relayed scan keeps in registers between its two readings.
+fn held_chunks(program: &Program) -> usize {
+    let is_cheap = program.instrs.iter().map(|instr| instr.code.weight()).sum::<usize>() <= 16;
+    if is_cheap { 8 / program.value_dtype(0).size().max(4) } else { 0 }
+}
+
 /// The most elements for each work-item of `distribute.cl` that its local arrays have room for.
-fn sorted_items(program: &Program, group: usize, local_bytes: usize) -> usize {
+fn sorted_items(program: &Program, group: usize, votes: bool, local_bytes: usize) -> usize {
     let widest = program.values.iter().map(|&id| program.dtype(id).size()).max().unwrap_or(1);
-    let counters = group.div_ceil(32) * BUCKETS;
-    let fits = |items: usize| {
-        let batch = items * group;
-        let scratch = (batch * widest).max(counters * 4).max(BUCKETS * 8);
-        counters * 2 + BUCKETS * 8 + batch + scratch <= local_bytes
-    };
-    let most = if group == 1 { CHUNK } else { SORTED_ITEMS };
+    let teams = group.div_ceil(32);
+    let ranking = (2 * teams + 4 * if votes { 1 } else { teams } + 8) * BUCKETS;
+    let fits =
+        |items: usize| BUCKETS * 8 + items * group + (items * group * widest).max(ranking) <= local_bytes;
+    let most = if group == 1 { CHUNK } else { SORTED_ITEMS.min(SPAN / group) };
     std::iter::successors(Some(most), |items| Some(items / 2))
         .find(|&items| items <= 1 || fits(items))
         .unwrap_or(1)

@@ -37,7 +37,9 @@ impl Writer<'_> {
     pub fn write_sweep(&mut self, limits: Limits) {
         let (program, schedule) = (self.program, self.schedule);
         let Some((sum, sweep, swept)) = program.sweep() else { return };
-        if let (Sweep::Fourier(passes), Some(bundle)) = (sweep, schedule.bundle) {
+        if cfg!(feature = "complex")
+            && let (Sweep::Fourier(passes), Some(bundle)) = (sweep, schedule.bundle)
+        {
             return self.write_passes(sum, passes, bundle, swept);
         }
         let constants = [
