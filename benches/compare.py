@@ -49,7 +49,8 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("polynomial, chain", 28, PEERS, 1.02),
         *rows("sum, dot, squared distance", 28, PEERS, 1.02),
         *rows("add", 10, "raw", 1.25),
-        *rows("chain", 10, "raw", 1.5),
+        *rows("chain", 10, "raw", 1.25),
+        *rows("add, saxpy", 20, PEERS, 1.05),
         *rows("from_slice", 28, PEERS, 1 / 4),
         *rows("to_vec", 28, PEERS, 1 / 8),
         *rows("pinned upload, pinned download", 28, ("raw", *PEERS), 1 / 0.95),
@@ -62,9 +63,8 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("conjugate gradient", 14, PEERS, 1 / 3),
         *rows("conjugate gradient", 26, PEERS, 1 / 1.5),
         *rows("cumsum, uniform", 28, PEERS, 1.0),
-        *rows("normal", 28, PEERS, 1.5),
-        *rows("sort", 28, PEERS, 1.3),
-        *rows("argsort", 28, PEERS, 1.2),
+        *rows("normal", 28, PEERS, 1.05),
+        *(row for log_length in (12, 14, 28) for row in rows("sort, argsort", log_length, PEERS, 1.05)),
         *rows("filter, gather, bincount", 28, PEERS, 1.05),
         *rows("long loop", 10, "short", 1.1),
         *rows(f"{SQUARE}, transpose square, column sums by 4, row sums by 4", 28, PEERS, 1.1),
@@ -188,14 +188,17 @@ def print_rows(results: Results, shown: list[str]) -> int:
 
 
 def print_sweep(results: Results, lengths: dict[str, list[str]]) -> None:
-    """Prints gpuvec's microseconds at each length, and in brackets the ratio to the fastest peer."""
+    """Prints gpuvec's microseconds at each length, and in brackets the ratio to the fastest peer.
+
+    Losses of over 5% are bold.
+    """
 
     def cell(row: str) -> str:
         ours = results.times[row]["gpuvec"]
         peers = [time for who in PEERS if (time := results.time(row, who))]
         ratio = ours / min(peers) if peers else 0
         text = number(ours) + (f" ({ratio:.2f})" if peers else "")
-        return f"**{text}**" if round(ratio, 2) > 1 else text
+        return f"**{text}**" if ratio > 1.05 else text
 
     header = ["Workload", *next(iter(lengths.values()))]
     print_table(header, [[name, *(cell(f"{name} {n}") for n in ns)] for name, ns in lengths.items()])

@@ -3,6 +3,7 @@
 Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...   (a row that is named several times runs as many rounds)
 """
 
+import gc
 import importlib
 import importlib.util
 import statistics
@@ -138,7 +139,8 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     a, b, c, d = (torch.rand(n, device="cuda") + 1 for _ in range(4))
     noise, mask = torch.randn(n, device="cuda"), a < 1.5
     places, bins = (torch.randint(limit, (n,), device="cuda", dtype=torch.int32) for limit in (n, 256))
-    wide_places, ordered = places.long(), a.sort().values
+    # No row that needs these is longer, and at 2^30 they would fill the card.
+    wide_places, ordered = places[: 1 << 26].long(), a[: 1 << 26].sort().values
     offsets = wide_places[: n // 16].sort().values
     steps = solver(solver_turn, a, b, c)
     host, pinned = (a.cpu(), a.cpu().pin_memory()) if n == 1 << 28 else (a, a)
@@ -241,6 +243,8 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         for turn, who in product(range(max(rounds.values())), peers):
             for name in (name for name in peers[who] if name in names and turn < rounds[names[name]]):
                 report(names[name], length, who, peers[who][name])
+        del peers
+        gc.collect()
 
 
 def torch_calls(torch: Any, name: str, n: int) -> Workloads:

@@ -39,6 +39,7 @@ fn main() -> Result {
     if let Some(evaluates) = start_up::PATHS.into_iter().position(has_flag) {
         return start_up::random_path(evaluates == 1);
     }
+    let drivers = std::env::var_os(start_up::DRIVER_LIST);
     let ctx = Context::new()?;
     let is_gpu = ctx.device().kind() == DeviceKind::Gpu;
     println!("device\t{}\t{:?}", ctx.device(), ctx.device().kind());
@@ -86,5 +87,5 @@ fn main() -> Result {
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;
     transfers::run(&at(largest))?;
     start_up::first_calls(&at(22))?;
-    start_up::run(&at(10))
+    start_up::run(&at(10), drivers)
 }

@@ -1,5 +1,6 @@
 //! The time to a first result.
 
+use std::ffi::OsString;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -7,6 +8,9 @@ use gpuvec::{Context, DeviceKind, Function, GpuVec, Rng, eval_together};
 
 use crate::Result;
 use crate::timer::{Timer, median};
+
+/// Khronos's loader cuts this variable at its first colon, in place, which children would inherit.
+pub const DRIVER_LIST: &str = "OCL_ICD_FILENAMES";
 
 /// The flag with which the benchmark starts itself.
 pub const FIRST_RESULT: &str = "--first-result";
@@ -76,11 +80,12 @@ pub fn first_calls(timer: &Timer<'_>) -> Result {
     Ok(())
 }
 
-pub fn run(timer: &Timer<'_>) -> Result {
+pub fn run(timer: &Timer<'_>, drivers: Option<OsString>) -> Result {
     for (who, flag) in ["gpuvec", "evaluated"].into_iter().zip(PATHS).filter(|_| timer.wants(&["cold path"]))
     {
         let mut child = Command::new(std::env::current_exe()?);
         child.arg(flag).env("POCL_KERNEL_CACHE", "0").env("CUDA_CACHE_DISABLE", "1");
+        child.envs(drivers.iter().map(|list| (DRIVER_LIST, list)));
         time_child(timer, who, "cold path", child.env_remove("GPUVEC_CACHE_DIR"), 3)?;
     }
     let folder = tempfile::tempdir()?;
@@ -88,7 +93,7 @@ pub fn run(timer: &Timer<'_>) -> Result {
     if is_host && timer.wants(&["process without a driver"]) {
         let mut child = Command::new(std::env::current_exe()?);
         child.arg(FIRST_RESULT).env("OCL_ICD_VENDORS", folder.path()).env_remove("GPUVEC_DEVICE");
-        child.env_remove("OCL_ICD_FILENAMES");
+        child.env_remove(DRIVER_LIST);
         time_child(timer, "gpuvec", "process without a driver", &mut child, 9)?;
     }
     if is_host || !timer.wants(&["first result from disk"]) {
