@@ -85,20 +85,25 @@ fn continued_scan() {
 
 #[test]
 fn tally_and_distribute() {
-    let mut xs = wild::<u8>(4 * 8192 + 37, 1);
-    let got = upload(&xs).sorted().unwrap();
-    xs.sort_unstable();
-    assert_same_bits(&got, &xs);
+    assert_sorts_bytes(4 * 8192 + 37);
     assert_same_bits(&upload(&[3u8, 1, 2]).sorted().unwrap(), &[1, 2, 3]);
 }
 
 #[test]
 fn distribute_without_a_tally() {
     // A GPU, which Oclgrind claims to be, would compare all pairs of up to 11,585 keys.
-    let xs = wild::<u8>(3 * 4096 + 37, 1);
-    let mut expected: Vec<_> = (0..xs.len() as u64).collect();
-    expected.sort_by_key(|&i| xs[i as usize]);
-    assert_same_bits(&upload(&xs).argsort::<u64>().unwrap(), &expected);
+    assert_sorts_bytes(3 * 4096 + 37);
+}
+
+/// Distributes keys with a payload, and alone.
+fn assert_sorts_bytes(len: usize) {
+    let mut xs = wild::<u8>(len, 1);
+    let x = upload(&xs);
+    let mut positions: Vec<_> = (0..len as u64).collect();
+    positions.sort_by_key(|&i| xs[i as usize]);
+    assert_same_bits(&x.argsort::<u64>().unwrap(), &positions);
+    xs.sort_unstable();
+    assert_same_bits(&x.sorted().unwrap(), &xs);
 }
 
 #[test]
