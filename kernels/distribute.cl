@@ -14,9 +14,10 @@
     UNROLL for (int k = 0, bucket = ITEM; k < OWN_BUCKETS; k++, bucket += GROUP) if (bucket < BUCKETS)
 
 #if OWN_BUCKETS == 1
-#define UNROLL_SPANS _Pragma("unroll 8")
+#define UNROLL_COUNTING UNROLL_BY
 #else
-#define UNROLL_SPANS ROLLED
+// In a group of one, PoCL 7.1 runs a partly unrolled loop twice, which doubles its counts.
+#define UNROLL_COUNTING(count) ROLLED
 #endif
 
 #if VOTES
@@ -106,7 +107,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
         if (spans <= UNTALLIED_SPANS) {
             EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
             BARRIER();
-            UNROLL_BY(4) for (int i = ITEM; i < (int)LEN; i += GROUP) {
+            UNROLL_COUNTING(4) for (int i = ITEM; i < (int)LEN; i += GROUP) {
                 uchar bucket;
                 Value1 own1[1];
                 IF_PAIRS(Value2 own2[1];)
@@ -118,7 +119,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
             BARRIER();
         } else if (ITEM < BUCKETS) {
             // With no test inside, the loads are in flight together.
-            UNROLL_SPANS for (int other = 0; other < (int)spans; other++) UNROLL for (int k = 0; k < OWN_BUCKETS; k++) {
+            UNROLL_COUNTING(8) for (int other = 0; other < (int)spans; other++) UNROLL for (int k = 0; k < OWN_BUCKETS; k++) {
                 const uint size = tally[other * BUCKETS + k * GROUP + ITEM];
                 sums[k] += size;
                 rest[k] += other < GROUP_ID ? 0 : size;
