@@ -1,6 +1,6 @@
 //! Products, means and deviations are right wherever the result fits, however they are asked for.
 
-use gpuvec::{Context, Device, Float, GpuArray, GpuVec};
+use gpuvec::{Context, Device, Float, GpuArray, GpuVec, Number};
 
 use crate::frozen::{assert_frozen, digest, mixed};
 use crate::support::*;
@@ -168,18 +168,14 @@ for_types!(mean_var_is_exact_whatever_its_sample_shows: f32 f64 => for len in [2
     }
 });
 
-#[test]
-fn mean_var_has_its_frozen_bits() {
-    fn line<T: Float>(name: &str) -> (&str, u64) {
-        let of = |offset: f64| {
-            let xs: Vec<_> =
-                (0..3 * TILE as u64 + 7).map(|i| T::of((mixed(i) >> 40) as f64 / 4096.0 + offset)).collect();
-            <[T; 2]>::from(upload(&xs).mean_var(1).unwrap())
-        };
-        (name, digest([0.0, 1e7].map(of).as_flattened()))
-    }
-    assert_frozen([line::<f32>("f32"), line::<f64>("f64")].into_iter(), "mean_var");
-}
+for_types!(mean_var_has_its_frozen_bits: f32 f64 => {
+    let of = |offset: f64| {
+        let xs: Vec<_> = (0..3 * TILE as u64 + 7).map(|i| T::of((mixed(i) >> 40) as f64 / 4096.0 + offset)).collect();
+        <[T; 2]>::from(upload(&xs).mean_var(1).unwrap())
+    };
+    let line = (std::any::type_name::<T>(), digest([0.0, 1e7].map(of).as_flattened()));
+    assert_frozen(std::iter::once(line), "mean_var");
+});
 
 #[test]
 fn mean_var_reads_ordinary_and_equal_elements_once() {
