@@ -6,6 +6,7 @@ use ndarray::{ArrayD, Axis, Slice};
 
 use self::Layout::*;
 use crate::scans::tree_scan;
+use crate::sorting::{picked, positions};
 use crate::support::*;
 
 /// How an array lies in its buffer.
@@ -174,12 +175,8 @@ pub fn check_scans<T: Reference>(shape: &[usize], axis: usize, layout: Layout) {
 
 pub fn check_sorts<T: Element + PartialOrd>(shape: &[usize], axis: usize, layout: Layout) {
     let lanes = wild_lanes::<T>(shape, axis, layout);
-    let order = |xs: &[T]| {
-        let mut order: Vec<_> = (0..xs.len() as u32).collect();
-        order.sort_by(|&a, &b| sort_order(xs[a as usize], xs[b as usize]));
-        order
-    };
-    let sorted = |xs: &[T]| order(xs).into_iter().map(|i| xs[i as usize]).collect();
+    let order = |xs: &[T]| positions(xs, sort_order);
+    let sorted = |xs: &[T]| picked(xs, &order(xs));
     lanes.check("argsort_axis", lanes.array.argsort_axis(axis).unwrap(), &|v| v.argsort()?.to_vec(), &order);
     lanes.check("sorted_axis", lanes.array.sorted_axis(axis).unwrap(), &|v| v.sorted()?.to_vec(), &sorted);
 }

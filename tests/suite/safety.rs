@@ -2,6 +2,7 @@
 
 use gpuvec::{ErrorKind, Function, GpuVec};
 
+use crate::sorting::positions;
 use crate::support::*;
 
 const MIB: usize = 1 << 20;
@@ -54,9 +55,8 @@ fn a_sort_evaluates_its_keys_once() {
     }
     let keys = GpuVec::<u8>::zeros(ctx(), 3 * TILE).apply(&fickle("& 3"));
     let order = keys.argsort::<u32>().unwrap();
-    let (keys, mut expected) = (keys.to_vec().unwrap(), (0..3 * TILE as u32).collect::<Vec<_>>());
-    expected.sort_by_key(|&i| keys[i as usize]);
-    assert_same_bits(&order, &expected);
+    assert_eq!(order.len(), 3 * TILE);
+    assert_same_bits(&order, &positions(&keys.to_vec().unwrap(), sort_order));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use gpuvec::{ErrorKind, GpuVec, Number, Rng};
 
+use crate::sorting::positions;
 use crate::support::*;
 
 const LEN: usize = 20_000;
@@ -168,9 +169,8 @@ fn a_permutation_is_the_order_of_random_keys() {
     for len in [0, 1, 2, 50, LEN] {
         let mut beside = rng.clone();
         let keys = beside.bits::<u64>(ctx(), len).to_vec().unwrap();
-        let mut expected: Vec<_> = (0..len as u32).collect();
-        expected.sort_by_key(|&i| keys[i as usize]);
-        assert_same_bits(&rng.permutation(ctx(), len).unwrap(), &expected);
+        assert_eq!(keys.len(), len);
+        assert_same_bits(&rng.permutation(ctx(), len).unwrap(), &positions(&keys, sort_order));
         assert_eq!(rng, beside);
     }
 }

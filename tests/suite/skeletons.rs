@@ -6,6 +6,7 @@ use ndarray::{ArrayD, s};
 
 use crate::lanes::{self, Layout};
 use crate::products::{check_matrices, check_product};
+use crate::sorting::{picked, positions};
 use crate::sparse::Matrix;
 use crate::support::*;
 
@@ -97,13 +98,10 @@ fn distribute_without_a_tally() {
 
 /// Distributes keys with a payload, and alone.
 fn assert_sorts_bytes(len: usize) {
-    let mut xs = wild::<u8>(len, 1);
-    let x = upload(&xs);
-    let mut positions: Vec<_> = (0..len as u64).collect();
-    positions.sort_by_key(|&i| xs[i as usize]);
-    assert_same_bits(&x.argsort::<u64>().unwrap(), &positions);
-    xs.sort_unstable();
-    assert_same_bits(&x.sorted().unwrap(), &xs);
+    let xs = wild::<u8>(len, 1);
+    let (x, order) = (upload(&xs), positions(&xs, sort_order));
+    assert_same_bits(&x.argsort::<u64>().unwrap(), &order.iter().copied().map(u64::from).collect::<Vec<_>>());
+    assert_same_bits(&x.sorted().unwrap(), &picked(&xs, &order));
 }
 
 #[test]

@@ -6,13 +6,14 @@ use gpuvec::{Element, ErrorKind, GpuVec};
 
 use crate::support::*;
 
-fn positions<T: Copy>(xs: &[T], order: fn(T, T) -> Ordering) -> Vec<u32> {
+/// The positions that sort `xs`, with ties in their order.
+pub fn positions<T: Copy>(xs: &[T], order: fn(T, T) -> Ordering) -> Vec<u32> {
     let mut positions: Vec<_> = (0..xs.len() as u32).collect();
     positions.sort_by(|&i, &j| order(xs[i as usize], xs[j as usize]));
     positions
 }
 
-fn picked<T: Copy>(xs: &[T], positions: &[u32]) -> Vec<T> {
+pub fn picked<T: Copy>(xs: &[T], positions: &[u32]) -> Vec<T> {
     positions.iter().map(|&i| xs[i as usize]).collect()
 }
 
@@ -40,9 +41,7 @@ fn a_sort_is_stable_on_both_sides_of_where_it_starts_to_scan_its_counts() {
     for len in [1 << 20, (1 << 20) + 1] {
         let mut rng = fastrand::Rng::with_seed(1);
         let xs: Vec<_> = (0..len).map(|_| rng.u8(..)).collect();
-        let mut expected: Vec<_> = (0..len as u32).collect();
-        expected.sort_by_key(|&i| xs[i as usize]);
-        assert_same_bits(&upload(&xs).argsort::<u32>().unwrap(), &expected);
+        assert_same_bits(&upload(&xs).argsort::<u32>().unwrap(), &positions(&xs, sort_order));
     }
 }
 
