@@ -159,15 +159,11 @@ impl Expr {
         Self::derive(Recipe::Fold { op, axis }, self.dtype(), tiles.expect("it is no larger"), [self])
     }
 
-    /// The fold of each lane along an axis, in the fixed order. Of nothing, a sum is 0.
+    /// The fold of each lane along an axis, in the fixed order.
     pub fn fold(mut self, op: Op, axis: usize) -> Self {
         let (dtype, shape) = (self.dtype(), self.shape().without(axis));
         if self.len() == 0 {
-            return Self::filled(
-                &self.ctx,
-                shape,
-                if op == Op::Add { Scalar::zero(dtype) } else { op.identity(dtype) },
-            );
+            return Self::filled(&self.ctx, shape, op.of_nothing(dtype));
         }
         while self.shape()[axis] > TILE {
             self = self.fold_tiles(op, axis);

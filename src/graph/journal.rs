@@ -251,13 +251,11 @@ fn signature(nodes: &[Weak<Node>], target: usize) -> u64 {
     let mut hasher = FxHasher::default();
     for node in nodes.iter().filter_map(Weak::upgrade) {
         hasher.write_usize(if let Some(Recipe::Apply(op)) = node.recipe { op as usize } else { 0 });
-        for input in node.inputs() {
-            match input.recipe {
-                Some(Recipe::Constant(value)) => hasher.write(value.bytes()),
-                _ if input.is_pending() || Arc::as_ptr(&input).addr() == target => {}
-                _ => hasher.write_usize(Arc::as_ptr(&input).addr()),
-            }
-        }
+        node.for_each_input(|input| match input.recipe {
+            Some(Recipe::Constant(value)) => hasher.write(value.bytes()),
+            _ if input.is_pending() || Arc::as_ptr(input).addr() == target => {}
+            _ => hasher.write_usize(Arc::as_ptr(input).addr()),
+        });
     }
     hasher.finish()
 }

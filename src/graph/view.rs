@@ -33,7 +33,7 @@ impl Expr {
     }
 
     /// What a pending view is of, unless a kernel may be overwriting what that is computed from.
-    fn input(&self) -> Option<Self> {
+    pub(super) fn input(&self) -> Option<Self> {
         let _lock = self.ctx.lock();
         let node = self.node.inputs().pop().filter(|_| self.node.claimant.load(Ordering::Relaxed) == 0)?;
         Some(Self { ctx: self.ctx.clone(), node })

@@ -1,9 +1,36 @@
-//! Scans in the fixed order, built from the operation's own loop.
+//! Sums and scans in the fixed order, built from the operation's own loop.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
-use super::loops::{Loop, Operands};
-use crate::program::order::RUN;
+use super::loops::{self, Loop, Operands};
+use crate::dtype::{DType, Scalar};
+use crate::program::Op;
+use crate::program::order::{ROW, RUN};
+
+/// The total of up to a tile of elements, and at least one.
+pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
+    let fold = loops::find(op, dtype, dtype).expect("the operation is defined for the type");
+    let (size, count) = (dtype.size(), bytes.len() / dtype.size());
+    // Words, for their alignment.
+    let mut words = vec![0u64; 2 * bytes.len().div_ceil(8)];
+    let (elements, spare) = cast_slice_mut(&mut words).split_at_mut(bytes.len().next_multiple_of(8));
+    elements[..bytes.len()].copy_from_slice(bytes);
+    let mut onto_first = |start: usize, len: usize| {
+        let blocks = [0, start].map(|start| &elements[start * size..][..len * size]);
+        fold(&Operands { blocks: [blocks[0], blocks[1], &[]], source: None }, &mut spare[..len * size]);
+        elements[..len * size].copy_from_slice(&spare[..len * size]);
+    };
+    (ROW..count).step_by(ROW).for_each(|start| onto_first(start, ROW.min(count - start)));
+    let mut columns = count.min(ROW);
+    while columns > 1 {
+        let half = columns.next_power_of_two() / 2;
+        onto_first(half, columns - half);
+        columns = half;
+    }
+    let mut total = [0; 16];
+    total[..size].copy_from_slice(&elements[..size]);
+    Scalar::from_bytes(dtype, total)
+}
 
 fn combine<B: Pod>(fold: Loop, left: &[B], right: &[B], out: &mut [B]) {
     let blocks = [cast_slice(left), cast_slice(right), &[]];

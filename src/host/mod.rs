@@ -25,6 +25,7 @@ use std::time::{Duration, Instant};
 
 use self::block::Block;
 use self::compiled::Compiled;
+pub(crate) use self::fold::fold_tile;
 pub(crate) use self::inexact::root;
 use self::sweep::Swept;
 use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};

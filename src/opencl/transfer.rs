@@ -181,16 +181,16 @@ impl OpenCl {
         unsafe { transfer.start(queue, after.as_ref()) }
     }
 
-    /// NVIDIA's blocking reads take turns within an OpenCL context. So where that is shared, a small read
-    /// goes to pinned memory without blocking.
+    /// A small read goes to pinned memory without blocking. NVIDIA's blocking reads are quicker only for
+    /// a few bytes, and take turns within an OpenCL context.
     ///
     /// # Safety
     ///
     /// As for `transfer`.
     unsafe fn read_through_mailbox(&self, transfer: Transfer<'_>) -> Option<Result<()>> {
         let (bytes, has_bus) = (transfer.host.len(), self.device.limits.staged_from < usize::MAX);
-        let is_shared = Arc::strong_count(&self.context) > 1;
-        if transfer.direction != Direction::Download || bytes > MAILBOX_BYTES || !has_bus || !is_shared {
+        let pays = bytes > 64 || Arc::strong_count(&self.context) > 1;
+        if transfer.direction != Direction::Download || bytes > MAILBOX_BYTES || !has_bus || !pays {
             return None;
         }
         let mut mailbox = self.channels[Direction::Download as usize].mailbox.try_lock().ok()?;

@@ -64,6 +64,11 @@ impl Op {
         }
     }
 
+    /// Its fold of no elements. A sum's is 0, with no sign.
+    pub fn of_nothing(self, dtype: DType) -> Scalar {
+        if self == Self::Add { Scalar::zero(dtype) } else { self.identity(dtype) }
+    }
+
     /// The value that this operation, used as a fold, starts from. It changes no bit of any other, so
     /// a kernel may fold it in as often as suits it.
     pub fn identity(self, dtype: DType) -> Scalar {

@@ -9,6 +9,7 @@ use crate::algorithms::Along;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result};
 use crate::graph::{Expr, eval_together};
+use crate::host::fold_tile;
 use crate::program::Op;
 use crate::program::order::TILE;
 use crate::vec::{Handle, Storable, operands};
@@ -56,12 +57,12 @@ impl Whole<'_, '_> {
     /// While there are several tiles of totals, each is folded by the member that has its first.
     fn fold_totals(&self, call: &mut Call<'_>, op: Op, totals: &Expr) -> Result<Scalar> {
         let (team, dtype, mut own) = (self.team, totals.dtype(), totals.to_bytes()?);
-        let on_host = |bytes: &[u8]| Expr::from_bytes(&team.0.host, dtype, bytes);
         let mut bounds: Vec<_> = team.ranges(self.len).map(|range| range.start).chain([self.len]).collect();
         loop {
             bounds.iter_mut().for_each(|bound| *bound = bound.div_ceil(TILE));
             if bounds[team.size()] <= TILE {
-                return on_host(&call.collect(Post::ToAll(own))?)?.fold(op, 0).read_one();
+                let all = call.collect(Post::ToAll(own))?;
+                return Ok(if all.is_empty() { op.of_nothing(dtype) } else { fold_tile(op, dtype, &all) });
             }
             let (start, end) = (bounds[team.rank()], bounds[team.rank() + 1]);
             let owner = bounds[..team.size()].partition_point(|&bound| bound <= start / TILE * TILE) - 1;
@@ -69,7 +70,8 @@ impl Whole<'_, '_> {
             heads[owner] =
                 own.drain(..(start.next_multiple_of(TILE).min(end) - start) * dtype.size()).collect();
             own.extend(call.collect(Post::ToEach(heads))?);
-            own = on_host(&own)?.fold_tiles(op, 0).to_bytes()?;
+            let tiles = own.chunks(TILE * dtype.size()).map(|tile| fold_tile(op, dtype, tile));
+            own = tiles.flat_map(|total| total.bytes().to_vec()).collect();
         }
     }
 }

@@ -16,6 +16,19 @@ for_types!(dots_follow_it_too: i32 f32 f64 => check(30, vectors::<T, 2>(1..=2 * 
 }));
 
 #[test]
+fn the_host_folds_many_totals_as_a_device_does() {
+    // More than two rows of totals, each of which is its tile's first element.
+    let (totals, ctx) = (tame::<f32>(2 * ROW + 37, 1), fresh_context());
+    let mut xs = vec![0.0; totals.len() * TILE];
+    xs.iter_mut().step_by(TILE).zip(&totals).for_each(|(x, &total)| *x = total);
+    let (x, expected) = (GpuVec::from_slice(&ctx, &xs).unwrap(), tree_fold(&totals, f32::plus));
+    assert_same_value(x.sum().unwrap(), expected);
+    assert_eq!(ctx.stats().launches, 1);
+    assert_same_value(x.sum_on_device().unwrap().get().unwrap(), expected);
+    assert_eq!(ctx.stats().launches, 3);
+}
+
+#[test]
 fn an_integer_product_wraps() {
     let odd: Vec<_> = wild::<i32>(TILE + 5, 1).into_iter().map(|x| x | 1).collect();
     assert_eq!(upload(&odd).product().unwrap(), odd.iter().fold(1, |product, &x| product.times(x)));

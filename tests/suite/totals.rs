@@ -185,7 +185,7 @@ fn mean_var_reads_ordinary_and_equal_elements_once() {
         let (_, variance) = x.mean_var(0).unwrap();
         assert_eq!(variance == 0.0, xs[0] == xs[1]);
         // The sample, the tiles, and their totals.
-        assert_eq!(ctx.stats().launches - before, 3);
+        assert_eq!(ctx.stats().launches - before, 2);
     }
     let of = |xs: &[f32], ddof| GpuVec::from_slice(&ctx, xs).unwrap().mean_var(ddof).unwrap();
     assert_eq!((of(&[0.0; 9], 0), of(&[f32::MAX; 8], 0)), ((0.0, 0.0), (f32::MAX, 0.0)));
