@@ -42,6 +42,7 @@ OTHER_DATA = (
     "mean_var f64 normal, cumsum f64 normal, sort f64 normal, argsort f64 normal, "
     "cumsum i64 random, sort i64 few, unique i64 few"
 )
+FIRST_CALLS = "first var, first cumsum, first sort, first argsort, first unique, first top_k, first scatter_add"
 TARGETS: dict[str, list[tuple[str, Target]]] = {
     "Gpu": [
         *rows("add, saxpy", 28, PEERS, 1.02),
@@ -97,8 +98,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("1 member chain, 1 member dot, 1 member solver", 26, "plain", 1.05),
         *rows("4 member chain, 4 member dot, 4 member solver", 26, "plain", 1.25),
         *((f"{name} 10^8", (PEERS, 1.05)) for name in OTHER_DATA.split(", ")),
-        *rows("first var, first cumsum, first sort, first argsort, first unique", 22, "1000 ms", 1.0),
-        *rows("first top_k, first scatter_add", 22, "1000 ms", 1.0),
+        *(row for log_length in (22, 26) for row in rows(FIRST_CALLS, log_length, "1000 ms", 1.0)),
         *rows("first fft short, first fft long, first fft prime", 26, "1000 ms", 1.0),
     ],
     "Cpu": [

@@ -27,8 +27,6 @@ use crate::timer::Timer;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const ROUNDS: usize = 15;
-
 fn main() -> Result {
     let (flags, filters): (Vec<_>, _) =
         std::env::args().skip(1).partition(|argument| argument.starts_with("--"));
@@ -44,7 +42,7 @@ fn main() -> Result {
     let is_gpu = ctx.device().kind() == DeviceKind::Gpu;
     println!("device\t{}\t{:?}", ctx.device(), ctx.device().kind());
 
-    let (largest, bound_by_cpu) = if is_gpu { (28, 10) } else { (24, 24) };
+    let largest = if is_gpu { 28 } else { 24 };
     let at = |log_len| Timer { ctx: ctx.clone(), log_len, is_decimal: false, filters: &filters };
     let sweep = (10..=largest + 2)
         .step_by(2)
@@ -56,9 +54,18 @@ fn main() -> Result {
     };
     for timer in sweep.map(at) {
         // What the CPU bounds varies with its other load, so those rows take turns for several rounds.
-        let rounds = if timer.log_len == bound_by_cpu { ROUNDS } else { 1 };
-        (0..rounds).try_for_each(|_| beside_baselines(&timer))?;
-        algorithms::run(&timer)?;
+        let (rounds, of_algorithms) = match (is_gpu, timer.log_len) {
+            (true, 10) => (15, 5),
+            (true, ..=22) => (5, 5),
+            (false, 24) => (15, 1),
+            _ => (1, 1),
+        };
+        for round in 0..rounds {
+            beside_baselines(&timer)?;
+            if round < of_algorithms {
+                algorithms::run(&timer)?;
+            }
+        }
         ctx.trim();
     }
     elementwise::types_and_views(&at(largest))?;
@@ -87,5 +94,9 @@ fn main() -> Result {
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;
     transfers::run(&at(largest))?;
     start_up::first_calls(&at(22))?;
+    if is_gpu {
+        // A long sort has kernels of its own.
+        start_up::first_calls(&at(26))?;
+    }
     start_up::run(&at(10), drivers)
 }

@@ -57,7 +57,8 @@ fn time_child(timer: &Timer<'_>, who: &str, name: &str, child: &mut Command, sam
 /// Set `CUDA_CACHE_DISABLE=1` or `POCL_KERNEL_CACHE=0`, or these find their kernels in the driver's cache.
 pub fn first_calls(timer: &Timer<'_>) -> Result {
     type Call = fn(GpuVec<f32>, GpuVec<u32>) -> gpuvec::Result<f32>;
-    let len = timer.len() as f32;
+    // Floats hold such whole numbers exactly.
+    let len = timer.len().min(1 << 22) as f32;
     let calls: [(&str, Call, f32); 7] = [
         ("first var", |x, _| (x % 2.0).var(0), 0.25),
         ("first cumsum", |x, _| x.cumsum()?.get(3), 6.0),
@@ -68,7 +69,7 @@ pub fn first_calls(timer: &Timer<'_>) -> Result {
         ("first scatter_add", |mut x, i| x.scatter_add(&i, x.clone()).and_then(|()| x.get(3)), 6.0),
     ];
     let positions: Vec<_> = (0..timer.len() as u32).collect();
-    let floats: Vec<_> = positions.iter().map(|&i| i as f32).collect();
+    let floats: Vec<_> = positions.iter().map(|&i| (i % len as u32) as f32).collect();
     for (name, call, expected) in calls.into_iter().filter(|call| timer.wants(&[call.0])) {
         let cold = timer.cold()?;
         let inputs = (GpuVec::from_slice(&cold.ctx, &floats)?, GpuVec::from_slice(&cold.ctx, &positions)?);
