@@ -3,6 +3,7 @@
 // writes to each bucket is contiguous.
 //
 // With PAIRS, a second element moves with each, and the first stays behind if its output is empty.
+// With RELAYED, the groups also count the spans, and post the counts on a zeroed tally.
 //
 // A team of up to 32 work-items ranks a stretch of the batch, one element each at a time.
 
@@ -60,14 +61,17 @@ FUNCTION uint members_with(uint bucket) {
         }                                                                          \
     }
 
+// Keys that ascend in even steps give buckets of one size. Without a gap, all would start in one bank.
+#define SLOT(place) ((place) + (GROUP < 32 ? 0 : (uint)(place) / 32))
+
 // Sorts one kind of element of the batch through local memory, and writes it out.
-#define MOVE(own, staged, out)                                                 \
-    UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];         \
-    BARRIER();                                                                 \
-    UNROLL for (int k = 0; k < ITEMS; k++) {                                   \
-        const int place = k * GROUP + ITEM;                                    \
-        if (place < count) out[bases[buckets[place]] + place] = staged[place]; \
-    }                                                                          \
+#define MOVE(own, staged, out)                                                   \
+    UNROLL for (int k = 0; k < ITEMS; k++) staged[places[k]] = own[k];           \
+    BARRIER();                                                                   \
+    UNROLL for (int k = 0; k < ITEMS; k++) {                                     \
+        const int place = k * GROUP + ITEM, slot = SLOT(k * GROUP) + SLOT(ITEM); \
+        if (place < count) out[bases[buckets[slot]] + place] = staged[slot];     \
+    }                                                                            \
     BARRIER();
 
 #if PAIRS
@@ -85,58 +89,88 @@ typedef struct {
     uint members[VOTES ? 1 : TEAMS][BUCKETS], sums[2][BUCKETS];
 } Ranks;
 
+// Work-items that add up the tally, four buckets each. A wide group has several sets of them.
+#define ADDERS (BUCKETS / 4)
+
+// Leaves in the two `sums` how many of each bucket lie before the span `own`, and how many from there on.
+FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, int span, int own, local Ranks *ranks) {
+    const int spans = ((int)LEN + span - 1) / span;
+    const bool is_tallied = spans > UNTALLIED_SPANS, draws = RELAYED && is_tallied;
+    local uint *ticket = ranks->members[0];
+    EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
+    // Groups that have started draw the spans to count, so none waits for one that has yet to.
+    if (ITEM == 0) *ticket = draws ? atomic_inc(tally + spans * BUCKETS) : is_tallied ? spans : 0;
+    BARRIER();
+    ROLLED for (int drawn = *ticket; drawn < spans; drawn = *ticket) {
+        const int end = is_tallied ? min((int)LEN, (drawn + 1) * span) : LEN;
+        UNROLL_COUNTING(8) for (int i = drawn * span + ITEM; i < end; i += GROUP) {
+            uchar bucket;
+            Value1 own1[1];
+            IF_PAIRS(Value2 own2[1];)
+            compute_one(ARGUMENTS, 0, i, &bucket, PLACES(0));
+            INCREMENT(ranks->sums[is_tallied || i >= own * span][bucket]);
+        }
+        BARRIER();
+        if (draws) EACH_OWN_BUCKET(k, bucket) {
+            // One more than the count marks it as posted.
+            tally[drawn * BUCKETS + bucket] = ranks->sums[1][bucket] + 1;
+            ranks->sums[1][bucket] = 0;
+        }
+        if (ITEM == 0) *ticket = draws ? atomic_inc(tally + spans * BUCKETS) : spans;
+        BARRIER();
+    }
+
+    ROLLED for (int adder = ITEM; is_tallied && adder < max(GROUP, ADDERS); adder += GROUP) {
+        const int first = adder % ADDERS * 4;
+        uint4 earlier, rest;
+        for (bool is_missing = true; is_missing;) {
+            earlier = rest = 0, is_missing = false;
+            UNROLL_COUNTING(4) for (int other = adder / ADDERS; other < spans; other += max(GROUP / ADDERS, 1)) {
+                const uint4 posted = *(volatile global uint4 *)(tally + other * BUCKETS + first);
+                is_missing |= RELAYED && min(min(posted.x, posted.y), min(posted.z, posted.w)) == 0;
+                earlier += other < own ? posted - RELAYED : 0;
+                rest += other < own ? 0 : posted - RELAYED;
+            }
+        }
+        const uint both[8] = {earlier.x, earlier.y, earlier.z, earlier.w, rest.x, rest.y, rest.z, rest.w};
+        UNROLL_FEW for (int k = 0; k < 8; k++) atomic_add(&ranks->sums[k / 4][first + k % 4], both[k]);
+    }
+    BARRIER();
+}
+
 KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group) {
     local long bases[BUCKETS];
-    local uchar buckets[BATCH];
+    local uchar buckets[SLOT(BATCH)];
     // One use at a time, with a barrier between them.
     local union {
         Ranks ranks;
-        Value1 first[BATCH];
-        IF_PAIRS(Value2 second[BATCH];)
+        Value1 first[SLOT(BATCH)];
+        IF_PAIRS(Value2 second[SLOT(BATCH)];)
     } scratch;
     local Ranks *ranks = &scratch.ranks;
     const int team = ITEM / TEAM, member = ITEM % TEAM;
 
     // Where this span's elements of each bucket go.
     long cursors[OWN_BUCKETS];
-    const long spans = (LEN + SPAN - 1) / SPAN;
-    if (HAS_FEW_SPANS) {
-        global const uint *tally = (global const uint *)ends;
-        uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
-        EACH_OWN_BUCKET(k, bucket) sums[k] = rest[k] = 0;
-        if (spans <= UNTALLIED_SPANS) {
-            EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
-            BARRIER();
-            UNROLL_COUNTING(4) for (int i = ITEM; i < (int)LEN; i += GROUP) {
-                uchar bucket;
-                Value1 own1[1];
-                IF_PAIRS(Value2 own2[1];)
-                compute_one(ARGUMENTS, 0, i, &bucket, PLACES(0));
-                INCREMENT(ranks->sums[i >= GROUP_ID * SPAN][bucket]);
-            }
-            BARRIER();
-            EACH_OWN_BUCKET(k, bucket) rest[k] = ranks->sums[1][bucket], sums[k] = ranks->sums[0][bucket] + rest[k];
-            BARRIER();
-        } else if (ITEM < BUCKETS) {
-            // With no test inside, the loads are in flight together.
-            UNROLL_COUNTING(8) for (int other = 0; other < (int)spans; other++) UNROLL for (int k = 0; k < OWN_BUCKETS; k++) {
-                const uint size = tally[other * BUCKETS + k * GROUP + ITEM];
-                sums[k] += size;
-                rest[k] += other < GROUP_ID ? 0 : size;
-            }
-        }
-        SCAN_BUCKETS()
-        BARRIER();
-        EACH_OWN_BUCKET(k, bucket) cursors[k] = sums[k] - rest[k];
-    } else {
-        EACH_OWN_BUCKET(k, bucket) {
-            const long slot = bucket * spans + GROUP_ID;
-            cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
-        }
+#if SCANNED
+    const long span = SPAN, spans = (LEN + SPAN - 1) / SPAN;
+    EACH_OWN_BUCKET(k, bucket) {
+        const long slot = bucket * spans + GROUP_ID;
+        cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
     }
+#else
+    const int span = ((int)LEN + FEW_SPANS * SPAN - 1) / (FEW_SPANS * SPAN) * SPAN;
+    count_spans(ARGUMENTS, (global uint *)ends + ends_at, span, GROUP_ID, ranks);
+    uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
+    EACH_OWN_BUCKET(k, bucket) rest[k] = ranks->sums[1][bucket], sums[k] = ranks->sums[0][bucket] + rest[k];
+    BARRIER();
+    SCAN_BUCKETS()
+    BARRIER();
+    EACH_OWN_BUCKET(k, bucket) cursors[k] = sums[k] - rest[k];
+#endif
 
-    const long end = min(LEN, (GROUP_ID + 1) * SPAN);
-    ROLLED for (long start = GROUP_ID * SPAN; start < end; start += BATCH) {
+    const long end = min(LEN, (GROUP_ID + 1) * span);
+    ROLLED for (long start = GROUP_ID * span; start < end; start += BATCH) {
         const int count = min(end - start, (long)BATCH);
         // First the bucket, then also the rank within it, and at last the place in the batch.
         uint places[ITEMS];
@@ -206,7 +240,8 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
 
         UNROLL for (int k = 0; k < ITEMS; k++) {
             const uint bucket = places[k] % BUCKETS;
-            places[k] = places[k] / BUCKETS + ranks->counts[team][bucket];
+            const uint place = places[k] / BUCKETS + ranks->counts[team][bucket];
+            places[k] = SLOT(place);
             buckets[places[k]] = bucket;
         }
         BARRIER();

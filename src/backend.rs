@@ -9,8 +9,8 @@ use std::time::Duration;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::order::{BUCKETS, FEW_SPANS, SPAN, TILE, board_len};
-use crate::program::{Carries, Ending, Extents, Op};
+use crate::program::order::{BUCKETS, FEW_SPANS, RELAYED_SPANS, SPAN, TILE, board_len, few_spans};
+use crate::program::{Carries, Counts, Ending, Extents, Op};
 use crate::schedule::Routine;
 use crate::shape::Affine;
 
@@ -73,16 +73,18 @@ pub(crate) enum Targets<'a> {
     /// Values: a `u64` index and an element, which is written there if `out` has that index. Equal
     /// indices must come with equal elements.
     Scatter { out: &'a View },
+    /// The same for `u32`s, but each place keeps the largest. It is quickest if they ascend.
+    Raise { out: &'a View },
     /// Adds to each `u64` bin how often its index occurs as the value.
     Count { bins: &'a View },
     /// Counts each `u8` value in each [span](SPAN), into the `u32` at `value * spans + span`, or for
     /// [few spans](FEW_SPANS) at `span * BUCKETS + value`.
     Tally { counts: &'a View },
     /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
-    /// buckets, stably. `tally` counted the same buckets, and is scanned as `u64` unless the spans are few.
-    /// A device does not read it for [very few](crate::program::order::UNTALLIED_SPANS).
+    /// buckets, stably. `tally` has the `counts` of the same buckets, but a device does not read it for
+    /// [very few spans](crate::program::order::UNTALLIED_SPANS).
     /// The first of two outputs may be empty, and is then left out.
-    Distribute { tally: &'a View, outputs: &'a [View] },
+    Distribute { counts: Counts, tally: &'a View, outputs: &'a [View] },
 }
 
 impl<'a> Targets<'a> {
@@ -91,9 +93,10 @@ impl<'a> Targets<'a> {
             Self::Scan { op, finish, carries, .. } => Ending::Scan { op, finish, carries },
             Self::Compact { .. } => Ending::Compact,
             Self::Scatter { .. } => Ending::Scatter,
+            Self::Raise { .. } => Ending::Raise,
             Self::Count { .. } => Ending::Count,
             Self::Tally { .. } => Ending::Tally,
-            Self::Distribute { .. } => Ending::Distribute,
+            Self::Distribute { counts, .. } => Ending::Distribute(counts),
         }
     }
 
@@ -103,10 +106,11 @@ impl<'a> Targets<'a> {
             Self::Scan { out, totals: other, .. } | Self::Compact { out, counts: other } => {
                 (out, std::slice::from_ref(other))
             }
-            Self::Scatter { out: only } | Self::Count { bins: only } | Self::Tally { counts: only } => {
-                (only, &[][..])
-            }
-            Self::Distribute { tally, outputs } => (tally, outputs),
+            Self::Scatter { out: only }
+            | Self::Raise { out: only }
+            | Self::Count { bins: only }
+            | Self::Tally { counts: only } => (only, &[][..]),
+            Self::Distribute { tally, outputs, .. } => (tally, outputs),
         };
         std::iter::once(first).chain(rest)
     }
@@ -128,13 +132,20 @@ impl<'a> Targets<'a> {
             _ if lanes > 1 => false,
             Self::Compact { out, counts } => out.stride == 1 && counts.len >= tiles,
             Self::Scatter { .. } => true,
-            Self::Count { bins } => bins.is_whole(),
+            Self::Raise { out } | Self::Count { bins: out } => out.is_whole(),
             Self::Tally { counts } => counts.is_whole() && counts.len >= counters,
-            Self::Distribute { tally, outputs } => {
-                let is_scanned = len.div_ceil(SPAN) > FEW_SPANS;
-                (is_scanned || tally.is_whole())
-                    && tally.len >= counters
-                    && outputs.iter().all(View::is_whole)
+            Self::Distribute { counts, tally, outputs } => {
+                let has_counts = match counts {
+                    Counts::Tallied => len <= FEW_SPANS * SPAN && tally.is_whole() && tally.len >= counters,
+                    Counts::Scanned => tally.len >= counters,
+                    Counts::Relayed => {
+                        len <= RELAYED_SPANS * SPAN
+                            && tally.offset.is_multiple_of(BUCKETS)
+                            && is_dense(tally, (few_spans(len) + 1) * BUCKETS)
+                    }
+                };
+                has_counts
+                    && outputs.iter().all(|out| out.len == 0 || out.is_whole())
                     && outputs[usize::from(outputs.len() > 1 && outputs[0].len == 0)..]
                         .iter()
                         .all(|out| out.len >= len)

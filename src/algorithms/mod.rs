@@ -9,11 +9,13 @@ mod lanes;
 mod reduce;
 mod sampling;
 mod scan;
+mod scatter;
 mod segments;
 mod select;
 mod sort;
 mod sparse;
 mod statistics;
+mod tallies;
 mod top;
 #[cfg(feature = "complex")]
 mod twiddles;

@@ -18,12 +18,6 @@ impl Expr {
         totals.scan_after(op, None, last, 0)
     }
 
-    /// The running sum of some `u32`s, as `u64`s. Sorts and filters share its kernel.
-    pub(super) fn running_counts(self) -> Result<Self> {
-        self.eval()?;
-        self.cast(DType::U64).into_generator().scan(Op::Add, 0)
-    }
-
     /// Scans into a new buffer in row-major order, after `skipped` elements that are left unwritten.
     /// They are whole runs, as a kernel stores a run in one aligned access.
     fn scan_after(self, op: Op, finish: Option<Op>, axis: usize, skipped: usize) -> Result<View> {

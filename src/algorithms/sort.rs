@@ -1,13 +1,13 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
 use super::digits::Digits;
-use crate::backend::Targets;
-use crate::device::DeviceKind;
+use super::tallies::Tallies;
+use crate::backend::{Targets, View};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, Pass};
-use crate::program::Op;
-use crate::program::order::{BUCKETS, FEW_SPANS, REACH, SPAN, UNTALLIED_SPANS};
+use crate::program::order::REACH;
+use crate::program::{Counts, Op};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -35,6 +35,13 @@ impl Sort {
         let is_wide = indices.dtype().size() > DType::index_for(largest).size();
         let keys = if is_wide { indices.cast(DType::U32) } else { indices };
         Self { digits: Some(Digits::up_to(largest)), ..Self::by(keys, Order::Ascending) }
+    }
+
+    /// The same, but by no more than their highest eight bits.
+    pub fn by_top_byte(indices: Expr, largest: u64) -> Self {
+        let Digits { lowest, bits } = Digits::up_to(largest);
+        let digits = Some(Digits { lowest, bits: bits.end.saturating_sub(8)..bits.end });
+        Self { digits, ..Self::by_indices(indices, largest) }
     }
 
     pub fn keys(self) -> Result<Expr> {
@@ -95,31 +102,22 @@ impl Sort {
     }
 
     fn pass_over(&mut self, Digits { lowest, bits }: &Digits, keeps_keys: bool) -> Result<()> {
-        bits.clone()
-            .step_by(8)
-            .try_for_each(|shift| self.pass(*lowest, shift, keeps_keys || shift + 8 < bits.end))
+        let (order, shifts) = (self.order, bits.clone().step_by(8));
+        let tallies = Tallies::new(&self.columns[0], shifts.len())?;
+        for (pass, shift) in shifts.enumerate() {
+            let keys = &self.columns[0];
+            // As a generator, it is not stored to free the keys.
+            let buckets = keys.ranks(order).digits_above(*lowest, shift).cast(DType::U8).into_generator();
+            let tally = tallies.of(pass, &buckets)?;
+            self.distribute(buckets, tallies.counts, &tally, keeps_keys || shift + 8 < bits.end)?;
+        }
+        Ok(())
     }
 
-    /// Puts the columns in the order of one byte of the keys' ranks. All passes share their kernels.
-    fn pass(&mut self, lowest: u64, shift: u32, keeps_keys: bool) -> Result<()> {
-        let (mut columns, order) = (std::mem::take(&mut self.columns), self.order);
-        let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
-        let spans = len.div_ceil(SPAN);
-        // As a generator, it is not stored to free the keys.
-        let buckets =
-            |keys: &Expr| keys.ranks(order).digits_above(lowest, shift).cast(DType::U8).into_generator();
-
-        let tally = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
-        // The host counts each span once.
-        if spans > UNTALLIED_SPANS || ctx.device().kind() == DeviceKind::Host {
-            Expr::feed([buckets(&columns[0])], Targets::Tally { counts: &tally }, Pass::First)?;
-        }
-        let mut counts = Expr::from_view(&ctx, DType::U32, tally);
-        if spans > FEW_SPANS {
-            counts = counts.running_counts()?;
-        }
-        let tally = &counts.view()?;
-
+    /// Puts the columns in the order of their buckets. All passes share their kernels.
+    fn distribute(&mut self, buckets: Expr, counts: Counts, tally: &View, keeps_keys: bool) -> Result<()> {
+        let mut columns = std::mem::take(&mut self.columns);
+        let (ctx, len) = (buckets.ctx().clone(), buckets.len());
         let dtypes: Vec<_> = columns.iter().map(Expr::dtype).collect();
         if self.is_for_positions {
             // The first pass finds none of them stored.
@@ -132,8 +130,8 @@ impl Sort {
             if n > 0 || keeps_keys { ctx.uninitialised(dtype, len) } else { Ok(tally.part(0, 0)) }
         };
         let outputs = dtypes.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
-        let values = [buckets(&columns[0])].into_iter().chain(columns);
-        Expr::feed(values, Targets::Distribute { tally, outputs: &outputs }, Pass::Later)?;
+        let values = [buckets].into_iter().chain(columns);
+        Expr::feed(values, Targets::Distribute { counts, tally, outputs: &outputs }, Pass::Later)?;
         self.columns =
             dtypes.into_iter().zip(outputs).map(|(dtype, view)| Expr::from_view(&ctx, dtype, view)).collect();
         Ok(())

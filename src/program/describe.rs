@@ -52,9 +52,9 @@ impl Program {
                 None => "reduce",
             },
             Some(Ending::Scan { .. } | Ending::Compact) => "scan",
-            Some(Ending::Scatter) => "scatter",
+            Some(Ending::Scatter | Ending::Raise) => "scatter",
             Some(Ending::Count | Ending::Tally) => "count",
-            Some(Ending::Distribute) => "distribute",
+            Some(Ending::Distribute(_)) => "distribute",
         }
     }
 }
@@ -65,6 +65,7 @@ impl fmt::Display for Program {
         if let Some(ending) = self.ending {
             match ending {
                 Ending::Scan { op, .. } => write!(f, "scan({}) of ", op.name()),
+                Ending::Distribute(_) => f.write_str("distribute of "),
                 _ => write!(f, "{} of ", format!("{ending:?}").to_lowercase()),
             }?;
             self.write_terms(f, &self.values, seen)?;

@@ -149,9 +149,10 @@ pub(crate) enum Ending {
     Scan { op: Op, finish: Option<Op>, carries: Carries },
     Compact,
     Scatter,
+    Raise,
     Count,
     Tally,
-    Distribute,
+    Distribute(Counts),
 }
 
 /// Where a scan finds what precedes each tile.
@@ -165,10 +166,22 @@ pub(crate) enum Carries {
     Relayed,
 }
 
+/// Where a pass of the sort finds how many elements each span has in each bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Counts {
+    /// In the tally of [few spans](order::FEW_SPANS).
+    Tallied,
+    /// In the running sum of a tally, as `u64`s.
+    Scanned,
+    /// On a zeroed board, where the launch's own groups post them. It has a row for each of
+    /// [its spans](order::few_spans), and one for tickets.
+    Relayed,
+}
+
 impl Ending {
     /// Whether its kernel computes each element exactly once, as a store needs.
     pub fn can_store(self) -> bool {
-        matches!(self, Self::Scatter | Self::Count | Self::Tally)
+        matches!(self, Self::Scatter | Self::Raise | Self::Count | Self::Tally)
     }
 }
 
@@ -367,7 +380,9 @@ impl Program {
     pub fn bytes(&self, extents: &Extents) -> u64 {
         let written = match self.ending {
             Some(Ending::Scan { .. }) => &self.values[..],
-            Some(Ending::Compact | Ending::Scatter | Ending::Distribute) => &self.values[1..],
+            Some(Ending::Compact | Ending::Scatter | Ending::Raise | Ending::Distribute(_)) => {
+                &self.values[1..]
+            }
             Some(Ending::Count | Ending::Tally) | None => &[],
         };
         let all = match self.sweep() {

@@ -37,11 +37,20 @@ pub(crate) const BUCKETS: usize = 256;
 /// Up to this many spans, a pass of the sort adds up their counts itself, which saves launches.
 pub(crate) const FEW_SPANS: usize = 128;
 
+/// Up to this many, a device that can wait counts them in the same kernel, as few but longer ones.
+pub(crate) const RELAYED_SPANS: usize = 4 * FEW_SPANS;
+
 /// Up to this many, it needs no tally: each group counts all the keys.
 pub(crate) const UNTALLIED_SPANS: usize = 4;
 
 /// The longest run that a sort leaves to [`Nudge`](super::Op::Nudge).
 pub(crate) const REACH: usize = 128;
+
+/// How many spans a sort has if its counts are not scanned. Each is then some multiple of [`SPAN`].
+pub(crate) fn few_spans(len: usize) -> usize {
+    let spans = len.div_ceil(SPAN);
+    spans.div_ceil(spans.div_ceil(FEW_SPANS))
+}
 
 /// The `u64`s that a scan needs to relay its carries, for lanes of up to a tile of tiles.
 pub(crate) fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {

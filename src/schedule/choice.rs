@@ -2,7 +2,7 @@
 
 use super::{Fit, Kept, Limits, Schedule, sweep};
 use crate::dtype::{Class, DType};
-use crate::program::order::{FEW_SPANS, ROW, RUN, SHORT, SPAN, TILE};
+use crate::program::order::{ROW, RUN, SHORT, TILE};
 use crate::program::{Access, Axes, Carries, Code, Ending, Extents, Op, PACK_BYTES, Program, Role};
 
 /// Enough `f32`s for a CPU's widest vector.
@@ -201,7 +201,7 @@ impl<'a> Choice<'a> {
         let Some(axis) = self.program.parallel().next_back() else { return };
         let lanes = match ending {
             Ending::Scan { .. } | Ending::Compact => RUN,
-            Ending::Scatter | Ending::Distribute => 1,
+            Ending::Scatter | Ending::Raise | Ending::Distribute(_) => 1,
             Ending::Count | Ending::Tally if self.is_cpu() => CPU_LANES,
             Ending::Count | Ending::Tally => {
                 if self.is_packed(axis) {
@@ -216,16 +216,15 @@ impl<'a> Choice<'a> {
             // For two groups on a core, which hold a part of their tiles.
             self.schedule.registers = Some(128);
         }
-        if ending == Ending::Distribute {
+        if let Ending::Distribute(_) = ending {
             // In a wide group each work-item holds fewer elements, which compiles sooner. Keys alone
             // run faster as two groups on a core.
             let Limits { group, widest_group, .. } = self.limits;
             let has_pairs = self.program.values.len() > 2;
             self.schedule.group = if has_pairs { widest_group } else { group.max(widest_group / 2) };
             self.schedule.registers = (!has_pairs).then_some(64);
-            self.schedule.has_few_spans = self.extents[axis].div_ceil(SPAN) <= FEW_SPANS;
         }
-        if ending == Ending::Scatter && self.is_cpu() {
+        if matches!(ending, Ending::Scatter | Ending::Raise) && self.is_cpu() {
             self.schedule.turns = TILE;
         }
         // A short sort has few elements and a long loop for each, so it spreads over more cores.
@@ -371,7 +370,7 @@ impl<'a> Choice<'a> {
                 line.min((group / team).max(line / 4)).min(extents[axis].div_ceil(lanes).next_power_of_two());
             self.schedule.shares[axis].items = if team == 1 { 1 } else { items.clamp(1, group) as u16 };
             runs_along &= !self.is_cpu();
-            team
+            self.widened(team, len)
         } else if stream.is_some_and(|stream| stream.moving.meets(self.free_axes())) {
             // Each place has a lane of its own to read, a few packs for each of its work-items.
             let is_packed = runs_along && self.is_aligned(main);
@@ -417,6 +416,20 @@ impl<'a> Choice<'a> {
         }
     }
 
+    /// Widens the group and a team that goes across memory. Each group is then done sooner, so cores idle
+    /// for less while the last ones run. Walks and heavy work would lack registers.
+    fn widened(&mut self, team: usize, len: usize) -> usize {
+        let is_light = self.weight(Axes::first(self.program.axes.len())) <= UNROLLED / 4;
+        if team < 8 || !is_light || self.program.axes.contains(&Role::Walked) {
+            return team;
+        }
+        let room = self.limits.usable_local_bytes() / self.column_bytes();
+        let factor =
+            round_down(room.min(self.limits.widest_group / self.schedule.group).min(len / SHORT / team));
+        self.schedule.group *= factor;
+        team * factor
+    }
+
     /// Whether its time goes into waiting for memory, and it holds little else.
     fn streams_lightly(&self) -> bool {
         let (program, schedule) = (self.program, &self.schedule);
@@ -453,14 +466,16 @@ impl<'a> Choice<'a> {
         let (lanes, team) = (schedule.lanes(axis), if is_outer { schedule.team } else { 1 });
         let has_inner_loops = schedule.loops(program).any(|inner| program.within(inner).has(axis));
         let serves_all = is_outer && self.is_for_vectors();
-        // Lookups are slow to compile, and a vector's fold has work-items enough to hide their wait.
+        // Unrolling is slow to compile, above all with lookups, and a vector's fold has work-items enough.
         let looks_up = program.uses(|instr| instr.code == Code::Apply(Op::Gather));
-        let budget = if serves_all && looks_up { UNROLLED / 4 } else { UNROLLED };
-        let mut bodies = if has_inner_loops || self.is_cpu() {
-            1
-        } else {
-            round_down(budget / self.weight(Axes::one(axis))).min(TILE / ROW)
+        let weight = self.weight(Axes::one(axis));
+        let budget = match (serves_all, looks_up) {
+            (true, true) => UNROLLED / 4,
+            (true, false) => (16 / lanes * weight).clamp(UNROLLED / 4, UNROLLED),
+            (false, _) => UNROLLED,
         };
+        let mut bodies =
+            if has_inner_loops || self.is_cpu() { 1 } else { round_down(budget / weight).min(TILE / ROW) };
         let (len, columns) = (if serves_all { TILE } else { extent.min(TILE) }, team * lanes);
         let width = len.next_power_of_two().min(ROW);
         let is_cpu = self.is_cpu();

@@ -112,8 +112,6 @@ pub(crate) struct Schedule {
     pub registers: Option<u8>,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
-    /// Whether a sort's pass is for [few spans](crate::program::order::FEW_SPANS).
-    pub has_few_spans: bool,
     /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
     pub tiling: Option<Tiling>,
     /// For passes of a Fourier transform, whose cell it is.
@@ -171,7 +169,6 @@ impl Schedule {
         is_narrow: false,
         registers: None,
         scans_serially: false,
-        has_few_spans: false,
         tiling: None,
         bundle: None,
         kept: None,

@@ -28,7 +28,7 @@ fn no_algorithm_needs_more_than_its_stated_vectors() {
         ("argsort", 4.1, |_, x, _| x.argsort::<u32>().map(drop)),
         ("wide argsort", 4.1, |_, x, _| x.argsort::<u64>().map(drop)),
         ("sorted_by_key", 4.1, |_, x, i| x.sorted_by_key(i).map(drop)),
-        ("scatter", 4.1, |target, x, i| target.scatter(i, x)),
+        ("scatter", 3.6, |target, x, i| target.scatter(i, x)),
         ("scatter_add", 5.0, |target, x, i| target.scatter_add(i, x)),
     ];
     for (pattern, indices) in patterns().iter().enumerate() {
@@ -41,4 +41,17 @@ fn no_algorithm_needs_more_than_its_stated_vectors() {
             assert!(vectors <= most, "{name} needs {vectors} vectors for pattern {pattern}");
         }
     }
+}
+
+#[test]
+fn a_scatter_past_the_cache_needs_no_more() {
+    let (ctx, len) = (Context::on(&Device::host()).unwrap(), 3 << 20);
+    let indices = GpuVec::<u32>::iota(&ctx, len).rev() * 3 / 2;
+    let (mut target, values) = (GpuVec::<f32>::zeros(&ctx, len / 2 * 3), GpuVec::<f32>::iota(&ctx, len));
+    gpuvec::eval_together(&[&indices, &target, &values]).unwrap();
+    let before = ctx.stats().bytes_live;
+    target.scatter(&indices, &values).unwrap();
+    assert_eq!(target.get(0).unwrap(), (len - 1) as f32);
+    let vectors = (ctx.stats().bytes_peak - before) as f64 / (4 * len) as f64;
+    assert!(vectors <= 3.6, "{vectors}");
 }

@@ -110,6 +110,8 @@ fn count_and_scatter() {
     let mut counts = indices.bincount(5001).unwrap();
     counts.scatter(&(&indices + 1).minimum(4999), 7).unwrap();
     assert_same_bits(&counts.filter(&counts.greater(0)).unwrap(), &[550, 7, 7, 550]);
+    counts.scatter(&indices, GpuVec::iota(ctx(), 1100)).unwrap();
+    assert_eq!([0, 5000].map(|place| counts.get(place).unwrap()), [1098, 1099]);
 }
 
 #[test]

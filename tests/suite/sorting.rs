@@ -37,10 +37,10 @@ for_types!(argsort_is_stable_for_every_pattern_and_length: u8 f32 => for len in 
 });
 
 #[test]
-fn a_sort_is_stable_on_both_sides_of_where_it_starts_to_scan_its_counts() {
-    for len in [1 << 20, (1 << 20) + 1] {
+fn a_sort_is_stable_on_both_sides_of_where_it_counts_in_another_way() {
+    for len in [15, 20, 22].into_iter().flat_map(|bits| [1 << bits, (1 << bits) + 1]) {
         let mut rng = fastrand::Rng::with_seed(1);
-        let xs: Vec<_> = (0..len).map(|_| rng.u8(..)).collect();
+        let xs: Vec<_> = (0..len).map(|_| rng.u16(..)).collect();
         assert_same_bits(&upload(&xs).argsort::<u32>().unwrap(), &positions(&xs, sort_order));
     }
 }

@@ -5,9 +5,9 @@ use super::body::{Writer, put};
 use super::functions::{fold_name, literal};
 use super::memory::pack_type;
 use crate::program::order::{
-    BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, ROW, SPAN, TILE, UNTALLIED_SPANS,
+    BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, ROW, SPAN, TILE, UNTALLIED_SPANS, few_spans,
 };
-use crate::program::{Axes, Carries, Ending, Extents, Program};
+use crate::program::{Axes, Carries, Counts, Ending, Extents, Program};
 use crate::schedule::{Limits, Schedule};
 
 /// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
@@ -28,9 +28,10 @@ pub(in crate::opencl) fn groups(program: &Program, schedule: &Schedule, extents:
     match ending {
         Ending::Scan { .. } if schedule.scans_serially => lanes.div_ceil(schedule.group),
         Ending::Scan { .. } | Ending::Compact => lanes * len.div_ceil(TILE),
-        Ending::Scatter => len.div_ceil(schedule.group * schedule.turns),
+        Ending::Scatter | Ending::Raise => len.div_ceil(schedule.group * schedule.turns),
         Ending::Count => len.div_ceil(COUNTED_SPAN),
-        Ending::Tally | Ending::Distribute => len.div_ceil(SPAN),
+        Ending::Distribute(Counts::Relayed) => few_spans(len),
+        Ending::Tally | Ending::Distribute(_) => len.div_ceil(SPAN),
     }
 }
 
@@ -56,7 +57,7 @@ impl Writer<'_> {
         }
 
         self.with_one_lane(Axes::one(last), |writer| writer.write_function("compute_one", &[Some(last)]));
-        if !matches!(ending, Ending::Scatter | Ending::Distribute) {
+        if !matches!(ending, Ending::Scatter | Ending::Raise | Ending::Distribute(_)) {
             self.write_function("compute_pack", &[Some(last)]);
         }
         let skeleton = match ending {
@@ -67,9 +68,9 @@ impl Writer<'_> {
                 concat!(include_str!("../../../kernels/relay.cl"), include_str!("../../../kernels/scan.cl"))
             }
             Ending::Scan { .. } | Ending::Compact => include_str!("../../../kernels/scan.cl"),
-            Ending::Scatter => include_str!("../../../kernels/scatter.cl"),
+            Ending::Scatter | Ending::Raise => include_str!("../../../kernels/scatter.cl"),
             Ending::Count | Ending::Tally => include_str!("../../../kernels/count.cl"),
-            Ending::Distribute => include_str!("../../../kernels/distribute.cl"),
+            Ending::Distribute(_) => include_str!("../../../kernels/distribute.cl"),
         };
         put!(self, "\n{skeleton}");
     }
@@ -162,7 +163,9 @@ pub(super) fn constants(
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
         }
-        Ending::Scatter => vec![("TURNS", schedule.turns)],
+        Ending::Scatter | Ending::Raise => {
+            vec![("TURNS", schedule.turns), ("RAISES", (ending == Ending::Raise).into())]
+        }
         Ending::Count => vec![
             ("LOCAL_BINS", (local_bytes / 4).min(4096)),
             ("TALLY", 0),
@@ -176,13 +179,15 @@ pub(super) fn constants(
             ("ROWS", rows(4)),
             ("FEW_SPANS", FEW_SPANS),
         ],
-        Ending::Distribute => {
+        Ending::Distribute(counts) => {
             let votes = limits.ptx && schedule.group >= 32;
             vec![
                 ("BUCKETS", BUCKETS),
                 ("SPAN", SPAN),
-                ("HAS_FEW_SPANS", schedule.has_few_spans.into()),
+                ("FEW_SPANS", FEW_SPANS),
+                ("SCANNED", (counts == Counts::Scanned).into()),
                 ("UNTALLIED_SPANS", UNTALLIED_SPANS),
+                ("RELAYED", (counts == Counts::Relayed).into()),
                 ("ITEMS", sorted_items(program, schedule.group, votes, local_bytes)),
                 ("PAIRS", program.values.len() - 2),
                 ("VOTES", votes.into()),
@@ -203,8 +208,10 @@ fn sorted_items(program: &Program, group: usize, votes: bool, local_bytes: usize
     let widest = program.values.iter().map(|&id| program.dtype(id).size()).max().unwrap_or(1);
     let teams = group.div_ceil(32);
     let ranking = (2 * teams + 4 * if votes { 1 } else { teams } + 8) * BUCKETS;
-    let fits =
-        |items: usize| BUCKETS * 8 + items * group + (items * group * widest).max(ranking) <= local_bytes;
+    let fits = |items: usize| {
+        let slots = items * group + if group < 32 { 0 } else { items * group / 32 };
+        BUCKETS * 8 + slots + (slots * widest).max(ranking) <= local_bytes
+    };
     let most = if group == 1 { CHUNK } else { SORTED_ITEMS.min(SPAN / group) };
     std::iter::successors(Some(most), |items| Some(items / 2))
         .find(|&items| items <= 1 || fits(items))

@@ -7,9 +7,11 @@ use super::skeleton::constants;
 use crate::dtype::DType::{self, *};
 use crate::dtype::Scalar;
 use crate::graph::Expr;
-use crate::program::{Code, Ending, Id, Instr, Op, Program, Role, UserFunction};
+use crate::program::{Code, Counts, Ending, Id, Instr, Op, Program, Role, UserFunction};
 use crate::schedule::tests::{CPU, GPU, routine, stored};
 use crate::schedule::{Limits, Routine};
+
+const DISTRIBUTE: Ending = Ending::Distribute(Counts::Scanned);
 
 fn source(expr: &Expr, limits: Limits) -> String {
     let Routine { program, schedule } = routine(expr, limits);
@@ -48,29 +50,29 @@ fn local_arrays_fit_the_local_memory() {
         [4096, 2048, 256]
     );
 
-    // The driver's 512 bytes, bases of 2,048, a byte for each element, and scratch for them or their ranking.
-    let items = |values: &[DType], bytes| constant(Ending::Distribute, values, with(bytes), "ITEMS");
+    // The driver's 512 bytes, bases of 2,048, a byte for each slot, and scratch for them or their ranking.
+    // A GPU has 33 slots for 32 elements.
+    let items = |values: &[DType], bytes| constant(DISTRIBUTE, values, with(bytes), "ITEMS");
     let fixed = 512 + 2048;
-    assert_eq!([items(&[U8, F32], fixed + 8192 * 5), items(&[U8, F32], fixed + 8192 * 5 - 1)], [32, 16]);
+    assert_eq!([items(&[U8, F32], fixed + 8448 * 5), items(&[U8, F32], fixed + 8448 * 5 - 1)], [32, 16]);
     assert_eq!(
-        [items(&[U8, U8, F64], fixed + 4096 * 9), items(&[U8, U8, F64], fixed + 4096 * 9 - 1)],
+        [items(&[U8, U8, F64], fixed + 4224 * 9), items(&[U8, U8, F64], fixed + 4224 * 9 - 1)],
         [16, 8]
     );
     let least = fixed + 8 * (512 + 1024) + 2048;
-    assert_eq!([least + 1024, least + 1023, 0].map(|bytes| items(&[U8, U8], bytes)), [4, 2, 1]);
-    let on_cpu =
-        |local_bytes| constant(Ending::Distribute, &[U8, U8], Limits { local_bytes, ..CPU }, "ITEMS");
+    assert_eq!([least + 1056, least + 1055, 0].map(|bytes| items(&[U8, U8], bytes)), [4, 2, 1]);
+    let on_cpu = |local_bytes| constant(DISTRIBUTE, &[U8, U8], Limits { local_bytes, ..CPU }, "ITEMS");
     assert_eq!([1 << 20, fixed + 3584 + 1024, fixed + 3584 + 1023].map(on_cpu), [4096, 1024, 512]);
 }
 
 #[test]
 fn a_skeleton_learns_its_variant() {
     let ptx = |ptx, group| {
-        constant(Ending::Distribute, &[U8, F32], Limits { ptx, group, widest_group: group, ..GPU }, "VOTES")
+        constant(DISTRIBUTE, &[U8, F32], Limits { ptx, group, widest_group: group, ..GPU }, "VOTES")
     };
     assert_eq!([ptx(true, 32), ptx(true, 16), ptx(false, 256)], [1, 0, 0]);
     assert_eq!(
-        [&[U8, F32][..], &[U8, F32, U32]].map(|values| constant(Ending::Distribute, values, GPU, "PAIRS")),
+        [&[U8, F32][..], &[U8, F32, U32]].map(|values| constant(DISTRIBUTE, values, GPU, "PAIRS")),
         [0, 1]
     );
     let scan = Ending::Scan { op: Op::Add, finish: None, carries: crate::program::Carries::Totals };
