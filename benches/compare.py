@@ -42,7 +42,9 @@ OTHER_DATA = (
     "mean_var f64 normal, cumsum f64 normal, sort f64 normal, argsort f64 normal, "
     "cumsum i64 random, sort i64 few, unique i64 few"
 )
-FIRST_CALLS = "first var, first cumsum, first sort, first argsort, first unique, first top_k, first scatter_add"
+FIRST_CALLS = (
+    "first var, first cumsum, first sort, first argsort, first unique, first top_k, first scatter_add"
+)
 TARGETS: dict[str, list[tuple[str, Target]]] = {
     "Gpu": [
         *rows("add, saxpy", 28, PEERS, 1.02),
