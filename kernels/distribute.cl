@@ -3,7 +3,7 @@
 // writes to each bucket is contiguous.
 //
 // With PAIRS, a second element moves with each, and the first stays behind if its output is empty.
-// With RELAYED, the groups also count the spans, and post the counts on a zeroed tally.
+// With RELAYED, the groups also count the spans, and post the counts in the tally.
 //
 // A team of up to 32 work-items ranks a stretch of the batch, one element each at a time.
 
@@ -91,15 +91,18 @@ typedef struct {
 
 // Work-items that add up the tally, four buckets each. A wide group has several sets of them.
 #define ADDERS (BUCKETS / 4)
+// Above these bits, a posted count has the mark of its launch.
+#define COUNT_BITS 17
 
 // Leaves in the two `sums` how many of each bucket lie before the span `own`, and how many from there on.
-FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, int span, int own, local Ranks *ranks) {
+FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, uint mark, int span, int own, local Ranks *ranks) {
     const int spans = ((int)LEN + span - 1) / span;
     const bool is_tallied = spans > UNTALLIED_SPANS, draws = RELAYED && is_tallied;
     local uint *ticket = ranks->members[0];
+    volatile global uint *counter = tally + (draws ? FEW_SPANS * BUCKETS : 0);
     EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
-    // Groups that have started draw the spans to count, so none waits for one that has yet to.
-    if (ITEM == 0) *ticket = draws ? atomic_inc(tally + spans * BUCKETS) : is_tallied ? spans : 0;
+    // Groups that have started draw the spans to count, so none waits for one that has yet to. Each ends on a blank.
+    if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * spans) : is_tallied ? spans : 0;
     BARRIER();
     ROLLED for (int drawn = *ticket; drawn < spans; drawn = *ticket) {
         const int end = is_tallied ? min((int)LEN, (drawn + 1) * span) : LEN;
@@ -112,11 +115,10 @@ FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, int span, int
         }
         BARRIER();
         if (draws) EACH_OWN_BUCKET(k, bucket) {
-            // One more than the count marks it as posted.
-            tally[drawn * BUCKETS + bucket] = ranks->sums[1][bucket] + 1;
+            tally[drawn * BUCKETS + bucket] = ranks->sums[1][bucket] + mark;
             ranks->sums[1][bucket] = 0;
         }
-        if (ITEM == 0) *ticket = draws ? atomic_inc(tally + spans * BUCKETS) : spans;
+        if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * spans) : spans;
         BARRIER();
     }
 
@@ -126,10 +128,10 @@ FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, int span, int
         for (bool is_missing = true; is_missing;) {
             earlier = rest = 0, is_missing = false;
             UNROLL_COUNTING(4) for (int other = adder / ADDERS; other < spans; other += max(GROUP / ADDERS, 1)) {
-                const uint4 posted = *(volatile global uint4 *)(tally + other * BUCKETS + first);
-                is_missing |= RELAYED && min(min(posted.x, posted.y), min(posted.z, posted.w)) == 0;
-                earlier += other < own ? posted - RELAYED : 0;
-                rest += other < own ? 0 : posted - RELAYED;
+                const uint4 sizes = *(volatile global uint4 *)(tally + other * BUCKETS + first) - mark;
+                is_missing |= RELAYED && (sizes.x | sizes.y | sizes.z | sizes.w) >> COUNT_BITS != 0;
+                earlier += other < own ? sizes : 0;
+                rest += other < own ? 0 : sizes;
             }
         }
         const uint both[8] = {earlier.x, earlier.y, earlier.z, earlier.w, rest.x, rest.y, rest.z, rest.w};
@@ -138,7 +140,7 @@ FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, int span, int
     BARRIER();
 }
 
-KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group) {
+KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long first_group) {
     local long bases[BUCKETS];
     local uchar buckets[SLOT(BATCH)];
     // One use at a time, with a barrier between them.
@@ -160,7 +162,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long first_group
     }
 #else
     const int span = ((int)LEN + FEW_SPANS * SPAN - 1) / (FEW_SPANS * SPAN) * SPAN;
-    count_spans(ARGUMENTS, (global uint *)ends + ends_at, span, GROUP_ID, ranks);
+    count_spans(ARGUMENTS, (global uint *)ends, mark << COUNT_BITS, span, GROUP_ID, ranks);
     uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
     EACH_OWN_BUCKET(k, bucket) rest[k] = ranks->sums[1][bucket], sums[k] = ranks->sums[0][bucket] + rest[k];
     BARRIER();

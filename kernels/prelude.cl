@@ -97,6 +97,13 @@
     }                                                                                     \
     return own + moved
 
+// The next of a launch's `count` tickets. The last leaves the counter at 0 for the next launch.
+FUNCTION uint draw_ticket(volatile global uint *counter, uint count) {
+    const uint ticket = atomic_inc(counter);
+    if (ticket == count - 1) atomic_xchg(counter, 0);
+    return ticket;
+}
+
 // Sixteen bytes from any element on, cut from the aligned packs around them. A GPU reaches memory
 // speed only with loads of that width.
 FUNCTION uint4 load_unaligned(global const void *buffer, long element, int size) {

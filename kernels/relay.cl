@@ -1,20 +1,19 @@
 // The carry into a tile of a scan, from the groups of the same launch. That saves a pass over memory.
 //
-// The tiles' totals are the leaves of a tree like a chunk's, whose nodes are posted on a zeroed board.
+// The tiles' totals are the leaves of a tree like a chunk's, whose nodes are posted on a board.
 // Groups draw their tiles in the order in which they start, so none waits for one that has yet to.
 
 #define LEVELS 7
-// Each 32 bits of a node go with a mark, in one access. So no write has to be seen before another.
+// Each 32 bits of a node go with the launch's mark, in one access. So no write has to be seen before another.
 #define WORDS ((int)(sizeof(Value0) + 3) / 4)
-#define POSTED ((ulong)1 << 32)
 #define NODE(level, node) (board + (2 * tiles - (2 * tiles >> (level)) + (node)) * WORDS)
 #define WARPS ((GROUP + 31) / 32)
 
 typedef union { Value0 sum; uint words[WORDS]; } Node;
 
-FUNCTION void post(volatile global ulong *place, Value0 sum) {
+FUNCTION void post(volatile global ulong *place, ulong mark, Value0 sum) {
     Node node = {sum};
-    UNROLL_FEW for (int k = 0; k < WORDS; k++) place[k] = POSTED | node.words[k];
+    UNROLL_FEW for (int k = 0; k < WORDS; k++) place[k] = mark | node.words[k];
 }
 
 // The packs that a work-item has of each row. GROUP * LANES is at most a row.
@@ -27,8 +26,8 @@ FUNCTION void post(volatile global ulong *place, Value0 sum) {
     }
 
 // `columns` has room for a row. The first HELD chunks are left in `held`.
-FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile global ulong *board, local Value0 *columns,
-                      Value0 *held) {
+FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile global ulong *board, ulong mark,
+                      local Value0 *columns, Value0 *held) {
     // In the order of sums. Nothing follows the last tile, which alone may be ragged.
     if (tile + 1 < tiles) {
         Value0 sums[OWN_PACKS * LANES], values[OWN_PACKS * LANES];
@@ -48,7 +47,7 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
         ROLLED for (int c = ITEM; c < width; c += GROUP) {
             local Value0 *own = columns + c;
             own[0] = FOLD(FOLD(own[0], own[2 * width]), FOLD(own[width], own[3 * width]));
-            if (width == 1) post(NODE(0, tile), own[0]);
+            if (width == 1) post(NODE(0, tile), mark, own[0]);
         }
     }
 
@@ -58,12 +57,12 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
         const int earlier = tile > 0 ? node % 4 + (level == 0) : 0;
         const bool ends_parent = tile > 0 && is_whole && node % 4 == 3;
         Node siblings[4];
-        for (ulong marks = 0; !(marks & POSTED);) {
-            marks = POSTED;
+        for (bool is_missing = true; is_missing;) {
+            is_missing = false;
             UNROLL_FEW for (int n = 0; n < 4 * WORDS; n++) {
-                const ulong word = n / WORDS < earlier || ends_parent ? NODE(level, node & ~3)[n] : POSTED;
+                const ulong word = n / WORDS < earlier || ends_parent ? NODE(level, node & ~3)[n] : mark;
                 siblings[n / WORDS].words[n % WORDS] = word;
-                marks &= word;
+                is_missing |= (word ^ mark) >> 32 != 0;
             }
         }
         Value0 total = IDENTITY, before = IDENTITY;
@@ -71,7 +70,7 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
             total = FOLD(total, siblings[n].sum);
             if (n < earlier) before = total;
         }
-        if (ends_parent) post(NODE(level + 1, node / 4), total);
+        if (ends_parent) post(NODE(level + 1, node / 4), mark, total);
         columns[ROW - 1 - level] = before;
     }
     BARRIER();

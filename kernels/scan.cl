@@ -60,17 +60,17 @@ KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long firs
     const uint room = min(AT(carries, tile), out_len) - min(earlier, out_len);
     out_at += earlier;
 #elif RELAYED
-KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(volatile ulong, board), long inner, long first_group) {
+KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(volatile ulong, board), long inner, long mark, long first_group) {
     local Sum tree[LEVEL(1) + 1];
     local uint ticket;
     const int tiles = (LEN + TILE - 1) / TILE;
-    if (ITEM == 0) ticket = atomic_inc((volatile global uint *)board);
+    if (ITEM == 0) ticket = draw_ticket((volatile global uint *)board, OUTER * tiles);
     BARRIER();
     const long lane = ticket % (uint)OUTER, tile = ticket / (uint)OUTER;
     Sum held[HELD * OWN_RUNS * LANES + 1];
-    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board + 1 + lane * 2 * tiles * WORDS, tree, held);
+    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board + 1 + lane * 2 * tiles * WORDS, mark << 32, tree, held);
 #else
-KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long first_group) {
+KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long mark, long first_group) {
     local Sum tree[LEVEL(1) + 1];
     const long lane = GROUP_ID % OUTER, tile = GROUP_ID / OUTER;
     totals_at += lane * ((LEN + TILE - 1) / TILE) * totals_step;

@@ -3,7 +3,7 @@
 
 #define LEVELS 6
 
-KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Value0, totals), long inner, long first_group) {
+KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Value0, totals), long inner, long mark, long first_group) {
     const long lane = GROUP_ID * GROUP + ITEM;
     if (lane >= OUTER) return;
     global Result *place = out + out_at + lane / inner * LEN * inner + lane % inner;

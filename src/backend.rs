@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
-use crate::program::order::{BUCKETS, FEW_SPANS, RELAYED_SPANS, SPAN, TILE, board_len, few_spans};
+use crate::program::order::{BUCKETS, FEW_SPANS, RELAYED_SPANS, SORT_BOARD, SPAN, TILE, board_len};
 use crate::program::{Carries, Counts, Ending, Extents, Op};
 use crate::schedule::Routine;
 use crate::shape::Affine;
@@ -61,12 +61,21 @@ pub(crate) enum Input<'a> {
 }
 
 /// Where an [`Ending`] writes. A kernel checks every place that it computes against its target's length.
+/// A `mark` is for what it posts on a board, if anything.
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
     /// The running fold of each lane, passed through `finish`. Elements of a lane lie `inner` apart
     /// in `out`, as in a row-major array. `totals` has the `carries`. A lane of one tile needs none,
     /// unless they are given.
-    Scan { op: Op, finish: Option<Op>, carries: Carries, out: &'a View, totals: &'a View, inner: usize },
+    Scan {
+        op: Op,
+        finish: Option<Op>,
+        carries: Carries,
+        out: &'a View,
+        totals: &'a View,
+        inner: usize,
+        mark: u16,
+    },
     /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
     /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
     Compact { out: &'a View, counts: &'a View },
@@ -84,7 +93,7 @@ pub(crate) enum Targets<'a> {
     /// buckets, stably. `tally` has the `counts` of the same buckets, but a device does not read it for
     /// [very few spans](crate::program::order::UNTALLIED_SPANS).
     /// The first of two outputs may be empty, and is then left out.
-    Distribute { counts: Counts, tally: &'a View, outputs: &'a [View] },
+    Distribute { counts: Counts, tally: &'a View, outputs: &'a [View], mark: u16 },
 }
 
 impl<'a> Targets<'a> {
@@ -115,6 +124,16 @@ impl<'a> Targets<'a> {
         std::iter::once(first).chain(rest)
     }
 
+    /// The skeleton's parameters after the views.
+    pub fn numbers(self) -> impl Iterator<Item = usize> {
+        let (inner, mark) = match self {
+            Self::Scan { inner, mark, .. } => (Some(inner), Some(mark)),
+            Self::Distribute { mark, .. } => (None, Some(mark)),
+            _ => (None, None),
+        };
+        inner.into_iter().chain(mark.map(usize::from))
+    }
+
     /// Whether they have room for all that a kernel writes and reads unchecked, for `lanes` of `len`
     /// first values of `size` bytes.
     pub fn fit(self, lanes: usize, len: usize, size: usize) -> bool {
@@ -134,18 +153,16 @@ impl<'a> Targets<'a> {
             Self::Scatter { .. } => true,
             Self::Raise { out } | Self::Count { bins: out } => out.is_whole(),
             Self::Tally { counts } => counts.is_whole() && counts.len >= counters,
-            Self::Distribute { counts, tally, outputs } => {
+            Self::Distribute { counts, tally, outputs, .. } => {
                 let has_counts = match counts {
                     Counts::Tallied => len <= FEW_SPANS * SPAN && tally.is_whole() && tally.len >= counters,
                     Counts::Scanned => tally.len >= counters,
                     Counts::Relayed => {
-                        len <= RELAYED_SPANS * SPAN
-                            && tally.offset.is_multiple_of(BUCKETS)
-                            && is_dense(tally, (few_spans(len) + 1) * BUCKETS)
+                        len <= RELAYED_SPANS * SPAN && tally.is_whole() && tally.len >= SORT_BOARD
                     }
                 };
                 has_counts
-                    && outputs.iter().all(|out| out.len == 0 || out.is_whole())
+                    && outputs.iter().all(View::is_whole)
                     && outputs[usize::from(outputs.len() > 1 && outputs[0].len == 0)..]
                         .iter()
                         .all(|out| out.len >= len)

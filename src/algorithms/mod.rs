@@ -15,7 +15,6 @@ mod select;
 mod sort;
 mod sparse;
 mod statistics;
-mod tallies;
 mod top;
 #[cfg(feature = "complex")]
 mod twiddles;

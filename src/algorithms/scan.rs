@@ -1,11 +1,12 @@
 //! Scans: the tiles' totals, the scan of those, then each tile from its carry. Where a work-group can
-//! wait for another, one kernel does all three for a long scan.
+//! wait for another, one kernel mostly does all three.
 
 use crate::backend::{Targets, View};
-use crate::dtype::{DType, Scalar};
+use crate::context::Poster;
+use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Expr, Pass};
-use crate::program::order::{FEW_TILES, RUN, TILE, board_len};
+use crate::program::order::{FEW_TILES, RUN, SCAN_BOARD, TILE, board_len};
 use crate::program::{Carries, Op};
 use crate::shape::Shape;
 
@@ -28,22 +29,20 @@ impl Expr {
         let (out, last) = (&whole.part(skipped, self.len()), self.rank() - 1);
         let lanes = { self }.move_axis(axis, last);
         let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
-        // It runs fewer work-items and compiles longer, so it pays only where memory sets the time.
-        let is_long = lanes.len() >= (ctx.limits().busy_items << 8) / dtype.size();
-        let pays = is_long && finish.is_none() && dtype.size() >= 4;
-        let is_relayed = ctx.limits().can_wait && pays && (2..=TILE).contains(&tiles);
-        let totals = &match tiles {
-            1 => out.clone(),
-            _ if is_relayed => {
-                let len = board_len(lanes.len() / len, tiles, lanes.dtype().size());
-                Self::full(ctx, len, Scalar::zero(DType::U64)).view()?
-            }
-            ..=FEW_TILES => lanes.clone().fold_tiles(op, last).view()?,
-            _ => lanes.scan_of_tiles(op)?,
+        // It runs fewer work-items, so it pays only where memory sets the time, or else launches do.
+        let (busy_items, count) = (ctx.limits().busy_items, lanes.len());
+        let pays = count >= (busy_items << 8) / dtype.size() || count <= busy_items << 5;
+        let fits = (2..=TILE).contains(&tiles) && board_len(count / len, tiles, dtype.size()) <= SCAN_BOARD;
+        let is_relayed = ctx.limits().can_wait && pays && fits && finish.is_none() && dtype.size() >= 4;
+        let (totals, mark) = match tiles {
+            1 => (out.clone(), 0),
+            _ if is_relayed => ctx.board(Poster::Scan)?,
+            ..=FEW_TILES => (lanes.clone().fold_tiles(op, last).view()?, 0),
+            _ => (lanes.scan_of_tiles(op)?, 0),
         };
         let carries = if is_relayed { Carries::Relayed } else { Carries::Totals };
         let pass = if tiles == 1 || is_relayed { Pass::First } else { Pass::Later };
-        Self::feed([lanes], Targets::Scan { op, finish, carries, out, totals, inner }, pass)?;
+        Self::feed([lanes], Targets::Scan { op, finish, carries, out, totals: &totals, inner, mark }, pass)?;
         Ok(whole)
     }
 
@@ -80,7 +79,7 @@ impl Expr {
         let out = ctx.uninitialised(dtype.computed_as(), len)?;
         Self::feed(
             [values],
-            Targets::Scan { op, finish, carries: Carries::Given, out: &out, totals, inner: 1 },
+            Targets::Scan { op, finish, carries: Carries::Given, out: &out, totals, inner: 1, mark: 0 },
             Pass::Later,
         )?;
         Ok(Self::from_view(&ctx, dtype.computed_as(), out).cast(dtype))

@@ -1,12 +1,13 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
 use super::digits::Digits;
-use super::tallies::Tallies;
 use crate::backend::{Targets, View};
+use crate::context::Poster;
+use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, Pass};
-use crate::program::order::REACH;
+use crate::program::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SPAN, UNTALLIED_SPANS};
 use crate::program::{Counts, Op};
 
 #[derive(Clone, Copy)]
@@ -102,22 +103,24 @@ impl Sort {
     }
 
     fn pass_over(&mut self, Digits { lowest, bits }: &Digits, keeps_keys: bool) -> Result<()> {
-        let (order, shifts) = (self.order, bits.clone().step_by(8));
-        let tallies = Tallies::new(&self.columns[0], shifts.len())?;
-        for (pass, shift) in shifts.enumerate() {
-            let keys = &self.columns[0];
-            // As a generator, it is not stored to free the keys.
-            let buckets = keys.ranks(order).digits_above(*lowest, shift).cast(DType::U8).into_generator();
-            let tally = tallies.of(pass, &buckets)?;
-            self.distribute(buckets, tallies.counts, &tally, keeps_keys || shift + 8 < bits.end)?;
-        }
-        Ok(())
+        bits.clone()
+            .step_by(8)
+            .try_for_each(|shift| self.pass(*lowest, shift, keeps_keys || shift + 8 < bits.end))
     }
 
-    /// Puts the columns in the order of their buckets. All passes share their kernels.
-    fn distribute(&mut self, buckets: Expr, counts: Counts, tally: &View, keeps_keys: bool) -> Result<()> {
+    /// Puts the columns in the order of one byte of the keys' ranks. All passes share their kernels.
+    fn pass(&mut self, lowest: u64, shift: u32, keeps_keys: bool) -> Result<()> {
         let mut columns = std::mem::take(&mut self.columns);
-        let (ctx, len) = (buckets.ctx().clone(), buckets.len());
+        let (ctx, len) = (columns[0].ctx().clone(), columns[0].len());
+        // As a generator, it is not stored to free the keys.
+        let buckets =
+            columns[0].ranks(self.order).digits_above(lowest, shift).cast(DType::U8).into_generator();
+        let (counts, (tally, mark)) = if ctx.limits().can_wait && len <= RELAYED_SPANS * SPAN {
+            (Counts::Relayed, ctx.board(Poster::Sort)?)
+        } else {
+            buckets.tally().map(|(counts, tally)| (counts, (tally, 0)))?
+        };
+
         let dtypes: Vec<_> = columns.iter().map(Expr::dtype).collect();
         if self.is_for_positions {
             // The first pass finds none of them stored.
@@ -131,7 +134,11 @@ impl Sort {
         };
         let outputs = dtypes.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
         let values = [buckets].into_iter().chain(columns);
-        Expr::feed(values, Targets::Distribute { counts, tally, outputs: &outputs }, Pass::Later)?;
+        Expr::feed(
+            values,
+            Targets::Distribute { counts, tally: &tally, outputs: &outputs, mark },
+            Pass::Later,
+        )?;
         self.columns =
             dtypes.into_iter().zip(outputs).map(|(dtype, view)| Expr::from_view(&ctx, dtype, view)).collect();
         Ok(())
@@ -150,6 +157,21 @@ impl Expr {
     pub(super) fn digits_above(self, lowest: u64, shift: u32) -> Self {
         let [lowest, shift] = [lowest, shift.into()].map(|number| Scalar::from_bits(self.dtype(), number));
         self.with(Op::Sub, lowest).with(Op::Shr, shift)
+    }
+
+    /// How many of these buckets each span has, in the form that a pass wants.
+    fn tally(&self) -> Result<(Counts, View)> {
+        let (ctx, spans) = (self.ctx(), self.len().div_ceil(SPAN));
+        let counts = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
+        // The host counts each span once.
+        if spans > UNTALLIED_SPANS || ctx.device().kind() == DeviceKind::Host {
+            Self::feed([self.clone()], Targets::Tally { counts: &counts }, Pass::First)?;
+        }
+        if spans <= FEW_SPANS {
+            return Ok((Counts::Tallied, counts));
+        }
+        let wide = Self::from_view(ctx, DType::U32, counts).cast(DType::U64).into_generator();
+        Ok((Counts::Scanned, wide.scan(Op::Add, 0)?.view()?))
     }
 
     /// Of keys that are in order, but for the bits of their ranks in `mask`. The host waits.

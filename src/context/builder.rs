@@ -119,6 +119,7 @@ impl ContextBuilder {
             ledger: Default::default(),
             user_programs: Default::default(),
             tables: Default::default(),
+            boards: Default::default(),
             launches: Default::default(),
             compiles: Default::default(),
             disk_hits: Default::default(),

@@ -1,5 +1,6 @@
 //! A device in use: its queue, kernels, buffers and counters.
 
+mod boards;
 mod builder;
 mod cache;
 mod profile;
@@ -13,10 +14,11 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
+pub(crate) use self::boards::Poster;
 pub use self::builder::ContextBuilder;
 use self::cache::{Cache, Kernels};
 pub use self::profile::{KernelProfile, Profile};
-use crate::backend::{Backend, Signal};
+use crate::backend::{Backend, Signal, View};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
@@ -50,6 +52,8 @@ struct Shared {
     ledger: Ledger,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     tables: Mutex<tables::Tables>,
+    /// For each [`Poster`], with its latest mark.
+    boards: [Mutex<Option<(View, u16)>>; 2],
     launches: AtomicU64,
     compiles: AtomicU64,
     disk_hits: AtomicU64,

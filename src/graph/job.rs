@@ -48,9 +48,9 @@ impl Goal<'_> {
         self.ending().is_none_or(Ending::can_store)
     }
 
-    /// For the targets, a scan's spacing and the number of the first group.
+    /// For the targets, their numbers, and the number of the first group.
     pub fn argument_bytes(self) -> usize {
-        16 + self.targets().map_or(0, |targets| 32 * targets.views().count())
+        16 + self.targets().map_or(0, |targets| 8 + 32 * targets.views().count())
     }
 }
 

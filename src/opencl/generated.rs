@@ -104,7 +104,7 @@ impl Generated {
             }
         }
         launch.targets.into_iter().flat_map(Targets::views).try_for_each(|target| view(call, target))?;
-        if let Some(Targets::Scan { inner, .. }) = launch.targets { word(call, inner as i64) } else { Ok(()) }
+        launch.targets.into_iter().flat_map(Targets::numbers).try_for_each(|number| word(call, number as i64))
     }
 }
 

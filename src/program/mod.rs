@@ -162,7 +162,7 @@ pub(crate) enum Carries {
     Totals,
     /// In a carry for each tile, as the vector goes on from elsewhere.
     Given,
-    /// On a zeroed [board](order::board_len), where the launch's own groups post their totals.
+    /// On a [board](order::board_len), where the launch's own groups post their totals.
     Relayed,
 }
 
@@ -173,8 +173,7 @@ pub(crate) enum Counts {
     Tallied,
     /// In the running sum of a tally, as `u64`s.
     Scanned,
-    /// On a zeroed board, where the launch's own groups post them. It has a row for each of
-    /// [its spans](order::few_spans), and one for tickets.
+    /// On a [board](order::SORT_BOARD), where the launch's own groups post them for [few spans](order::few_spans).
     Relayed,
 }
 

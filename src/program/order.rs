@@ -46,6 +46,15 @@ pub(crate) const UNTALLIED_SPANS: usize = 4;
 /// The longest run that a sort leaves to [`Nudge`](super::Op::Nudge).
 pub(crate) const REACH: usize = 128;
 
+/// The `u32`s of a sort's board: a row for each span, and a ticket.
+pub(crate) const SORT_BOARD: usize = FEW_SPANS * BUCKETS + 1;
+
+/// The `u64`s of a scan's board.
+pub(crate) const SCAN_BOARD: usize = board_len(1, TILE, 16);
+
+/// A sort's count leaves room for marks up to this one. Then a new board follows.
+pub(crate) const LAST_MARK: u16 = (1 << 15) - 1;
+
 /// How many spans a sort has if its counts are not scanned. Each is then some multiple of [`SPAN`].
 pub(crate) fn few_spans(len: usize) -> usize {
     let spans = len.div_ceil(SPAN);
@@ -53,6 +62,6 @@ pub(crate) fn few_spans(len: usize) -> usize {
 }
 
 /// The `u64`s that a scan needs to relay its carries, for lanes of up to a tile of tiles.
-pub(crate) fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {
+pub(crate) const fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {
     1 + lanes * 2 * tiles * sum_bytes.div_ceil(4)
 }

@@ -86,3 +86,22 @@ fn a_scan_of_an_expression_in_views() {
         &tree_scan(&products, f32::plus),
     );
 }
+
+#[test]
+#[ignore = "takes 66,000 launches, and checks only a device whose groups can wait"]
+fn scans_and_sorts_outlast_a_board_and_its_marks() {
+    let (ctx, len) = (fresh_context(), 2 * TILE + 1);
+    let inputs = [1, 2, 3].map(|seed| wild::<u8>(len + seed as usize * 5000, seed));
+    let vectors = inputs.each_ref().map(|xs| gpuvec::GpuVec::from_slice(&ctx, xs).unwrap());
+    for turn in 0..33_000 {
+        let (xs, x) = (&inputs[turn % 3], &vectors[turn % 3]);
+        let (sums, sorted) = (x.cast::<u32>().cumsum().unwrap(), x.sorted().unwrap());
+        if !(5..32_760).contains(&turn) {
+            assert_eq!(sums.get(xs.len() - 1).unwrap(), xs.iter().map(|&x| u32::from(x)).sum::<u32>());
+            assert_same_bits(
+                &sorted,
+                &crate::sorting::picked(xs, &crate::sorting::positions(xs, sort_order)),
+            );
+        }
+    }
+}
