@@ -1,11 +1,13 @@
 // The carry into a tile of a scan, from the groups of the same launch. That saves a pass over memory.
 //
 // The tiles' totals are the leaves of a tree like a chunk's, whose nodes are posted on a board.
+// Unless that is ZEROED, it still has the nodes of earlier launches, under other marks.
 // Groups draw their tiles in the order in which they start, so none waits for one that has yet to.
 
 #define LEVELS 7
 // Each 32 bits of a node go with the launch's mark, in one access. So no write has to be seen before another.
 #define WORDS ((int)(sizeof(Value0) + 3) / 4)
+#define POSTED ((ulong)1 << 32)
 #define NODE(level, node) (board + (2 * tiles - (2 * tiles >> (level)) + (node)) * WORDS)
 #define WARPS ((GROUP + 31) / 32)
 
@@ -57,12 +59,12 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
         const int earlier = tile > 0 ? node % 4 + (level == 0) : 0;
         const bool ends_parent = tile > 0 && is_whole && node % 4 == 3;
         Node siblings[4];
-        for (bool is_missing = true; is_missing;) {
-            is_missing = false;
+        for (ulong marks = 0; !(marks & POSTED);) {
+            marks = POSTED;
             UNROLL_FEW for (int n = 0; n < 4 * WORDS; n++) {
                 const ulong word = n / WORDS < earlier || ends_parent ? NODE(level, node & ~3)[n] : mark;
                 siblings[n / WORDS].words[n % WORDS] = word;
-                is_missing |= (word ^ mark) >> 32 != 0;
+                marks &= ZEROED ? word : (word ^ mark) >> 32 ? 0 : POSTED;
             }
         }
         Value0 total = IDENTITY, before = IDENTITY;

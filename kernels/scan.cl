@@ -64,11 +64,13 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(volatile ulong, board), long inn
     local Sum tree[LEVEL(1) + 1];
     local uint ticket;
     const int tiles = (LEN + TILE - 1) / TILE;
-    if (ITEM == 0) ticket = draw_ticket((volatile global uint *)board, OUTER * tiles);
+    volatile global uint *counter = (volatile global uint *)board;
+    if (ITEM == 0) ticket = ZEROED ? atomic_inc(counter) : draw_ticket(counter, OUTER * tiles);
     BARRIER();
     const long lane = ticket % (uint)OUTER, tile = ticket / (uint)OUTER;
     Sum held[HELD * OWN_RUNS * LANES + 1];
-    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board + 1 + lane * 2 * tiles * WORDS, mark << 32, tree, held);
+    board += 1 + lane * 2 * tiles * WORDS;
+    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board, ZEROED ? POSTED : mark << 32, tree, held);
 #else
 KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long mark, long first_group) {
     local Sum tree[LEVEL(1) + 1];

@@ -40,7 +40,9 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             ..gpu
         },
         "tensor" => Limits { has_tensor_cores: true, busy_items: 64, local_bytes: 48 << 10, ..gpu },
-        "cuda" => Limits { can_wait: true, widest_group: 1024, busy_items: 64, local_bytes: 64 << 10, ..gpu },
+        "cuda" => {
+            Limits { can_wait: true, widest_group: 1024, busy_items: 1 << 11, local_bytes: 64 << 10, ..gpu }
+        }
         "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, ..gpu },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },

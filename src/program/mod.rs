@@ -163,7 +163,8 @@ pub(crate) enum Carries {
     /// In a carry for each tile, as the vector goes on from elsewhere.
     Given,
     /// On a [board](order::board_len), where the launch's own groups post their totals.
-    Relayed,
+    /// Unless it is zeroed, they use the launch's mark.
+    Relayed { is_zeroed: bool },
 }
 
 /// Where a pass of the sort finds how many elements each span has in each bucket.

@@ -49,8 +49,8 @@ pub(crate) const REACH: usize = 128;
 /// The `u32`s of a sort's board: a row for each span, and a ticket.
 pub(crate) const SORT_BOARD: usize = FEW_SPANS * BUCKETS + 1;
 
-/// The `u64`s of a scan's board.
-pub(crate) const SCAN_BOARD: usize = board_len(1, TILE, 16);
+/// The `u64`s of a short scan's board.
+pub(crate) const SCAN_BOARD: usize = board_len(1, 512, 16);
 
 /// A sort's count leaves room for marks up to this one. Then a new board follows.
 pub(crate) const LAST_MARK: u16 = (1 << 15) - 1;

@@ -212,7 +212,7 @@ impl<'a> Choice<'a> {
             }
         };
         self.set_lanes(axis, lanes, Fit::Lanes);
-        if matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }) {
+        if matches!(ending, Ending::Scan { carries: Carries::Relayed { .. }, .. }) {
             // For two groups on a core, which hold a part of their tiles.
             self.schedule.registers = Some(128);
         }

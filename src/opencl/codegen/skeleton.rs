@@ -64,7 +64,7 @@ impl Writer<'_> {
             Ending::Scan { .. } if self.schedule.scans_serially => {
                 include_str!("../../../kernels/scan_lanes.cl")
             }
-            Ending::Scan { carries: Carries::Relayed, .. } => {
+            Ending::Scan { carries: Carries::Relayed { .. }, .. } => {
                 concat!(include_str!("../../../kernels/relay.cl"), include_str!("../../../kernels/scan.cl"))
             }
             Ending::Scan { .. } | Ending::Compact => include_str!("../../../kernels/scan.cl"),
@@ -156,7 +156,12 @@ pub(super) fn constants(
                 ("TILE", TILE),
                 ("FEW_TILES", FEW_TILES),
                 ("CONTINUED", matches!(ending, Ending::Scan { carries: Carries::Given, .. }).into()),
-                ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }).into()),
+                ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed { .. }, .. }).into()),
+                (
+                    "ZEROED",
+                    matches!(ending, Ending::Scan { carries: Carries::Relayed { is_zeroed: true }, .. })
+                        .into(),
+                ),
                 ("ROW", ROW),
                 ("HELD", held_chunks(program)),
                 ("ROWS", rows(8)),
