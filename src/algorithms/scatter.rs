@@ -3,6 +3,7 @@
 use super::segments::LONGEST;
 use super::{Segments, Sort};
 use crate::backend::Targets;
+use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::{Expr, Pass};
@@ -25,7 +26,7 @@ impl Expr {
         if indices.len() == 0 {
             return self.ctx().check_not_lost();
         }
-        if values.is_scalar() {
+        if values.is_scalar() || self.ctx().device().kind() == DeviceKind::Host {
             return self.write_at(indices.clone().cast(DType::U64), values);
         }
         let [indices, values, is_last] = indices.clone().with_lasts(values, largest)?;

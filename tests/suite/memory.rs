@@ -1,4 +1,4 @@
-//! The peaks that `docs/troubleshooting.md` states. Every device allocates alike, so the host stands for all.
+//! The peaks that `docs/troubleshooting.md` states. The host stands for all, but for a scatter.
 
 use gpuvec::{Context, Device, GpuVec};
 
@@ -16,7 +16,7 @@ type Call = fn(&mut GpuVec<f32>, &GpuVec<f32>, &GpuVec<u32>) -> gpuvec::Result<(
 
 #[test]
 fn no_algorithm_needs_more_than_its_stated_vectors() {
-    let calls: [(&str, f64, Call); 13] = [
+    let calls: [(&str, f64, Call); 12] = [
         ("var", 0.1, |_, x, _| x.var(0).map(drop)),
         ("histogram", 0.1, |_, x, _| x.histogram(100, 0.0, 1e6).map(drop)),
         ("top_k", 0.1, |_, x, _| x.top_k::<u32>(3).map(drop)),
@@ -28,7 +28,6 @@ fn no_algorithm_needs_more_than_its_stated_vectors() {
         ("argsort", 4.1, |_, x, _| x.argsort::<u32>().map(drop)),
         ("wide argsort", 4.1, |_, x, _| x.argsort::<u64>().map(drop)),
         ("sorted_by_key", 4.1, |_, x, i| x.sorted_by_key(i).map(drop)),
-        ("scatter", 3.6, |target, x, i| target.scatter(i, x)),
         ("scatter_add", 5.0, |target, x, i| target.scatter_add(i, x)),
     ];
     for (pattern, indices) in patterns().iter().enumerate() {
@@ -44,14 +43,16 @@ fn no_algorithm_needs_more_than_its_stated_vectors() {
 }
 
 #[test]
-fn a_scatter_past_the_cache_needs_no_more() {
-    let (ctx, len) = (Context::on(&Device::host()).unwrap(), 3 << 20);
-    let indices = GpuVec::<u32>::iota(&ctx, len).rev() * 3 / 2;
-    let (mut target, values) = (GpuVec::<f32>::zeros(&ctx, len / 2 * 3), GpuVec::<f32>::iota(&ctx, len));
-    gpuvec::eval_together(&[&indices, &target, &values]).unwrap();
-    let before = ctx.stats().bytes_live;
-    target.scatter(&indices, &values).unwrap();
-    assert_eq!(target.get(0).unwrap(), (len - 1) as f32);
-    let vectors = (ctx.stats().bytes_peak - before) as f64 / (4 * len) as f64;
-    assert!(vectors <= 3.6, "{vectors}");
+fn a_scatter_needs_no_more_on_either_side_of_the_cache() {
+    for len in [LEN, 3 << 20] {
+        let ctx = crate::support::fresh_context();
+        let indices = GpuVec::<u32>::iota(&ctx, len).rev() * 3 / 2;
+        let (mut target, values) = (GpuVec::<f32>::zeros(&ctx, len / 2 * 3), GpuVec::<f32>::iota(&ctx, len));
+        gpuvec::eval_together(&[&indices, &target, &values]).unwrap();
+        let before = ctx.stats().bytes_live;
+        target.scatter(&indices, &values).unwrap();
+        assert_eq!(target.get(0).unwrap(), (len - 1) as f32);
+        let vectors = (ctx.stats().bytes_peak - before) as f64 / (4 * len) as f64;
+        assert!(vectors <= 3.6, "{vectors} vectors for {len} indices");
+    }
 }
