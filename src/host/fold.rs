@@ -16,8 +16,8 @@ pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
     let (elements, spare) = cast_slice_mut(&mut words).split_at_mut(bytes.len().next_multiple_of(8));
     elements[..bytes.len()].copy_from_slice(bytes);
     let mut onto_first = |start: usize, len: usize| {
-        let blocks = [0, start].map(|start| &elements[start * size..][..len * size]);
-        fold(&Operands { blocks: [blocks[0], blocks[1], &[]], source: None }, &mut spare[..len * size]);
+        let [left, right] = [0, start].map(|start| &elements[start * size..][..len * size]);
+        combine::<u8>(fold, left, right, &mut spare[..len * size]);
         elements[..len * size].copy_from_slice(&spare[..len * size]);
     };
     (ROW..count).step_by(ROW).for_each(|start| onto_first(start, ROW.min(count - start)));
