@@ -50,10 +50,9 @@ fn an_index_out_of_range_is_named_and_changes_nothing() {
 
 #[test]
 fn in_a_scatter_the_last_duplicate_wins() {
-    // The last are too sparse for a number at each place, and too many for a cache.
-    for (len, count) in
-        [(1, 1), (1, 50), (200, 5000), (50_000, 40_000), (200_000, 40_000), (4_500_000, 3_100_000)]
-    {
+    let small = [(1, 1), (1, 50), (200, 5000), (50_000, 40_000), (70_000, 40_000)];
+    let (sparse, past_the_cache) = ((200_000, 40_000), (4_500_000, 3_100_000));
+    for (len, count) in small.into_iter().chain([sparse, past_the_cache]) {
         let (mut expected, places, values) =
             (tame::<f32>(len, 1), indices(count, len, 2), wild::<f32>(count, 3));
         let mut v = upload(&expected);

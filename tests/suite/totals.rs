@@ -184,7 +184,7 @@ fn mean_var_reads_ordinary_and_equal_elements_once() {
         let (x, before) = (GpuVec::from_slice(&ctx, &xs).unwrap(), ctx.stats().launches);
         let (_, variance) = x.mean_var(0).unwrap();
         assert_eq!(variance == 0.0, xs[0] == xs[1]);
-        // The sample, the tiles, and their totals.
+        // The sample and the tiles, whose totals the host folds.
         assert_eq!(ctx.stats().launches - before, 2);
     }
     let of = |xs: &[f32], ddof| GpuVec::from_slice(&ctx, xs).unwrap().mean_var(ddof).unwrap();
