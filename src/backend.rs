@@ -6,13 +6,27 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::dtype::Scalar;
+use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
 use crate::program::order::{BUCKETS, FEW_SPANS, RELAYED_SPANS, SORT_BOARD, SPAN, TILE, board_len};
 use crate::program::{Carries, Counts, Ending, Extents, Op};
 use crate::schedule::Routine;
 use crate::shape::Affine;
+
+/// Bytes for the host, from `offset` bytes into a buffer.
+pub(crate) struct Download<'a> {
+    pub from: &'a Buffer,
+    pub offset: usize,
+    pub data: &'a mut [MaybeUninit<u8>],
+}
+
+impl<'a> Download<'a> {
+    /// The view's elements are neighbours.
+    pub fn of(view: &'a View, dtype: DType, data: &'a mut [MaybeUninit<u8>]) -> Self {
+        Self { from: &view.buffer, offset: view.offset * dtype.size(), data }
+    }
+}
 
 /// Evenly spaced elements of a buffer. Offset and stride count elements.
 #[derive(Clone)]
@@ -228,8 +242,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Copies after all queued work, into a buffer that nothing else reads meanwhile.
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()>;
 
-    /// Copies after all queued work, and fills all of `data`.
-    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()>;
+    /// Copies after all queued work, and fills all of each one's `data`.
+    fn download(&self, downloads: &mut [Download<'_>]) -> Result<()>;
 
     /// Starts a copy that follows the work queued so far and runs beside later work.
     ///

@@ -127,19 +127,19 @@ pub(crate) struct Scalar {
 
 impl Scalar {
     pub fn new<T: NoUninit>(dtype: DType, value: T) -> Self {
-        let mut bytes = [0; 16];
-        bytes[..dtype.size()].copy_from_slice(bytemuck::bytes_of(&value));
-        Self { dtype, bytes }
+        Self::from_bytes(dtype, bytemuck::bytes_of(&value))
     }
 
-    /// From the value's bytes, followed by zeros.
-    pub fn from_bytes(dtype: DType, bytes: [u8; 16]) -> Self {
+    #[inline]
+    pub fn from_bytes(dtype: DType, own: &[u8]) -> Self {
+        let mut bytes = [0; 16];
+        bytes[..dtype.size()].copy_from_slice(own);
         Self { dtype, bytes }
     }
 
     /// All bits clear, which is zero in every type.
     pub fn zero(dtype: DType) -> Self {
-        Self::from_bytes(dtype, [0; 16])
+        Self { dtype, bytes: [0; 16] }
     }
 
     /// The low bits of `value`, taken as a `dtype`.

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::graph::{Expr, Pass};
 use crate::program::Op;
 use crate::shape::Shape;
 use crate::sorting::sort_by_number;
@@ -95,5 +95,5 @@ fn extent(keys: &Expr, order: Order) -> Result<[u64; 3]> {
     let one = Scalar::from_bits(ranks.dtype(), 1);
     let trailing = steps.clone().with(Op::Sub, one).binary(Op::And, steps.unary(Op::Not));
     let folds = 0.folds([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
-    Ok(Expr::read_together(folds)?.map(Scalar::to_bits))
+    Ok(Expr::read_together(folds.each_ref(), Pass::First)?.map(Scalar::to_bits))
 }

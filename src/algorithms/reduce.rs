@@ -1,21 +1,29 @@
 //! Reductions along an axis, or over a vector that a team shares. A vector's is the one along its only axis.
 
+use std::cell::RefCell;
+
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::graph::{Expr, Pass};
 use crate::program::Op;
 use crate::program::order::ROW;
 use crate::shape::Shape;
 
+const MEAN_SCALE: f64 = (1u64 << 48) as f64;
+
 /// Where a reduction's lanes lie. A number is an axis, along which folds are lazy.
 pub(crate) trait Along: Copy {
-    fn axis(self) -> usize;
+    fn axis(self) -> usize {
+        0
+    }
 
     /// The length of a whole lane, of which `x` may have only a part.
     fn len(self, x: &Expr) -> usize;
 
     /// Where that part starts.
-    fn first(self) -> usize;
+    fn first(self) -> usize {
+        0
+    }
 
     /// The fold of each whole lane, for several values in one pass.
     fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N];
@@ -35,12 +43,29 @@ impl Along for usize {
         x.shape()[self]
     }
 
-    fn first(self) -> usize {
-        0
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
+        folds.map(|(op, values)| values.fold(op, self))
+    }
+}
+
+/// A vector's lane, whose folds the host waits for, so that no kernel has to work on their totals. After
+/// a failure they give zeros.
+struct Awaited(RefCell<Result<Pass>>);
+
+impl Along for &Awaited {
+    fn len(self, x: &Expr) -> usize {
+        x.len()
     }
 
     fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
-        folds.map(|(op, values)| values.fold(op, self))
+        let folds = 0.folds(folds);
+        let totals =
+            self.0.replace(Ok(Pass::Later)).and_then(|pass| Expr::read_together(folds.each_ref(), pass));
+        let totals = totals.unwrap_or_else(|cause| {
+            *self.0.borrow_mut() = Err(cause);
+            folds.each_ref().map(|fold| Scalar::zero(fold.dtype()))
+        });
+        totals.map(|total| Expr::scalar(folds[0].ctx(), total))
     }
 }
 
@@ -145,12 +170,13 @@ impl Expr {
     }
 
     /// Where the plain sum overflows, a sum of scaled elements from the same pass stands in.
-    fn wide_mean(self, along: impl Along) -> Self {
-        const SCALE: f64 = (1u64 << 48) as f64;
-        let (len, x) = (along.len(&self) as f64, self.widened());
-        let [plain, scaled] =
-            along.folds([x.clone(), x.with_float(Op::Mul, SCALE.recip())].map(|x| (Op::Add, x)));
-        let (plain, scaled) = (plain.with_float(Op::Div, len), scaled.with_float(Op::Div, len / SCALE));
+    fn sums_for_mean(&self) -> [(Op, Self); 2] {
+        [self.clone(), self.clone().with_float(Op::Mul, MEAN_SCALE.recip())].map(|x| (Op::Add, x))
+    }
+
+    fn mean_of_sums([plain, scaled]: [Self; 2], len: usize) -> Self {
+        let (plain, scaled) =
+            (plain.with_float(Op::Div, len as f64), scaled.with_float(Op::Div, len as f64 / MEAN_SCALE));
         plain.clone().unary(Op::IsFinite).select(plain, scaled)
     }
 
@@ -158,17 +184,19 @@ impl Expr {
         if self.is_complex() {
             return Self::of_parts(self.parts().map(|part| part.mean(along)));
         }
-        let dtype = self.dtype();
-        self.wide_mean(along).cast(dtype)
+        let (dtype, len) = (self.dtype(), along.len(&self));
+        Self::mean_of_sums(along.folds(self.widened().sums_for_mean()), len).cast(dtype)
     }
 
     /// The variance, or if `is_root` its square root. Elements are first scaled, which is exact, so that the
     /// largest lies near 1.
     pub fn variance(self, along: impl Along, ddof: usize, is_root: bool) -> Self {
         let (dtype, len, axis, x) = (self.dtype(), along.len(&self), along.axis(), self.widened());
-        let unit = along.fold(Op::Maximum, x.clone().unary(Op::Abs)).unary(Op::Binade);
+        let [plain, scaled] = x.sums_for_mean();
+        let [largest, sums @ ..] = along.folds([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
+        let unit = largest.unary(Op::Binade);
         let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
-        let centre = x.clone().wide_mean(along).binary(Op::Mul, scale.clone());
+        let centre = Self::mean_of_sums(sums, len).binary(Op::Mul, scale.clone());
         let deviations = x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis));
         let [squares, drift] = along.folds([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
 
@@ -186,6 +214,13 @@ impl Expr {
         if is_root { scaled.unary(Op::Sqrt) } else { scaled.binary(Op::Mul, unit.clone()) }
             .binary(Op::Mul, unit)
             .cast(dtype)
+    }
+
+    /// The same for a vector, which the host waits for.
+    pub fn awaited_variance(self, ddof: usize, is_root: bool) -> Result<Self> {
+        let along = Awaited(RefCell::new(Ok(Pass::First)));
+        let variance = self.variance(&along, ddof, is_root);
+        along.0.into_inner().and(Ok(variance))
     }
 
     /// Below the first, squares that underflowed could matter to their sum. The second lifts the smallest
@@ -245,7 +280,7 @@ impl Expr {
         let offset = sample.binary(Op::Sub, first.clone()).fold(Op::Add, 0).with_float(Op::Div, count);
         let deviations = x.clone().binary(Op::Sub, offset.binary(Op::Add, first));
         let sums = [x, deviations.clone(), deviations.squared()].map(|x| x.fold(Op::Add, 0));
-        let [sum, drift, squares] = Self::read_together(sums)?;
+        let [sum, drift, squares] = Self::read_together(sums.each_ref(), Pass::First)?;
 
         let (drift, squares, smallest) = (drift.to_f64(), squares.to_f64(), self.safe_squares().0);
         let surplus = drift * (drift / len);

@@ -4,13 +4,12 @@
 #![allow(missing_docs, clippy::missing_errors_doc)]
 
 use std::any::Any;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use super::{Context, ContextBuilder};
 pub use crate::algorithms::digits::sampled_bytes;
-use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::opencl::seams::driver_calls;
@@ -139,9 +138,9 @@ impl Backend for Faulty {
         self.0.upload(data, to, offset)
     }
 
-    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
+    fn download(&self, downloads: &mut [Download<'_>]) -> Result<()> {
         self.1.call(ErrorKind::ContextLost)?;
-        self.0.download(from, offset, data)
+        self.0.download(downloads)
     }
 
     unsafe fn start_copy(

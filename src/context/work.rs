@@ -2,7 +2,6 @@
 //! memory runs out, and remember a lost context.
 
 use std::fmt::Display;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
@@ -11,7 +10,7 @@ use std::time::Duration;
 use super::cache::Slot;
 use super::spans::span;
 use super::{Context, Kernels};
-use crate::backend::{Backend, Direction, Executable, Origin, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
 use crate::graph::Ledger;
@@ -152,10 +151,10 @@ impl Context {
         self.retrying(|| data.len() as u128, |backend| backend.upload(data, to, offset))
     }
 
-    pub(crate) fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
-        span!("download", bytes = data.len());
-        let bytes = data.len() as u128;
-        self.retrying(|| bytes, |backend| backend.download(from, offset, data))
+    pub(crate) fn download(&self, downloads: &mut [Download<'_>]) -> Result<()> {
+        let bytes: usize = downloads.iter().map(|download| download.data.len()).sum();
+        span!("download", bytes = bytes);
+        self.retrying(|| bytes as u128, |backend| backend.download(downloads))
     }
 
     /// # Safety

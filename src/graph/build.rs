@@ -9,9 +9,10 @@ use super::node::{Inputs, Node, Recipe};
 use crate::context::Context;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, ensure, error};
+use crate::host::apply_once;
 use crate::program::order::TILE;
 use crate::program::{Op, UserFunction};
-use crate::shape::Shape;
+use crate::shape::{Few, Shape};
 
 impl Expr {
     #[inline]
@@ -186,7 +187,19 @@ impl Expr {
         if first.class() == Class::Half && !matches!(op, Op::Select | Op::Gather) {
             return Self::apply(op, operands.map(Self::widened)).cast(op.result(first));
         }
-        Self::join(Recipe::Apply(op), op.result(first), operands)
+        Self::operation(op, op.result(first), operands)
+    }
+
+    /// The host works it out at once if the operands are single constants.
+    #[inline(always)]
+    fn operation<const N: usize>(op: Op, dtype: DType, operands: [Self; N]) -> Self {
+        let known = operands.iter().all(Self::is_scalar).then(|| Self::worked_out(op, dtype, &operands));
+        known.flatten().unwrap_or_else(|| Self::join(Recipe::Apply(op), dtype, operands))
+    }
+
+    fn worked_out(op: Op, dtype: DType, operands: &[Self]) -> Option<Self> {
+        let known = operands.iter().map(Self::known).collect::<Option<Few<_, 3>>>()?;
+        (!op.looks_up()).then(|| Self::scalar(&operands[0].ctx, apply_once(op, dtype, &known)))
     }
 
     pub fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {
@@ -255,7 +268,7 @@ impl Expr {
             (Class::Half, _) | (_, Class::Half) if from != DType::F32 && to != DType::F32 => {
                 self.cast(DType::F32).cast(to)
             }
-            _ => Self::join(Recipe::Apply(Op::Cast), to, [self]),
+            _ => Self::operation(Op::Cast, to, [self]),
         }
     }
 }

@@ -145,12 +145,16 @@ fn check_len(ctx: &Context, node: &Node) -> Result<()> {
 
 /// Evaluates values of the same context and shape in one kernel, as far as they fit.
 pub(crate) fn eval_together<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<()> {
+    eval_together_in(values, Pass::First)
+}
+
+pub(super) fn eval_together_in<'a>(values: impl IntoIterator<Item = &'a Expr>, pass: Pass) -> Result<()> {
     let mut rest: Few<_, 4> = values.into_iter().collect();
     while let Some(&Expr { ctx, .. }) = rest.first().as_ref() {
         let roots: Few<_, 4> =
             rest.iter().filter(|value| value.ctx == *ctx).map(|value| value.node.clone()).collect();
         rest.retain(|value| value.ctx != *ctx);
-        in_company(ctx, &roots, |company| store_all(ctx, &roots, Pass::First, company))?;
+        in_company(ctx, &roots, |company| store_all(ctx, &roots, pass, company))?;
     }
     Ok(())
 }

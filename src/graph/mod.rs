@@ -16,6 +16,7 @@ mod plan;
 mod position;
 mod repeat;
 mod review;
+mod single;
 mod snapshot;
 mod space;
 mod storage;

@@ -5,17 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::Expr;
-use super::node::{Recipe, State};
-use crate::backend::{Region, View};
+use crate::backend::{Download, Region, View};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::host::fold_tile;
-use crate::program::Op;
 use crate::shape::{Affine, Shape, Span};
-
-/// The host folds up to so many totals sooner than a device can be asked to.
-const HOSTS_TOTALS: usize = 1 << 13;
 
 impl Context {
     /// Room for `len` elements, which the caller must write before anything reads them.
@@ -143,7 +137,7 @@ impl Expr {
             return self.ctx.check_not_lost();
         }
         let view = self.view_that(|view| view.stride == 1)?;
-        self.ctx.download(&view.buffer, view.offset * self.dtype().size(), bytes)
+        self.ctx.download(&mut [Download::of(&view, self.dtype(), bytes)])
     }
 
     /// The elements, in row-major order.
@@ -159,44 +153,6 @@ impl Expr {
     /// The elements as a vector of another context.
     pub fn sent_to(&self, ctx: &Context) -> Result<Self> {
         Self::from_bytes(ctx, self.dtype(), &self.to_bytes()?)
-    }
-
-    /// The only element.
-    pub fn read_one(&self) -> Result<Scalar> {
-        if let State::Pending(&Recipe::Constant(known), _) = self.node.state() {
-            return self.ctx.check_not_lost().map(|()| known);
-        }
-        if let Some((op, totals)) = self.last_fold() {
-            return Ok(fold_tile(op, self.dtype(), &totals.to_bytes()?));
-        }
-        let mut bytes = [MaybeUninit::new(0); 16];
-        self.read(&mut bytes[..self.dtype().size()])?;
-        // SAFETY: the bytes were initialised above, and a read writes only initialised ones.
-        Ok(Scalar::from_bytes(self.dtype(), bytes.map(|byte| unsafe { byte.assume_init() })))
-    }
-
-    /// The only element of each, from one kernel where they can share it.
-    pub fn read_together<const N: usize>(values: [Self; N]) -> Result<[Scalar; N]> {
-        let totals = values.each_ref().map(Self::last_fold);
-        super::eval_together(
-            totals.iter().zip(&values).map(|(last, own)| last.as_ref().map_or(own, |last| &last.1)),
-        )?;
-        let mut read = values.each_ref().map(|value| Scalar::zero(value.dtype()));
-        for (scalar, value) in read.iter_mut().zip(values) {
-            *scalar = value.read_one()?;
-        }
-        Ok(read)
-    }
-
-    /// If all that is left of a reduction is to fold its tiles' totals, and the host should, the operation and those.
-    fn last_fold(&self) -> Option<(Op, Self)> {
-        let is_wanted_now = !self.node.is_deferred.load(Ordering::Relaxed);
-        let fold =
-            (is_wanted_now && matches!(self.node.recipe, Some(Recipe::Reshape))).then(|| self.input())??;
-        let Some(Recipe::Fold { op, .. }) = fold.node.recipe else { return None };
-        let totals = fold.input()?;
-        let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Some(Recipe::Fold { .. }));
-        (are_totals && totals.len() <= HOSTS_TOTALS).then_some((op, totals))
     }
 
     /// The element at an index that is in range.

@@ -233,8 +233,9 @@ mod tests {
     #[test]
     fn work_on_scalars_is_done_once_and_on_one_element() {
         let ctx = Context::on(&Device::host()).unwrap();
-        let scale =
-            Expr::scalar(&ctx, crate::dtype::Scalar::float(crate::dtype::DType::F32, 1.0)).unary(Op::Exp);
+        let stored = Expr::scalar(&ctx, crate::dtype::Scalar::float(crate::dtype::DType::F32, 1.0));
+        stored.eval().unwrap();
+        let scale = stored.unary(Op::Exp);
         let scaled = Expr::sequence(&ctx, 1 << 16, 0, 1).cast(scale.dtype()).binary(Op::Mul, scale);
         let program = scaled.next_routine(crate::schedule::Limits::GPU).unwrap().program;
         let exp = program.instrs.iter().position(|instr| instr.code == Code::Apply(Op::Exp)).unwrap();

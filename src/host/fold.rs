@@ -27,9 +27,7 @@ pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
         onto_first(half, columns - half);
         columns = half;
     }
-    let mut total = [0; 16];
-    total[..size].copy_from_slice(&elements[..size]);
-    Scalar::from_bytes(dtype, total)
+    Scalar::from_bytes(dtype, &elements[..size])
 }
 
 fn combine<B: Pod>(fold: Loop, left: &[B], right: &[B], out: &mut [B]) {

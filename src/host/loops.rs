@@ -1,6 +1,6 @@
 //! Each row of the operation table as a loop over a block of elements.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{Pod, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 #[cfg(feature = "half")]
 use half::slice::HalfFloatSliceExt;
 
@@ -8,7 +8,7 @@ use half::slice::HalfFloatSliceExt;
 use super::scalar::is_one;
 use super::scalar::{Rank, Scale, Source, is_negative, powi};
 use crate::backend::View;
-use crate::dtype::{DType, with_bits};
+use crate::dtype::{DType, Scalar, with_bits};
 use crate::program::Op;
 use crate::program::table::{if_in_set, operation_table};
 
@@ -104,6 +104,19 @@ macro_rules! define_loops {
     };
 }
 operation_table!(define_loops);
+
+/// An operation that is no lookup, on single values.
+pub(crate) fn apply_once(op: Op, result: DType, operands: &[Scalar]) -> Scalar {
+    let run = find(op, operands[0].dtype, result).expect("the operation is defined for the type");
+    // Words, for their alignment.
+    let (mut words, mut out) = ([0u128; 3], [0u128]);
+    for (word, operand) in words.iter_mut().zip(operands) {
+        bytes_of_mut(word)[..operand.dtype.size()].copy_from_slice(operand.bytes());
+    }
+    let out = &mut cast_slice_mut(&mut out)[..result.size()];
+    run(&Operands { blocks: words.each_ref().map(bytes_of), source: None }, out);
+    Scalar::from_bytes(result, out)
+}
 
 #[allow(clippy::unnecessary_cast)]
 fn cast(from: DType, to: DType) -> Option<Loop> {

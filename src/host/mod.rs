@@ -19,7 +19,6 @@ mod segments;
 mod sweep;
 
 use std::any::Any;
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
@@ -27,8 +26,9 @@ use self::block::Block;
 use self::compiled::Compiled;
 pub(crate) use self::fold::fold_tile;
 pub(crate) use self::inexact::root;
+pub(crate) use self::loops::apply_once;
 use self::sweep::Swept;
-use crate::backend::{Backend, Direction, Executable, Launch, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, Launch, Origin, Pinned, Signal};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
@@ -60,12 +60,14 @@ impl Backend for Host {
         Ok(())
     }
 
-    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
-        // SAFETY: a buffer that the caller can read is shared, so nothing writes to it. `data` is
-        // as long as the slice, and is borrowed mutably.
-        unsafe {
-            let source = from.memory::<Block>().slice::<u8>(offset..offset + data.len());
-            source.as_ptr().copy_to_nonoverlapping(data.as_mut_ptr().cast(), data.len());
+    fn download(&self, downloads: &mut [Download<'_>]) -> Result<()> {
+        for Download { from, offset, data } in downloads {
+            // SAFETY: a buffer that the caller can read is shared, so nothing writes to it. `data` is
+            // as long as the slice, and is borrowed mutably.
+            unsafe {
+                let source = from.memory::<Block>().slice::<u8>(*offset..*offset + data.len());
+                source.as_ptr().copy_to_nonoverlapping(data.as_mut_ptr().cast(), data.len());
+            }
         }
         Ok(())
     }
@@ -81,7 +83,11 @@ impl Backend for Host {
         unsafe {
             match direction {
                 Direction::Upload => self.upload(host.as_ref(), buffer, offset)?,
-                Direction::Download => self.download(buffer, offset, &mut *(host.as_ptr() as *mut _))?,
+                Direction::Download => self.download(&mut [Download {
+                    from: buffer,
+                    offset,
+                    data: &mut *(host.as_ptr() as *mut _),
+                }])?,
             }
         }
         self.marker()

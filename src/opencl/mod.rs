@@ -20,7 +20,6 @@ mod transfer;
 mod user;
 
 use std::any::Any;
-use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
@@ -35,7 +34,7 @@ use self::queue::KernelQueue;
 use self::shared::SharedContext;
 use self::transfer::{Channel, Transfer};
 pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
-use crate::backend::{Backend, Direction, Executable, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::error::Result;
 use crate::pool::{Buffer, Memory};
 use crate::schedule::Routine;
@@ -103,13 +102,11 @@ impl Backend for OpenCl {
         unsafe { self.transfer(transfer) }
     }
 
-    fn download(&self, from: &Buffer, offset: usize, data: &mut [MaybeUninit<u8>]) -> Result<()> {
-        let bytes = data.len();
-        let host = NonNull::slice_from_raw_parts(NonNull::from(data).cast(), bytes);
-        // SAFETY: the slice is borrowed mutably.
-        unsafe {
-            self.transfer(Transfer { direction: Direction::Download, host, memory: from.memory(), offset })
-        }
+    fn download(&self, downloads: &mut [Download<'_>]) -> Result<()> {
+        self.read_through_mailbox(downloads).unwrap_or_else(|| {
+            // SAFETY: each slice is borrowed mutably.
+            downloads.iter_mut().try_for_each(|download| unsafe { self.transfer(download.into()) })
+        })
     }
 
     unsafe fn start_copy(

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use super::build::Text;
 use super::entry::{EntryPoint, WorkItems};
 use super::{OpenCl, codegen};
-use crate::backend::Backend;
+use crate::backend::{Backend, Download};
 use crate::error::Result;
 use crate::pool::Pool;
 
@@ -27,7 +27,7 @@ impl OpenCl {
         // SAFETY: each work-item writes its own byte.
         unsafe { call.enqueue(WorkItems { global: &[WARP], local: Some(&[WARP]) }, false) }?;
         let mut read = [MaybeUninit::new(0); WARP];
-        self.download(&verdicts, 0, &mut read)?;
+        self.download(&mut [Download { from: &verdicts, offset: 0, data: &mut read }])?;
         // SAFETY: they were initialised above.
         Ok(read.iter().all(|verdict| unsafe { verdict.assume_init() } == 1))
     }

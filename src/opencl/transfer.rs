@@ -12,13 +12,15 @@ use ocl::ffi;
 use super::OpenCl;
 use super::api::{DeviceMemory, Event, Mem, Queue, check};
 use super::driver::{self, call};
-use crate::backend::{Direction, Pinned, Signal};
+use crate::backend::{Direction, Download, Pinned, Signal};
 use crate::error::{ErrorKind, Result};
 use crate::threads::{in_parallel, lock};
 
 const THREADS: usize = 16;
 const LARGEST_CHUNK: usize = 2 << 20;
-const MAILBOX_BYTES: usize = 64 << 10;
+/// The mailbox has room for so many reads of this size.
+const LETTERS: usize = 4;
+const LETTER_BYTES: usize = 64 << 10;
 
 /// One direction's queue, and its staging memory: a block of two chunks for each thread, and a small one.
 #[derive(Default)]
@@ -68,6 +70,14 @@ pub(super) struct Transfer<'a> {
 
 // SAFETY: threads that share a transfer take disjoint chunks of it.
 unsafe impl Sync for Transfer<'_> {}
+
+impl<'a> From<&mut Download<'a>> for Transfer<'a> {
+    fn from(Download { from, offset, data }: &mut Download<'a>) -> Self {
+        let (bytes, start) = (data.len(), NonNull::from(&mut **data).cast());
+        let host = NonNull::slice_from_raw_parts(start, bytes);
+        Self { direction: Direction::Download, host, memory: from.memory(), offset: *offset }
+    }
+}
 
 impl Transfer<'_> {
     /// # Safety
@@ -181,29 +191,34 @@ impl OpenCl {
         unsafe { transfer.start(queue, after.as_ref()) }
     }
 
-    /// A small read goes to pinned memory without blocking. NVIDIA's blocking reads are quicker only for
-    /// a few bytes, and take turns within an OpenCL context.
-    ///
-    /// # Safety
-    ///
-    /// As for `transfer`.
-    unsafe fn read_through_mailbox(&self, transfer: Transfer<'_>) -> Option<Result<()>> {
-        let (bytes, has_bus) = (transfer.host.len(), self.device.limits.staged_from < usize::MAX);
-        let pays = bytes > 64 || Arc::strong_count(&self.context) > 1;
-        if transfer.direction != Direction::Download || bytes > MAILBOX_BYTES || !has_bus || !pays {
+    /// Small reads go to pinned memory without blocking, and share one wait. NVIDIA's blocking reads are
+    /// quicker only for a few bytes, and take turns within an OpenCL context.
+    pub(super) fn read_through_mailbox(&self, downloads: &mut [Download<'_>]) -> Option<Result<()>> {
+        let largest = downloads.iter().map(|download| download.data.len()).max()?;
+        let pays = largest > 64 || downloads.len() > 1 || Arc::strong_count(&self.context) > 1;
+        let has_bus = self.device.limits.staged_from < usize::MAX;
+        if largest > LETTER_BYTES || downloads.len() > LETTERS || !has_bus || !pays {
             return None;
         }
         let mut mailbox = self.channels[Direction::Download as usize].mailbox.try_lock().ok()?;
         if mailbox.is_none() {
-            *mailbox = self.map(Direction::Download, MAILBOX_BYTES).ok();
+            *mailbox = self.map(Direction::Download, LETTERS * LETTER_BYTES).ok();
         }
         let start = mailbox.as_ref()?.start;
-        let copy = Transfer { host: NonNull::slice_from_raw_parts(start, bytes), ..transfer };
         // SAFETY: the mailbox is large enough, lives as long as the queue, and is read once that has finished.
         unsafe {
-            let read = |event| copy.enqueue(self.queue.raw(), false, None, event);
-            let outcome = self.queue.submit(ErrorKind::ContextLost, "copy memory", read);
-            Some(self.queue.finish().and(outcome).map(|()| transfer.host.cast().copy_from(start, bytes)))
+            let letter = |n: usize| start.add(n * LETTER_BYTES);
+            let outcome = downloads.iter_mut().enumerate().try_for_each(|(n, download)| {
+                let host = NonNull::slice_from_raw_parts(letter(n), download.data.len());
+                let copy = Transfer { host, ..download.into() };
+                let read = |event| copy.enqueue(self.queue.raw(), false, None, event);
+                self.queue.submit(ErrorKind::ContextLost, "copy memory", read)
+            });
+            Some(self.queue.finish().and(outcome).map(|()| {
+                for (n, Download { data, .. }) in downloads.iter_mut().enumerate() {
+                    data.as_mut_ptr().copy_from(letter(n).as_ptr().cast(), data.len());
+                }
+            }))
         }
     }
 
@@ -214,10 +229,6 @@ impl OpenCl {
     /// `host` is valid, and for a download writable and not otherwise in use.
     pub(super) unsafe fn transfer(&self, transfer: Transfer<'_>) -> Result<()> {
         let bytes = transfer.host.len();
-        // SAFETY: passed on to the caller.
-        if let Some(outcome) = unsafe { self.read_through_mailbox(transfer) } {
-            return outcome;
-        }
         if bytes < self.device.limits.staged_from {
             // SAFETY: the call blocks until it is done with the host's side.
             let copy = |event| unsafe { transfer.enqueue(self.queue.raw(), true, None, event) };

@@ -24,10 +24,6 @@ struct Whole<'a, 'b> {
 }
 
 impl Along for &Whole<'_, '_> {
-    fn axis(self) -> usize {
-        0
-    }
-
     fn len(self, _: &Expr) -> usize {
         self.len
     }

@@ -7,11 +7,11 @@ use crate::graph::Expr;
 use crate::program::Op;
 
 /// A row gives a reduction that the host waits for, its twin that stays on the device, and perhaps a
-/// quick form for the first, which serves nearly all data.
+/// quick form for the first, which may decline rare data.
 macro_rules! reductions {
     ($(impl $bound:ident {$(
         $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) -> $result:ty, $errors:literal
-            = |$x:ident| $value:expr $(, or $quick:ident)?;
+            = |$x:ident| $value:expr $(, or $quick:expr)?;
     )*})*) => {$(
         impl<T: $bound> GpuVec<T> {$(
             $(#[$doc])*
@@ -21,7 +21,7 @@ macro_rules! reductions {
             #[doc = concat!("If ", $errors, "[evaluation fails](Self#errors).")]
             pub fn $name(&self $(, $parameter: $t)*) -> Result<$result> {
                 let $x = self.for_reduction()?;
-                $(if let Some(value) = $x.$quick(0)? {
+                $(if let Some(value) = $quick {
                     return value.read_one().map(Storable::from_scalar);
                 })?
                 $value.read_one().map(Storable::from_scalar)
@@ -69,18 +69,18 @@ reductions! {
     impl Float {
         /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
         /// NaN unless `len > ddof`, and 0 for equal elements.
-        var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false);
+        var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false), or Some(x.clone().awaited_variance(ddof, false)?);
         /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
-        std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true);
+        std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true), or Some(x.clone().awaited_variance(ddof, true)?);
     }
     impl FloatOrComplex {
         /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector, and does not
         /// overflow where the result fits.
         #[doc(alias = "average")]
-        mean mean_on_device() -> T, "" = |x| x.mean(0), or quick_mean;
+        mean mean_on_device() -> T, "" = |x| x.mean(0), or x.quick_mean(0)?;
         /// The Euclidean norm. It does not overflow or underflow where the result fits.
         #[doc(alias = "nrm2", alias = "snrm2", alias = "dnrm2")]
-        norm norm_on_device() -> T::Real, "" = |x| x.norm(0), or quick_norm;
+        norm norm_on_device() -> T::Real, "" = |x| x.norm(0), or x.quick_norm(0)?;
     }
 }
 
@@ -148,8 +148,9 @@ impl<T: Float> GpuVec<T> {
     #[doc(alias = "var_mean")]
     pub fn mean_var(&self, ddof: usize) -> Result<(T, T)> {
         let x = self.for_reduction()?;
-        let both = x.quick_mean_and_variance(ddof)?;
-        let [mean, variance] = both.unwrap_or_else(|| [x.clone().mean(0), x.variance(0, ddof, false)]);
+        let Some([mean, variance]) = x.quick_mean_and_variance(ddof)? else {
+            return Ok((self.mean()?, self.var(ddof)?));
+        };
         Ok((T::from_scalar(mean.read_one()?), T::from_scalar(variance.read_one()?)))
     }
 }

@@ -150,7 +150,7 @@ fn cases_that_other_libraries_got_wrong() {
 
 #[test]
 fn every_operand_form_keeps_its_order() {
-    let (a, b, s) = (upload(&[10, 20]), upload(&[1, 2]), GpuScalar::new(ctx(), 3));
+    let (a, b, s) = (upload(&[10, 20]), upload(&[1, 2]), stored_scalar(ctx(), 3));
     for difference in [&a - &b, &a - b.clone(), a.clone() - &b, a.clone() - b.clone(), a.try_sub(&b).unwrap()]
     {
         assert_same_bits(&difference, &[9, 18]);
@@ -167,17 +167,18 @@ fn every_operand_form_keeps_its_order() {
 #[test]
 fn every_compound_assignment() {
     let (mut v, mut x) = (upload(&[1000]), 1000);
-    let mut s = GpuScalar::new(ctx(), x);
+    let (mut s, mut known) = (stored_scalar(ctx(), x), GpuScalar::new(ctx(), x));
     macro_rules! each {
         ($($operator:tt $value:literal)*) => {$(
             v $operator $value;
             s $operator $value;
+            known $operator $value;
             x $operator $value;
             assert_same_bits(&v, &[x]);
         )*};
     }
     each!(+= 7 -= 2 *= 3 /= 4 %= 500 &= 0xf7 |= 0x108 ^= 0x55 <<= 3 >>= 1);
-    assert_eq!(s.get().unwrap(), x);
+    assert_eq!((s.get().unwrap(), known.get().unwrap()), (x, x));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Reductions have the bits of their documented order, and so the same on every device.
 
-use gpuvec::{Float, GpuVec, Number};
+use gpuvec::{Float, GpuScalar, GpuVec, Number};
 
 use crate::support::*;
 
@@ -26,6 +26,27 @@ fn the_host_folds_many_totals_as_a_device_does() {
     assert_eq!(ctx.stats().launches, 1);
     assert_same_value(x.sum_on_device().unwrap().get().unwrap(), expected);
     assert_eq!(ctx.stats().launches, 3);
+}
+
+#[test]
+fn a_variance_takes_two_kernels_and_stores_no_pending_vector() {
+    let (xs, ctx) = (tame::<f32>(3 * TILE + 5, 1), fresh_context());
+    let x = GpuVec::from_slice(&ctx, &xs).unwrap();
+    let (pending, count) = (&x * 0.5, xs.len() as f32);
+    let mean = tree_fold(&xs, f32::plus) * 0.5 / count;
+    let squares: Vec<_> = xs.iter().map(|&x| (x * 0.5 - mean) * (x * 0.5 - mean)).collect();
+    let before = ctx.stats().bytes_live;
+    assert_same_value(pending.var(0).unwrap(), tree_fold(&squares, f32::plus) / count);
+    assert_eq!((ctx.stats().launches, ctx.stats().bytes_live), (2, before));
+}
+
+#[test]
+fn arithmetic_on_constants_needs_no_kernel() {
+    let ctx = fresh_context();
+    let root = (GpuScalar::new(&ctx, 3.0f32) * 0.1 + 2.0).sqrt();
+    assert_same_value(root.get().unwrap(), (3.0f32 * 0.1 + 2.0).sqrt());
+    assert_eq!((GpuScalar::new(&ctx, 200u8) + 100).get().unwrap(), 44);
+    assert_eq!(ctx.stats().launches, 0);
 }
 
 #[test]

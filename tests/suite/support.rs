@@ -107,6 +107,13 @@ pub fn upload<T: Element>(data: &[T]) -> GpuVec<T> {
     GpuVec::from_slice(ctx(), data).unwrap()
 }
 
+/// Work on it is a device's, whereas the host does that on a constant.
+pub fn stored_scalar<T: Element>(ctx: &Context, value: T) -> gpuvec::GpuScalar<T> {
+    let scalar = gpuvec::GpuScalar::new(ctx, value);
+    scalar.eval().unwrap();
+    scalar
+}
+
 pub fn shaped<T>(shape: &[usize], elements: Vec<T>) -> ArrayD<T> {
     ArrayD::from_shape_vec(shape, elements).unwrap()
 }

@@ -15,12 +15,9 @@ pub(super) struct Format {
 pub(super) type Parts = [u64; 2];
 
 pub(super) fn to_parts<T: Element>(value: T) -> Parts {
-    let (mut bytes, size) = ([[0; 16]; 2], T::DTYPE.real().size());
-    bytes
-        .iter_mut()
-        .zip(bytemuck::bytes_of(&value).chunks(size))
-        .for_each(|(to, part)| to[..size].copy_from_slice(part));
-    bytes.map(|bytes| Scalar::from_bytes(T::DTYPE.real(), bytes).to_bits())
+    let real = T::DTYPE.real();
+    let mut parts = bytemuck::bytes_of(&value).chunks(real.size());
+    std::array::from_fn(|_| parts.next().map_or(0, |part| Scalar::from_bytes(real, part).to_bits()))
 }
 
 pub(super) fn from_parts<T: Element>(parts: Parts) -> T {

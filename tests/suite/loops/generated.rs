@@ -260,7 +260,7 @@ fn check_loop(ctx: &Context, seed: u64, sums: usize) -> Option<String> {
         })
         .collect();
     let upload = |values: &Vec<f32>| match values[..] {
-        [value] => OnDevice::Scalar(GpuScalar::new(ctx, value)),
+        [value] => OnDevice::Scalar(stored_scalar(ctx, value)),
         _ => OnDevice::Vector(GpuVec::from_slice(ctx, &values.repeat(LEN / PERIOD)).unwrap()),
     };
     let uploaded: Vec<_> = first.iter().map(upload).collect();

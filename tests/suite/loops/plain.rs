@@ -1,6 +1,6 @@
 //! Particular plain loops: what they compile, launch and hold.
 
-use gpuvec::{Context, GpuArray, GpuScalar, GpuVec, Rng};
+use gpuvec::{Context, GpuArray, GpuVec, Rng};
 
 use crate::support::*;
 
@@ -109,7 +109,7 @@ fn a_body_that_is_larger_than_a_kernel_repeats_its_pieces() {
 fn updates_of_several_vectors_share_kernels_and_are_queued_by_finish() {
     let ctx = fresh_context();
     let (mut x, mut v) = (stored(&ctx, 1.0), stored(&ctx, 0.0));
-    let (mut time, mut expected) = (GpuScalar::new(&ctx, 0.0f32), [1.0f32, 0.0, 0.0]);
+    let (mut time, mut expected) = (stored_scalar(&ctx, 0.0f32), [1.0f32, 0.0, 0.0]);
     for _ in 0..500 {
         v -= &x * 0.01 * &time;
         x += &v * 0.01;
