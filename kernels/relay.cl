@@ -1,13 +1,12 @@
 // The carry into a tile of a scan, from the groups of the same launch. That saves a pass over memory.
 //
 // The tiles' totals are the leaves of a tree like a chunk's, whose nodes are posted on a board.
-// Unless that is ZEROED, it still has the nodes of earlier launches, under other marks.
+// It still has the nodes of earlier launches, under other marks.
 // Groups draw their tiles in the order in which they start, so none waits for one that has yet to.
 
 #define LEVELS 7
 // Each 32 bits of a node go with the launch's mark, in one access. So no write has to be seen before another.
 #define WORDS ((int)(sizeof(Value0) + 3) / 4)
-#define POSTED ((ulong)1 << 32)
 #define NODE(level, node) (board + (2 * tiles - (2 * tiles >> (level)) + (node)) * WORDS)
 #define WARPS ((GROUP + 31) / 32)
 
@@ -20,16 +19,20 @@ FUNCTION void post(volatile global ulong *place, ulong mark, Value0 sum) {
 
 // The packs that a work-item has of each row. GROUP * LANES is at most a row.
 #define OWN_PACKS (ROW / LANES / GROUP)
+#define COLUMN(k) (((k) / LANES * GROUP + ITEM) * LANES + (k) % LANES)
 #define ADD_ROW(values) UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) sums[k] = FOLD(sums[k], (values)[k]);
 #define READ_ROW(values, row)                                                               \
     UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {                                   \
-        const long first = (long)tile * TILE + (row) * ROW + (pack * GROUP + ITEM) * LANES; \
+        const long first = (long)tile * TILE + (row) * ROW + COLUMN(pack * LANES);          \
         compute_pack(ARGUMENTS, lane, first, (values) + pack * LANES);                      \
     }
 
-// `columns` has room for a row. The first HELD chunks are left in `held`.
+// Where the elements of a tile start that wait in local memory.
+#define FIRST_STASHED (TILE - STASHED * CHUNK)
+
+// `columns` has room for a row. The first HELD chunks are left in `held`, and the last STASHED in `stash`.
 FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile global ulong *board, ulong mark,
-                      local Value0 *columns, Value0 *held) {
+                      local Value0 *columns, Value0 *held, local Value0 *stash) {
     // In the order of sums. Nothing follows the last tile, which alone may be ragged.
     if (tile + 1 < tiles) {
         Value0 sums[OWN_PACKS * LANES], values[OWN_PACKS * LANES];
@@ -39,10 +42,11 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
         IN_ORDER UNROLL_BY(ROWS) for (int row = HELD * CHUNK / ROW; row < TILE / ROW; row++) {
             READ_ROW(values, row)
             ADD_ROW(values)
+            if (STASHED && row * ROW >= FIRST_STASHED) UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) {
+                stash[row * ROW - FIRST_STASHED + COLUMN(k)] = values[k];
+            }
         }
-        UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) {
-            columns[(k / LANES * GROUP + ITEM) * LANES + k % LANES] = sums[k];
-        }
+        UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) columns[COLUMN(k)] = sums[k];
     }
     ROLLED for (int width = tile + 1 < tiles ? ROW / 4 : 0; width > 0; width /= 4) {
         BARRIER();
@@ -59,12 +63,12 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
         const int earlier = tile > 0 ? node % 4 + (level == 0) : 0;
         const bool ends_parent = tile > 0 && is_whole && node % 4 == 3;
         Node siblings[4];
-        for (ulong marks = 0; !(marks & POSTED);) {
-            marks = POSTED;
+        for (uint other_marks = 1; other_marks != 0;) {
+            other_marks = 0;
             UNROLL_FEW for (int n = 0; n < 4 * WORDS; n++) {
                 const ulong word = n / WORDS < earlier || ends_parent ? NODE(level, node & ~3)[n] : mark;
                 siblings[n / WORDS].words[n % WORDS] = word;
-                marks &= ZEROED ? word : (word ^ mark) >> 32 ? 0 : POSTED;
+                other_marks |= (word ^ mark) >> 32;
             }
         }
         Value0 total = IDENTITY, before = IDENTITY;

@@ -62,15 +62,15 @@ KERNEL scan(PARAMETERS, VIEW(Value1, out), VIEW(const ulong, carries), long firs
 #elif RELAYED
 KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(volatile ulong, board), long inner, long mark, long first_group) {
     local Sum tree[LEVEL(1) + 1];
+    local Sum stash[STASHED * CHUNK + 1] __attribute__((aligned(16)));
     local uint ticket;
     const int tiles = (LEN + TILE - 1) / TILE;
-    volatile global uint *counter = (volatile global uint *)board;
-    if (ITEM == 0) ticket = ZEROED ? atomic_inc(counter) : draw_ticket(counter, OUTER * tiles);
+    if (ITEM == 0) ticket = draw_ticket((volatile global uint *)board, OUTER * tiles);
     BARRIER();
     const long lane = ticket % (uint)OUTER, tile = ticket / (uint)OUTER;
     Sum held[HELD * OWN_RUNS * LANES + 1];
     board += 1 + lane * 2 * tiles * WORDS;
-    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board, ZEROED ? POSTED : mark << 32, tree, held);
+    Sum carry = relay(ARGUMENTS, lane, tile, tiles, board, mark << 32, tree, held, stash);
 #else
 KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, long mark, long first_group) {
     local Sum tree[LEVEL(1) + 1];
@@ -107,9 +107,12 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
                 *(k < OWN_RUNS * LANES ? own0 + k : held + k - OWN_RUNS * LANES) = held[k];
             }
             // The next one is on its way meanwhile.
-            if (start + HELD * CHUNK < end) UNROLL for (int run = 0; run < OWN_RUNS; run++) {
-                const long first = start + HELD * CHUNK + INDEX(run * LANES);
-                compute_pack(ARGUMENTS, lane, first, held + ((HELD - 1) * OWN_RUNS + run) * LANES);
+            const int next = (int)(start - tile * TILE) + HELD * CHUNK;
+            Sum *last = held + (HELD - 1) * OWN_RUNS * LANES;
+            if (next < FIRST_STASHED) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k += LANES) {
+                compute_pack(ARGUMENTS, lane, start + HELD * CHUNK + INDEX(k), last + k);
+            } else if (STASHED && next < TILE) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
+                last[k] = stash[next - FIRST_STASHED + INDEX(k)];
             }
         } else
 #endif

@@ -21,7 +21,15 @@ KERNEL scatter(PARAMETERS, VIEW(Value1, out), long first_group) {
         compute_one(ARGUMENTS, 0, RAISES ? LEN - 1 - i : i, &index, &element);
         if (index < out_len) {
 #if RAISES
-            if (!is_crowded(index / 32) || out[index] < element) atomic_max(out + index, element);
+            if (is_crowded(index / 32)) {
+                if (out[index] >= element) continue;
+                // The first of all to run find none, but may have one beside them.
+                ulong next_index;
+                Value1 next;
+                compute_one(ARGUMENTS, 0, min(LEN - i, LEN - 1), &next_index, &next);
+                if (next_index == index && next > element) continue;
+            }
+            atomic_max(out + index, element);
 #else
             AT(out, index) = element;
 #endif

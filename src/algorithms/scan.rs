@@ -3,10 +3,10 @@
 
 use crate::backend::{Targets, View};
 use crate::context::Poster;
-use crate::dtype::{DType, Scalar};
+use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::{Expr, Pass};
-use crate::program::order::{FEW_TILES, RUN, SCAN_BOARD, TILE, board_len};
+use crate::program::order::{FEW_TILES, RUN, TILE, board_len};
 use crate::program::{Carries, Op};
 use crate::shape::Shape;
 
@@ -30,20 +30,18 @@ impl Expr {
         let lanes = { self }.move_axis(axis, last);
         let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
         // A relay runs fewer work-items, so it pays only where memory sets the time, or else launches do.
-        let (busy_items, room) = (ctx.limits().busy_items, board_len(lanes.len() / len, tiles, dtype.size()));
+        let busy_items = ctx.limits().busy_items;
         let is_long = lanes.len() >= (busy_items << 8) / dtype.size();
-        let is_short = lanes.len() <= busy_items << 5 && room <= SCAN_BOARD;
+        let is_short = lanes.len() <= busy_items << 5;
         let can_relay = ctx.limits().can_wait && finish.is_none() && dtype.size() >= 4;
         let is_relayed = can_relay && (is_long || is_short) && (2..=TILE).contains(&tiles);
         let (totals, mark) = match tiles {
             1 => (out.clone(), 0),
-            // With marks, it takes 18% longer.
-            _ if is_relayed && is_long => (Self::full(ctx, room, Scalar::zero(DType::U64)).view()?, 0),
-            _ if is_relayed => ctx.board(Poster::Scan)?,
+            _ if is_relayed => ctx.board(Poster::Scan, board_len(lanes.len() / len, tiles, dtype.size()))?,
             ..=FEW_TILES => (lanes.clone().fold_tiles(op, last).view()?, 0),
             _ => (lanes.scan_of_tiles(op)?, 0),
         };
-        let carries = if is_relayed { Carries::Relayed { is_zeroed: is_long } } else { Carries::Totals };
+        let carries = if is_relayed { Carries::Relayed } else { Carries::Totals };
         let pass = if tiles == 1 || is_relayed { Pass::First } else { Pass::Later };
         Self::feed([lanes], Targets::Scan { op, finish, carries, out, totals: &totals, inner, mark }, pass)?;
         Ok(whole)

@@ -7,7 +7,7 @@ use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Expr, Pass};
-use crate::program::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SPAN, UNTALLIED_SPANS};
+use crate::program::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SORT_BOARD, SPAN, UNTALLIED_SPANS};
 use crate::program::{Counts, Op};
 
 #[derive(Clone, Copy)]
@@ -116,7 +116,7 @@ impl Sort {
         let buckets =
             columns[0].ranks(self.order).digits_above(lowest, shift).cast(DType::U8).into_generator();
         let (counts, (tally, mark)) = if ctx.limits().can_wait && len <= RELAYED_SPANS * SPAN {
-            (Counts::Relayed, ctx.board(Poster::Sort)?)
+            (Counts::Relayed, ctx.board(Poster::Sort, SORT_BOARD)?)
         } else {
             buckets.tally().map(|(counts, tally)| (counts, (tally, 0)))?
         };

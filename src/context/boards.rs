@@ -7,7 +7,7 @@ use super::Context;
 use crate::backend::View;
 use crate::error::Result;
 use crate::pool::Pool;
-use crate::program::order::{LAST_MARK, SCAN_BOARD, SORT_BOARD};
+use crate::program::order::LAST_MARK;
 use crate::threads::lock;
 
 /// Each has its own board, as one's numbers could pass for the other's marks.
@@ -18,14 +18,17 @@ pub(crate) enum Poster {
 }
 
 impl Context {
-    /// A board for one launch, and a mark that nothing on it has.
-    pub(crate) fn board(&self, poster: Poster) -> Result<(View, u16)> {
+    /// A board of at least `len` numbers for one launch, and a mark that nothing on it has.
+    pub(crate) fn board(&self, poster: Poster, len: usize) -> Result<(View, u16)> {
         let kept = &self.0.boards[poster as usize];
-        if let Some((board, mark @ ..LAST_MARK)) = &mut *lock(kept) {
+        if let Some((board, mark @ ..LAST_MARK)) = &mut *lock(kept)
+            && board.len >= len
+        {
             *mark += 1;
             return Ok((board.clone(), *mark));
         }
-        let (len, size) = [(SCAN_BOARD, 8), (SORT_BOARD, 4)][poster as usize];
+        // A scan's grows with its input.
+        let (len, size) = [(len.next_power_of_two(), 8), (len, 4)][poster as usize];
         let memory = self.retrying(|| (len * size) as u128, |backend| backend.allocate(len * size))?;
         // It is no vector, so it stays out of the context's count of their bytes.
         let buffer = Pool::new(0, 0).adopt(memory, len * size);

@@ -163,8 +163,7 @@ pub(crate) enum Carries {
     /// In a carry for each tile, as the vector goes on from elsewhere.
     Given,
     /// On a [board](order::board_len), where the launch's own groups post their totals.
-    /// Unless it is zeroed, they use the launch's mark.
-    Relayed { is_zeroed: bool },
+    Relayed,
 }
 
 /// Where a pass of the sort finds how many elements each span has in each bucket.

@@ -49,9 +49,6 @@ pub(crate) const REACH: usize = 128;
 /// The `u32`s of a sort's board: a row for each span, and a ticket.
 pub(crate) const SORT_BOARD: usize = FEW_SPANS * BUCKETS + 1;
 
-/// The `u64`s of a short scan's board.
-pub(crate) const SCAN_BOARD: usize = board_len(1, 512, 16);
-
 /// A sort's count leaves room for marks up to this one. Then a new board follows.
 pub(crate) const LAST_MARK: u16 = (1 << 15) - 1;
 
@@ -62,6 +59,6 @@ pub(crate) fn few_spans(len: usize) -> usize {
 }
 
 /// The `u64`s that a scan needs to relay its carries, for lanes of up to a tile of tiles.
-pub(crate) const fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {
+pub(crate) fn board_len(lanes: usize, tiles: usize, sum_bytes: usize) -> usize {
     1 + lanes * 2 * tiles * sum_bytes.div_ceil(4)
 }

@@ -8,7 +8,7 @@ use crate::program::order::{
     BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, ROW, SPAN, TILE, UNTALLIED_SPANS, few_spans,
 };
 use crate::program::{Axes, Carries, Counts, Ending, Extents, Program};
-use crate::schedule::{Limits, Schedule};
+use crate::schedule::{Limits, Schedule, kept_chunks};
 
 /// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
 /// longer stretches to each bucket.
@@ -64,7 +64,7 @@ impl Writer<'_> {
             Ending::Scan { .. } if self.schedule.scans_serially => {
                 include_str!("../../../kernels/scan_lanes.cl")
             }
-            Ending::Scan { carries: Carries::Relayed { .. }, .. } => {
+            Ending::Scan { carries: Carries::Relayed, .. } => {
                 concat!(include_str!("../../../kernels/relay.cl"), include_str!("../../../kernels/scan.cl"))
             }
             Ending::Scan { .. } | Ending::Compact => include_str!("../../../kernels/scan.cl"),
@@ -151,19 +151,16 @@ pub(super) fn constants(
     };
     let own = match ending {
         Ending::Scan { .. } | Ending::Compact => {
+            let [held, stashed] = kept_chunks(program);
             vec![
                 ("CHUNK", CHUNK),
                 ("TILE", TILE),
                 ("FEW_TILES", FEW_TILES),
                 ("CONTINUED", matches!(ending, Ending::Scan { carries: Carries::Given, .. }).into()),
-                ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed { .. }, .. }).into()),
-                (
-                    "ZEROED",
-                    matches!(ending, Ending::Scan { carries: Carries::Relayed { is_zeroed: true }, .. })
-                        .into(),
-                ),
+                ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }).into()),
                 ("ROW", ROW),
-                ("HELD", held_chunks(program)),
+                ("HELD", held),
+                ("STASHED", stashed),
                 ("ROWS", rows(8)),
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
@@ -200,12 +197,6 @@ pub(super) fn constants(
         }
     };
     [vec![("LANES", lanes)], own].concat()
-}
-
-/// How many chunks of its tile a relayed scan keeps in registers between its two readings.
-fn held_chunks(program: &Program) -> usize {
-    let is_cheap = program.instrs.iter().map(|instr| instr.code.weight()).sum::<usize>() <= 16;
-    if is_cheap { 8 / program.value_dtype(0).size().max(4) } else { 0 }
 }
 
 /// The most elements for each work-item of `distribute.cl` that its local arrays have room for.
