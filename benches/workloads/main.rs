@@ -72,7 +72,7 @@ fn main() -> Result {
     functions::run::<f32>(&at(largest), "")?;
     functions::run::<f64>(&at(largest), " f64")?;
     algorithms::without_targets(&at(largest - 2))?;
-    elementwise::statistics(&at(largest))?;
+    [20, largest].into_iter().try_for_each(|log_len| elementwise::statistics(&at(log_len)))?;
     data::run(&Timer { is_decimal: true, ..at(if is_gpu { 8 } else { 6 }) })?;
     arrays::matrices(&at(largest))?;
     if ctx.device().kind() == DeviceKind::Host {

@@ -161,7 +161,7 @@ pub(super) fn constants(
                 ("ROW", ROW),
                 ("HELD", held),
                 ("STASHED", stashed),
-                ("ROWS", rows(8)),
+                ("ROWS", if stashed > 0 { (TILE - held * CHUNK) / ROW } else { rows(8) }),
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
         }
