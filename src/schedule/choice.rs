@@ -87,11 +87,8 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
 /// How many chunks of its tile a relayed scan keeps between its two readings: in registers, and in local memory.
 pub(crate) fn kept_chunks(program: &Program) -> [usize; 2] {
     let is_cheap = program.instrs.iter().map(|instr| instr.code.weight()).sum::<usize>() <= 16;
-    match program.value_dtype(0).size() {
-        4 if is_cheap => [1, 2],
-        8 if is_cheap => [1, 0],
-        _ => [0, 0],
-    }
+    let size = program.value_dtype(0).size();
+    if is_cheap && size <= 8 { [1, 8 / size.max(4)] } else { [0, 0] }
 }
 
 struct Choice<'a> {
@@ -223,8 +220,8 @@ impl<'a> Choice<'a> {
         };
         self.set_lanes(axis, lanes, Fit::Lanes);
         if matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }) {
-            // For three groups on a core, or two if they keep more in registers.
-            self.schedule.registers = Some(if kept_chunks(self.program)[1] > 0 { 80 } else { 128 });
+            // For three groups on a core, or two with wider values or more to compute.
+            self.schedule.registers = Some(if kept_chunks(self.program)[1] > 1 { 80 } else { 128 });
         }
         if let Ending::Distribute(_) = ending {
             // In a wide group each work-item holds fewer elements, which compiles sooner. Keys alone
