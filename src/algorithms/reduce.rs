@@ -216,10 +216,11 @@ impl Expr {
             .cast(dtype)
     }
 
-    /// The same for a vector, which the host waits for.
-    pub fn awaited_variance(self, ddof: usize, is_root: bool) -> Result<Self> {
+    /// The same for a vector, with a wait for each pass. There is none for a long one, whose device
+    /// should not idle between them.
+    pub fn quick_variance(&self, ddof: usize, is_root: bool) -> Result<Option<Self>> {
         let along = Awaited(RefCell::new(Ok(Pass::First)));
-        let variance = self.variance(&along, ddof, is_root);
+        let variance = (self.len() <= 1 << 23).then(|| self.clone().variance(&along, ddof, is_root));
         along.0.into_inner().and(Ok(variance))
     }
 

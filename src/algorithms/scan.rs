@@ -31,13 +31,15 @@ impl Expr {
         let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
         // A relay runs fewer work-items, so it pays only where memory sets the time, or else launches do.
         let busy_items = ctx.limits().busy_items;
-        let is_long = lanes.len() >= (busy_items << 8) / dtype.size();
-        let is_short = lanes.len() <= busy_items << 5;
-        let can_relay = ctx.limits().can_wait && finish.is_none() && dtype.size() >= 4;
+        let is_long = finish.is_none() && lanes.len() >= (busy_items << 8) / dtype.size();
+        let is_short = lanes.len() <= busy_items << if finish.is_none() { 5 } else { 4 };
+        let can_relay = ctx.limits().can_wait && dtype.size() >= 4;
         let is_relayed = can_relay && (is_long || is_short) && (2..=TILE).contains(&tiles);
         let (totals, mark) = match tiles {
             1 => (out.clone(), 0),
-            _ if is_relayed => ctx.board(Poster::Scan, board_len(lanes.len() / len, tiles, dtype.size()))?,
+            _ if is_relayed => {
+                ctx.board(Poster::Scan, board_len(lanes.len() / len, tiles, lanes.dtype().size()))?
+            }
             ..=FEW_TILES => (lanes.clone().fold_tiles(op, last).view()?, 0),
             _ => (lanes.scan_of_tiles(op)?, 0),
         };

@@ -13,8 +13,8 @@ use crate::host::fold_tile;
 use crate::program::Op;
 use crate::shape::Few;
 
-/// The host folds up to so many totals sooner than a device can be asked to.
-const HOSTS_TOTALS: usize = 1 << 13;
+/// The host fetches and folds so many bytes of totals sooner than a device can be asked to fold them.
+const HOSTS_BYTES: usize = 32 << 10;
 
 impl Expr {
     /// The value of all its elements, if it is a constant.
@@ -38,7 +38,7 @@ impl Expr {
         for (&value, scalar) in values.iter().zip(scalars) {
             match value.known() {
                 Some(known) => *scalar = known,
-                None => unknown.push((value, value.last_fold(), scalar)),
+                None => unknown.push((value, value.last_fold(HOSTS_BYTES / values.len()), scalar)),
             }
         }
         if unknown.is_empty() {
@@ -63,13 +63,13 @@ impl Expr {
     }
 
     /// If all that is left of a reduction is to fold its tiles' totals, and the host should, the operation and those.
-    fn last_fold(&self) -> Option<(Op, Self)> {
+    fn last_fold(&self, most_bytes: usize) -> Option<(Op, Self)> {
         let is_wanted_now = !self.node.is_deferred.load(Ordering::Relaxed);
         let fold =
             (is_wanted_now && matches!(self.node.recipe, Some(Recipe::Reshape))).then(|| self.input())??;
         let Some(Recipe::Fold { op, .. }) = fold.node.recipe else { return None };
         let totals = fold.input()?;
         let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Some(Recipe::Fold { .. }));
-        (are_totals && totals.len() <= HOSTS_TOTALS).then_some((op, totals))
+        (are_totals && totals.node.bytes() <= most_bytes).then_some((op, totals))
     }
 }

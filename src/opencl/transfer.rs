@@ -18,9 +18,7 @@ use crate::threads::{in_parallel, lock};
 
 const THREADS: usize = 16;
 const LARGEST_CHUNK: usize = 2 << 20;
-/// The mailbox has room for so many reads of this size.
-const LETTERS: usize = 4;
-const LETTER_BYTES: usize = 64 << 10;
+const MAILBOX_BYTES: usize = 64 << 10;
 
 /// One direction's queue, and its staging memory: a block of two chunks for each thread, and a small one.
 #[derive(Default)]
@@ -194,29 +192,30 @@ impl OpenCl {
     /// Small reads go to pinned memory without blocking, and share one wait. NVIDIA's blocking reads are
     /// quicker only for a few bytes, and take turns within an OpenCL context.
     pub(super) fn read_through_mailbox(&self, downloads: &mut [Download<'_>]) -> Option<Result<()>> {
-        let largest = downloads.iter().map(|download| download.data.len()).max()?;
-        let pays = largest > 64 || downloads.len() > 1 || Arc::strong_count(&self.context) > 1;
+        let bytes: usize = downloads.iter().map(|download| download.data.len()).sum();
+        let pays = bytes > 64 || downloads.len() > 1 || Arc::strong_count(&self.context) > 1;
         let has_bus = self.device.limits.staged_from < usize::MAX;
-        if largest > LETTER_BYTES || downloads.len() > LETTERS || !has_bus || !pays {
+        if bytes > MAILBOX_BYTES || !has_bus || !pays {
             return None;
         }
         let mut mailbox = self.channels[Direction::Download as usize].mailbox.try_lock().ok()?;
         if mailbox.is_none() {
-            *mailbox = self.map(Direction::Download, LETTERS * LETTER_BYTES).ok();
+            *mailbox = self.map(Direction::Download, MAILBOX_BYTES).ok();
         }
-        let start = mailbox.as_ref()?.start;
+        let [mut written, mut read] = [mailbox.as_ref()?.start; 2];
         // SAFETY: the mailbox is large enough, lives as long as the queue, and is read once that has finished.
         unsafe {
-            let letter = |n: usize| start.add(n * LETTER_BYTES);
-            let outcome = downloads.iter_mut().enumerate().try_for_each(|(n, download)| {
-                let host = NonNull::slice_from_raw_parts(letter(n), download.data.len());
+            let outcome = downloads.iter_mut().try_for_each(|download| {
+                let host = NonNull::slice_from_raw_parts(written, download.data.len());
+                written = written.add(host.len());
                 let copy = Transfer { host, ..download.into() };
-                let read = |event| copy.enqueue(self.queue.raw(), false, None, event);
-                self.queue.submit(ErrorKind::ContextLost, "copy memory", read)
+                let start = |event| copy.enqueue(self.queue.raw(), false, None, event);
+                self.queue.submit(ErrorKind::ContextLost, "copy memory", start)
             });
             Some(self.queue.finish().and(outcome).map(|()| {
-                for (n, Download { data, .. }) in downloads.iter_mut().enumerate() {
-                    data.as_mut_ptr().copy_from(letter(n).as_ptr().cast(), data.len());
+                for Download { data, .. } in downloads {
+                    data.as_mut_ptr().copy_from(read.as_ptr().cast(), data.len());
+                    read = read.add(data.len());
                 }
             }))
         }

@@ -7,7 +7,7 @@ use crate::graph::Expr;
 use crate::program::Op;
 
 /// A row gives a reduction that the host waits for, its twin that stays on the device, and perhaps a
-/// quick form for the first, which may decline rare data.
+/// quick form for the first, which may decline.
 macro_rules! reductions {
     ($(impl $bound:ident {$(
         $(#[$doc:meta])* $name:ident $on_device:ident($($parameter:ident: $t:ty),*) -> $result:ty, $errors:literal
@@ -69,9 +69,9 @@ reductions! {
     impl Float {
         /// The sum of squared deviations from the mean, divided by `len - ddof`, in two passes. It is
         /// NaN unless `len > ddof`, and 0 for equal elements.
-        var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false), or Some(x.clone().awaited_variance(ddof, false)?);
+        var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false), or x.quick_variance(ddof, false)?;
         /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
-        std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true), or Some(x.clone().awaited_variance(ddof, true)?);
+        std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true), or x.quick_variance(ddof, true)?;
     }
     impl FloatOrComplex {
         /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector, and does not
