@@ -164,7 +164,10 @@ fn linger_at_exit() {
 fn the_process_exits_while_other_threads_compile() {
     let Some(role) = child_role() else {
         for role in ["shared", "unshared", "bystander"].into_iter().filter(|_| !on_host()) {
-            pass(child(role).env("POCL_KERNEL_CACHE", "0"));
+            let mut child = child(role);
+            // A bystander's exit is covered only once the driver's compiler has run.
+            child.envs((role == "bystander").then_some(("CUDA_CACHE_DISABLE", "1")));
+            pass(child.env("POCL_KERNEL_CACHE", "0"));
         }
         return;
     };
