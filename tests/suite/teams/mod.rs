@@ -278,5 +278,6 @@ fn a_file_is_replaced_only_when_whole_and_loads_on_any_team() {
         |path: &std::path::Path| Team::run(&[host(), host()], |team| ShardedVec::<f64>::load_npy(team, path));
     std::fs::write(&path, &saved[..saved.len() - 1]).unwrap();
     assert_error(load(&path), ErrorKind::Io, &["cut off", "81921 elements"]);
-    assert_error(load("tests/data/little_f4_v1.npy".as_ref()), ErrorKind::Io, &["f4", "f8"]);
+    std::fs::write(&path, include_bytes!("../../data/little_f4_v1.npy")).unwrap();
+    assert_error(load(&path), ErrorKind::Io, &["f4", "f8"]);
 }
