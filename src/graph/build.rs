@@ -199,7 +199,7 @@ impl Expr {
 
     fn worked_out(op: Op, dtype: DType, operands: &[Self]) -> Option<Self> {
         let known = operands.iter().map(Self::known).collect::<Option<Few<_, 3>>>()?;
-        (!op.looks_up()).then(|| Self::scalar(&operands[0].ctx, apply_once(op, dtype, &known)))
+        apply_once(op, dtype, &known).map(|value| Self::scalar(&operands[0].ctx, value))
     }
 
     pub fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {

@@ -105,9 +105,9 @@ macro_rules! define_loops {
 }
 operation_table!(define_loops);
 
-/// An operation that is no lookup, on single values.
-pub(crate) fn apply_once(op: Op, result: DType, operands: &[Scalar]) -> Scalar {
-    let run = find(op, operands[0].dtype, result).expect("the operation is defined for the type");
+/// An operation on single values, unless it is a lookup.
+pub(crate) fn apply_once(op: Op, result: DType, operands: &[Scalar]) -> Option<Scalar> {
+    let run = find(op, operands[0].dtype, result).filter(|_| !op.looks_up())?;
     // Words, for their alignment.
     let (mut words, mut out) = ([0u128; 3], [0u128]);
     for (word, operand) in words.iter_mut().zip(operands) {
@@ -115,7 +115,7 @@ pub(crate) fn apply_once(op: Op, result: DType, operands: &[Scalar]) -> Scalar {
     }
     let out = &mut cast_slice_mut(&mut out)[..result.size()];
     run(&Operands { blocks: words.each_ref().map(bytes_of), source: None }, out);
-    Scalar::from_bytes(result, out)
+    Some(Scalar::from_bytes(result, out))
 }
 
 #[allow(clippy::unnecessary_cast)]

@@ -46,6 +46,10 @@ fn arithmetic_on_constants_needs_no_kernel() {
     let root = (GpuScalar::new(&ctx, 3.0f32) * 0.1 + 2.0).sqrt();
     assert_same_value(root.get().unwrap(), (3.0f32 * 0.1 + 2.0).sqrt());
     assert_eq!((GpuScalar::new(&ctx, 200u8) + 100).get().unwrap(), 44);
+    assert_eq!((GpuScalar::new(&ctx, i64::MIN) / -1).cast::<f32>().cast::<i8>().get().unwrap(), i8::MIN);
+    assert_eq!(root.less(2.0).select(root.powi(0), 7.0).get().unwrap(), 1.0);
+    // A huge angle takes the rare path.
+    approx::assert_ulps_eq!(GpuScalar::new(&ctx, 1e22f64).sin().get().unwrap(), 1e22f64.sin(), max_ulps = 2);
     assert_eq!(ctx.stats().launches, 0);
 }
 
