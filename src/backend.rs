@@ -155,7 +155,7 @@ impl<'a> Targets<'a> {
         let is_dense = |view: &View, least| view.stride == 1 && view.len >= least;
         match self {
             Self::Scan { carries, out, totals, inner, .. } => {
-                let has_carries = if let Carries::Relayed { .. } = carries {
+                let has_carries = if carries == Carries::Relayed {
                     tiles <= TILE && totals.is_whole() && totals.len >= board_len(lanes, tiles, size)
                 } else {
                     totals.len >= lanes * tiles
