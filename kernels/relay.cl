@@ -19,18 +19,19 @@ FUNCTION void post(volatile global ulong *place, ulong mark, Value0 sum) {
 
 // The packs that a work-item has of each row. GROUP * LANES is at most a row.
 #define OWN_PACKS (ROW / LANES / GROUP)
-#define COLUMN(k) (((k) / LANES * GROUP + ITEM) * LANES + (k) % LANES)
 #define ADD_ROW(values) UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) sums[k] = FOLD(sums[k], (values)[k]);
 #define READ_ROW(values, row)                                                               \
     UNROLL for (int pack = 0; pack < OWN_PACKS; pack++) {                                   \
-        const long first = (long)tile * TILE + (row) * ROW + COLUMN(pack * LANES);          \
+        const long first = (long)tile * TILE + (row) * ROW + INDEX(pack * LANES);           \
         compute_pack(ARGUMENTS, lane, first, (values) + pack * LANES);                      \
     }
 
 // Where the elements of a tile start that wait in local memory.
 #define FIRST_STASHED (TILE - STASHED * CHUNK)
+// If any do, the first chunk waits in registers.
+#define HELD (STASHED > 0)
 
-// `columns` has room for a row. The first HELD chunks are left in `held`, and the last STASHED in `stash`.
+// `columns` has room for a row. It leaves those chunks in `stash` and `held`.
 FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile global ulong *board, ulong mark,
                       local Value0 *columns, Value0 *held, local Value0 *stash) {
     // In the order of sums. Nothing follows the last tile, which alone may be ragged.
@@ -43,10 +44,10 @@ FUNCTION Value0 relay(PARAMETERS, long lane, int tile, int tiles, volatile globa
             READ_ROW(values, row)
             ADD_ROW(values)
             if (STASHED && row * ROW >= FIRST_STASHED) UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) {
-                stash[row * ROW - FIRST_STASHED + COLUMN(k)] = values[k];
+                stash[row * ROW - FIRST_STASHED + INDEX(k)] = values[k];
             }
         }
-        UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) columns[COLUMN(k)] = sums[k];
+        UNROLL for (int k = 0; k < OWN_PACKS * LANES; k++) columns[INDEX(k)] = sums[k];
     }
     ROLLED for (int width = tile + 1 < tiles ? ROW / 4 : 0; width > 0; width /= 4) {
         BARRIER();

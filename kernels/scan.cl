@@ -5,8 +5,6 @@
 
 #define RUNS (CHUNK / LANES)
 #define OWN_RUNS (RUNS / GROUP)
-// Where in the chunk a work-item's element k lies.
-#define INDEX(k) (((k) / LANES * GROUP + ITEM) * LANES + (k) % LANES)
 #if GROUP == 1
 #define EACH_OWN_AT(k, i) for (int k = i; k == i; k++)
 #else
@@ -102,17 +100,13 @@ KERNEL scan(PARAMETERS, VIEW(Result, out), VIEW(const Sum, totals), long inner, 
         IF_COMPACT(Value1 own1[OWN_RUNS * LANES]);
 #if RELAYED && HELD
         if (tile + 1 < tiles) {
-            // They move up, as an index that is not constant would keep them out of registers.
-            UNROLL for (int k = 0; k < HELD * OWN_RUNS * LANES; k++) {
-                *(k < OWN_RUNS * LANES ? own0 + k : held + k - OWN_RUNS * LANES) = held[k];
-            }
+            UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) own0[k] = held[k];
             // The next one is on its way meanwhile.
-            const int next = (int)(start - tile * TILE) + HELD * CHUNK;
-            Sum *last = held + (HELD - 1) * OWN_RUNS * LANES;
+            const int next = (int)(start - tile * TILE) + CHUNK;
             if (next < FIRST_STASHED) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k += LANES) {
-                compute_pack(ARGUMENTS, lane, start + HELD * CHUNK + INDEX(k), last + k);
-            } else if (STASHED && next < TILE) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
-                last[k] = stash[next - FIRST_STASHED + INDEX(k)];
+                compute_pack(ARGUMENTS, lane, start + CHUNK + INDEX(k), held + k);
+            } else if (next < TILE) UNROLL for (int k = 0; k < OWN_RUNS * LANES; k++) {
+                held[k] = stash[next - FIRST_STASHED + INDEX(k)];
             }
         } else
 #endif

@@ -84,11 +84,11 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     choice.schedule
 }
 
-/// How many chunks of its tile a relayed scan keeps between its two readings: in registers, and in local memory.
-pub(crate) fn kept_chunks(program: &Program) -> [usize; 2] {
+/// How many chunks of its tile a relayed scan keeps in local memory between its two readings.
+pub(crate) fn stashed_chunks(program: &Program) -> usize {
     let is_cheap = program.instrs.iter().map(|instr| instr.code.weight()).sum::<usize>() <= 16;
     let size = program.value_dtype(0).size();
-    if is_cheap && size <= 8 { [1, 8 / size.max(4)] } else { [0, 0] }
+    if is_cheap && size <= 8 { 8 / size.max(4) } else { 0 }
 }
 
 struct Choice<'a> {
@@ -221,7 +221,7 @@ impl<'a> Choice<'a> {
         self.set_lanes(axis, lanes, Fit::Lanes);
         if matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }) {
             // For three groups on a core, or two with wider values or more to compute.
-            self.schedule.registers = Some(if kept_chunks(self.program)[1] > 1 { 80 } else { 128 });
+            self.schedule.registers = Some(if stashed_chunks(self.program) > 1 { 80 } else { 128 });
         }
         if let Ending::Distribute(_) = ending {
             // In a wide group each work-item holds fewer elements, which compiles sooner. Keys alone

@@ -10,7 +10,7 @@ pub(crate) mod tests;
 
 use std::hash::{Hash, Hasher};
 
-pub(crate) use self::choice::kept_chunks;
+pub(crate) use self::choice::stashed_chunks;
 pub(crate) use self::fourier::{Bundle, SECTOR_BYTES};
 pub(crate) use self::kept::Kept;
 pub(crate) use self::limits::Limits;

@@ -8,7 +8,7 @@ use crate::program::order::{
     BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, ROW, SPAN, TILE, UNTALLIED_SPANS, few_spans,
 };
 use crate::program::{Axes, Carries, Counts, Ending, Extents, Program};
-use crate::schedule::{Limits, Schedule, kept_chunks};
+use crate::schedule::{Limits, Schedule, stashed_chunks};
 
 /// Elements that a GPU's work-item sorts at a time, if local memory allows. Longer batches write
 /// longer stretches to each bucket.
@@ -72,6 +72,8 @@ impl Writer<'_> {
             Ending::Count | Ending::Tally => include_str!("../../../kernels/count.cl"),
             Ending::Distribute(_) => include_str!("../../../kernels/distribute.cl"),
         };
+        // Where a work-item's element k lies among its group's, which take turns with packs.
+        put!(self, "#define INDEX(k) (((k) / LANES * GROUP + ITEM) * LANES + (k) % LANES)");
         put!(self, "\n{skeleton}");
     }
 
@@ -151,7 +153,7 @@ pub(super) fn constants(
     };
     let own = match ending {
         Ending::Scan { .. } | Ending::Compact => {
-            let [held, stashed] = kept_chunks(program);
+            let stashed = stashed_chunks(program);
             vec![
                 ("CHUNK", CHUNK),
                 ("TILE", TILE),
@@ -159,9 +161,8 @@ pub(super) fn constants(
                 ("CONTINUED", matches!(ending, Ending::Scan { carries: Carries::Given, .. }).into()),
                 ("RELAYED", matches!(ending, Ending::Scan { carries: Carries::Relayed, .. }).into()),
                 ("ROW", ROW),
-                ("HELD", held),
                 ("STASHED", stashed),
-                ("ROWS", if stashed > 0 { (TILE - held * CHUNK) / ROW } else { rows(8) }),
+                ("ROWS", if stashed > 0 { (TILE - CHUNK) / ROW } else { rows(8) }),
                 ("COMPACT", usize::from(ending == Ending::Compact)),
             ]
         }
