@@ -259,8 +259,8 @@ impl Expr {
     }
 
     fn mean_from(&self, sum: Scalar, len: usize) -> Option<Self> {
-        let mean = sum.to_f64() / Scalar::float(sum.dtype, len as f64).to_f64();
-        sum.to_f64().is_finite().then(|| self.float_like(mean))
+        let mean = || Self::scalar(self.ctx(), sum).with_float(Op::Div, len as f64).cast(self.dtype());
+        sum.to_f64().is_finite().then(mean)
     }
 
     /// Up to a row of evenly spaced elements of a vector.
@@ -292,13 +292,13 @@ impl Expr {
         Ok(self.mean_from(sum, self.len()).filter(|_| is_sound).map(|mean| [mean, variance]))
     }
 
-    /// As [`quick_mean`](Self::quick_mean), for the norm. Rounding its root to `f32`, like the mean's quotient, rounds correctly.
+    /// As [`quick_mean`](Self::quick_mean), for the norm.
     pub fn quick_norm(&self, along: impl Along) -> Result<Option<Self>> {
         if self.is_complex() {
             return Ok(None);
         }
         let sum = along.fold(Op::Add, self.clone().widened().squared()).read_one()?;
-        let root = Self::scalar(self.ctx(), Scalar::float(sum.dtype, sum.to_f64().sqrt()));
+        let root = Self::scalar(self.ctx(), sum).unary(Op::Sqrt);
         Ok((self.safe_squares().0..f64::INFINITY).contains(&sum.to_f64()).then(|| root.cast(self.dtype())))
     }
 }

@@ -149,7 +149,7 @@ impl<T: Float> GpuVec<T> {
     pub fn mean_var(&self, ddof: usize) -> Result<(T, T)> {
         let x = self.for_reduction()?;
         let Some([mean, variance]) = x.quick_mean_and_variance(ddof)? else {
-            return Ok((self.mean()?, self.var(ddof)?));
+            return Ok((T::from_scalar(x.mean(0).read_one()?), self.var(ddof)?));
         };
         Ok((T::from_scalar(mean.read_one()?), T::from_scalar(variance.read_one()?)))
     }
