@@ -1,5 +1,7 @@
-//! Results and files of commit 40d08a9, the first release. A failure here is a break for users: mend
-//! the code, and never take a digest again.
+//! Results and files of released commits: here of 40d08a9, the first. A failure is a break for users:
+//! mend the code, and never take a digest again.
+
+mod second;
 
 use std::hash::Hasher;
 
@@ -13,15 +15,20 @@ use twox_hash::XxHash64;
 
 use crate::support::*;
 
-/// Checks the values against the line of `tests/data/released/digests.txt` for this result and element type.
+const DIGESTS: [&str; 2] = [
+    include_str!("../../data/released/digests.txt"),
+    include_str!("../../data/released/02358dc/digests.txt"),
+];
+
+/// Checks the values against the released digest of this result and element type.
 #[track_caller]
 fn assert_released<T: NoUninit>(result: &str, parts: impl IntoIterator<Item = Result<Vec<T>>>) {
     let mut digest = XxHash64::with_seed(0);
     parts.into_iter().for_each(|part| digest.write(bytemuck::cast_slice(&part.unwrap())));
     let element = std::any::type_name::<T>().rsplit("::").next().unwrap();
     let line = format!("{result} {element} {:016x}", digest.finish());
-    let released = include_str!("../data/released/digests.txt");
-    assert!(released.lines().any(|known| known == line), "`{line}` is not what was released");
+    let mut released = DIGESTS.iter().flat_map(|digests| digests.lines());
+    assert!(released.any(|known| known == line), "`{line}` is not what was released");
 }
 
 /// Numbers in `centre ± radius`, from a generator that no dependency's update can change.
@@ -112,7 +119,7 @@ mod files {
     /// Each file holds these values, and writing them gives that file.
     macro_rules! check_files {
         ($check:ident $extension:literal: $($name:ident $values:expr;)*) => {$(
-            $check(include_bytes!(concat!("../data/released/", stringify!($name), $extension)), &$values);
+            $check(include_bytes!(concat!("../../data/released/", stringify!($name), $extension)), &$values);
         )*};
     }
 
