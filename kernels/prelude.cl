@@ -42,7 +42,7 @@
 #define ROLLED _Pragma("unroll 1")
 // For a loop that accumulates floats, which Intel's vectoriser would reorder.
 #define IN_ORDER _Pragma("clang loop vectorize(disable)")
-// Some drivers count work-items in 32 bits, so a large launch comes in pieces.
+// A long launch comes in pieces, for watchdogs and for drivers that count work-items in 32 bits.
 #define GROUP_ID (first_group + (long)get_group_id(0))
 
 // A view as four parameters, and its element i.

@@ -14,8 +14,7 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::opencl::seams::driver_calls;
 use crate::pool::{Buffer, Memory};
-use crate::schedule::Limits;
-use crate::schedule::Routine;
+use crate::schedule::{Limits, Routine, Speed};
 use crate::threads::lock;
 
 /// A device with the named limits in place of its own. The host stays as it is.
@@ -42,7 +41,8 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
         "cuda" => {
             Limits { can_wait: true, widest_group: 1024, busy_items: 1 << 11, local_bytes: 64 << 10, ..gpu }
         }
-        "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, ..gpu },
+        "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, speed: Speed::UNWATCHED, ..gpu },
+        "slow" => Limits { speed: Speed::of_gpu(1, 16, 32), ..info.limits },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
         "no-f64" => Limits { has_f64: false, ..info.limits },
         _ => panic!("there are no limits named {name:?}"),

@@ -15,10 +15,6 @@ use crate::error::Result;
 use crate::program::Op;
 use crate::shape::{Few, Shape};
 
-/// The weight that one of a GPU's busy work-items gets through in a launch, which then takes well
-/// under a second. A display's watchdog would end a longer one.
-const LAUNCH_WEIGHT: usize = 1 << 22;
-
 /// In place of an element's count of turns.
 const STOPPED: usize = u32::MAX as usize;
 
@@ -150,11 +146,8 @@ impl Trace {
 
     /// The most turns in one launch.
     fn turns_per_launch(&self, weight: usize) -> usize {
-        let limits = self.ctx.limits();
-        if self.ctx.device().info().is_none() || limits.group == 1 {
-            return usize::MAX;
-        }
-        (LAUNCH_WEIGHT / self.shape.count().div_ceil(limits.busy_items) / weight.max(1)).max(1)
+        let info = self.ctx.device().info();
+        info.map_or(usize::MAX, |info| info.limits.iterations_per_launch(self.shape.count(), weight))
     }
 
     /// Gives the state back if the turn is no kernel after all.

@@ -8,12 +8,14 @@ use ocl::ffi;
 
 use super::api::{Answer, query};
 use super::driver::{self, call};
-use crate::schedule::Limits;
+use crate::schedule::{Limits, Speed};
 
 const NVIDIA: u32 = 0x10de;
+const AMD: u32 = 0x1002;
 
 /// From `cl_nv_device_attribute_query`.
 const COMPUTE_CAPABILITY_MAJOR: u32 = 0x4000;
+const COMPUTE_CAPABILITY_MINOR: u32 = 0x4001;
 
 /// What the largest scan needs. Only a device of the embedded profile may have less than 32 KiB.
 const LEAST_LOCAL_BYTES: u64 = 22 << 10;
@@ -147,6 +149,26 @@ fn lack(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Option<String> {
     needs.iter().find(|(met, _)| !met).map(|&(_, lack)| lack.to_owned())
 }
 
+/// The speed of a GPU that gives these answers. Where OpenCL does not tell, it errs on the slow side.
+fn speed(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Speed {
+    let number = |name| ask(name).get::<u32>().unwrap_or(0);
+    let vendor = number(ffi::CL_DEVICE_VENDOR_ID);
+    let lanes_per_unit = match vendor {
+        NVIDIA => 128,
+        AMD => 64,
+        _ if ask(ffi::CL_DEVICE_VENDOR).text() == "Apple" => 128,
+        _ => 8,
+    };
+    // NVIDIA's cards for data centres have the capabilities from 6.0 to 10.0 that end in 0.
+    let has_fast_f64 = vendor == NVIDIA
+        && (6..=10).contains(&number(COMPUTE_CAPABILITY_MAJOR))
+        && number(COMPUTE_CAPABILITY_MINOR) == 0;
+    // Some drivers report a clock of 0 or 1.
+    let megahertz = number(ffi::CL_DEVICE_MAX_CLOCK_FREQUENCY).clamp(300, 3000);
+    let units = number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1) as usize;
+    Speed::of_gpu(units.saturating_mul(lanes_per_unit), megahertz.into(), if has_fast_f64 { 2 } else { 32 })
+}
+
 impl DeviceInfo {
     /// Describes a device, or says why it cannot be used.
     pub fn of(id: ffi::cl_device_id) -> Result<Self, String> {
@@ -180,6 +202,7 @@ impl DeviceInfo {
             widest_group: if is_cuda { 4 * group } else { group },
             busy_items: if is_serial { 1 } else { Limits::GPU.busy_items },
             launch_items: Limits::GPU.launch_items,
+            speed: if is_cpu { Speed::UNWATCHED } else { speed(ask) },
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(Limits::GPU.argument_bytes),
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
@@ -213,6 +236,28 @@ impl DeviceInfo {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_gpus_speed_follows_its_units_its_clock_and_its_maker() {
+        let speed_of = |vendor: u32, units: u32, megahertz: u32, [major, minor]: [u32; 2]| {
+            let Speed { launch_work, f64_cost, .. } = speed(|name| {
+                let number = match name {
+                    ffi::CL_DEVICE_VENDOR_ID => Some(vendor),
+                    ffi::CL_DEVICE_MAX_COMPUTE_UNITS => Some(units),
+                    ffi::CL_DEVICE_MAX_CLOCK_FREQUENCY => Some(megahertz),
+                    COMPUTE_CAPABILITY_MAJOR => Some(major),
+                    COMPUTE_CAPABILITY_MINOR => Some(minor),
+                    _ => None,
+                };
+                Answer(number.map(|number| number.to_ne_bytes().to_vec()))
+            });
+            (launch_work * 16 / 1_000_000, f64_cost)
+        };
+        assert_eq!(speed_of(NVIDIA, 132, 1980, [9, 0]), (132 * 128 * 1980, 2));
+        assert_eq!(speed_of(NVIDIA, 20, 2370, [8, 9]), (20 * 128 * 2370, 32));
+        assert_eq!(speed_of(0x8086, 24, 1100, [0, 0]), (24 * 8 * 1100, 32));
+        assert_eq!(speed_of(0, 0, 1, [0, 0]), (8 * 300, 32));
+    }
 
     #[test]
     fn a_device_with_too_little_local_memory_is_refused() {

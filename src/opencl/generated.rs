@@ -10,7 +10,7 @@ use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::pool::Buffer;
 use crate::program::Access;
-use crate::schedule::Routine;
+use crate::schedule::{Routine, Work};
 use crate::shape::Affine;
 
 pub(super) struct Generated {
@@ -18,7 +18,7 @@ pub(super) struct Generated {
     routine: Routine,
     /// The access of each input that has one, and then of each store.
     accesses: Vec<Access>,
-    most_groups: usize,
+    work: Work,
 }
 
 impl Generated {
@@ -50,11 +50,9 @@ impl Generated {
             if schedule.group.min(limits.group) <= entry.largest_group(backend.device.id.0).max(1) {
                 let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
                 let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
-                let most_groups = limits.launch_items / schedule.group;
-                return Ok((
-                    Self { entry, routine: Routine { program, schedule }, accesses, most_groups },
-                    built.origin,
-                ));
+                let routine = Routine { program, schedule };
+                let work = Work::new(&routine, limits);
+                return Ok((Self { entry, routine, accesses, work }, built.origin));
             }
             schedule = schedule.halved();
         }
@@ -112,9 +110,9 @@ impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
         let Routine { program, schedule } = &self.routine;
         let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
-        for first in (0..).map(|piece| piece * self.most_groups).take_while(|&first| first < groups) {
-            let (mut call, items) =
-                (self.entry.call(), self.most_groups.min(groups - first) * schedule.group);
+        let most = self.work.groups_per_piece(groups, launch.extents, launch.inputs);
+        for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
+            let (mut call, items) = (self.entry.call(), most.min(groups - first) * schedule.group);
             // SAFETY: a kernel reaches only the positions that its extents give, checks every index that
             // it computes, and writes only stores and targets.
             let piece = unsafe {

@@ -1,5 +1,7 @@
 //! What kernels and transfers may assume about a device.
 
+use super::Speed;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
@@ -10,6 +12,7 @@ pub(crate) struct Limits {
     pub busy_items: usize,
     /// The most work-items in one launch. AMD's driver counts them in 32 bits.
     pub launch_items: usize,
+    pub speed: Speed,
     pub local_bytes: usize,
     pub argument_bytes: usize,
     pub has_f64: bool,
@@ -30,6 +33,7 @@ impl Limits {
         widest_group: 256,
         busy_items: 1 << 17,
         launch_items: 1 << 31,
+        speed: Speed::of_gpu(4096, 2000, 32),
         local_bytes: 32 << 10,
         argument_bytes: 1024,
         has_f64: true,

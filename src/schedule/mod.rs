@@ -7,6 +7,7 @@ mod limits;
 mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
+mod work;
 
 use std::hash::{Hash, Hasher};
 
@@ -15,6 +16,7 @@ pub(crate) use self::fourier::{Bundle, SECTOR_BYTES};
 pub(crate) use self::kept::Kept;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
+pub(crate) use self::work::{Speed, Work};
 use crate::backend::Input;
 use crate::program::{Axes, Extents, Id, Op, Program};
 use crate::shape::MAX_AXES;

@@ -1,6 +1,6 @@
 //! Which schedule an expression gets. None of it needs a device.
 
-use super::{Fit, Limits, Routine};
+use super::{Fit, Limits, Routine, Speed, Work};
 use crate::dtype::DType::{self, *};
 use crate::graph::Expr;
 use crate::program::{Op, Role};
@@ -130,4 +130,35 @@ fn a_team_fits_the_local_memory_and_can_be_halved() {
     let (roomy, tight) = (with(512 + 256 * 2 * 16), with(511 + 256 * 2 * 16));
     assert_eq!([(roomy.group, roomy.team), (tight.group, tight.team)], [(256, 256), (128, 128)]);
     assert_eq!((roomy.halved().group, roomy.halved().team), (128, 128));
+}
+
+/// Into how many pieces a launch of 2^20 work-groups is cut, on a fast card and on a laptop's integrated GPU.
+fn pieces(expr: &Expr, extents: &[usize]) -> [usize; 2] {
+    const GROUPS: usize = 1 << 20;
+    let extents = std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1));
+    [Speed::of_gpu(132 * 128, 1980, 2), Speed::of_gpu(24 * 8, 1100, 32)].map(|speed| {
+        let limits = Limits { speed, ..GPU };
+        GROUPS.div_ceil(Work::new(&routine(expr, limits), limits).groups_per_piece(GROUPS, &extents, &[]))
+    })
+}
+
+#[test]
+fn a_fast_card_gets_few_pieces_and_a_slow_one_many() {
+    let sum = stored(F32, &[64]).binary(Op::Add, stored(F32, &[64]));
+    assert_eq!(pieces(&sum, &[1 << 28]), [1, 1]);
+
+    let product = |dtype| {
+        let shape = Shape::new(&[4096, 4096]).unwrap();
+        stored(dtype, &shape).matmul(stored(dtype, &shape), shape)
+    };
+    assert_eq!([F32, F64].map(|dtype| pieces(&product(dtype), &[4096; 3])[0]), [1, 1]);
+    // The laptop does 2 × 10^11 operations a second, so 16,384³ terms take it 21 seconds at best.
+    let [fast, slow] = pieces(&product(F32), &[16_384; 3]);
+    assert!((2..=4).contains(&fast) && (200..=600).contains(&slow), "{fast} {slow}");
+    assert!(pieces(&product(F64), &[16_384; 3])[1] > 16 * slow);
+
+    let x = stored(F32, &[1024]);
+    let pairs = x.clone().insert_axis(1).binary(Op::Sub, x.insert_axis(0)).unary(Op::Exp).fold(Op::Add, 1);
+    let [fast, slow] = pieces(&pairs, &[1 << 20, 1 << 14]);
+    assert!(fast == 1 && (20..=100).contains(&slow), "{fast} {slow}");
 }

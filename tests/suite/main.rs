@@ -49,3 +49,4 @@ mod totals;
 mod transfers;
 mod user_kernels;
 mod views;
+mod watchdogs;
