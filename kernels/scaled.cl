@@ -19,6 +19,12 @@
 
 #define BINADE(a) AS(T, clamp(BITS(a) & BITS((T)INFINITY), BITS(POWER(T, 1 - BIAS(T))), BITS(POWER(T, BIAS(T) - 1))))
 
+#define EXPONENT(a) (a == 0 ? -8 * BIAS(T) : (int)((BITS(a) & BITS((T)INFINITY)) >> FRACTION(T)) - BIAS(T))
+
+#define LDEXP(a, b)                                                                      \
+    const int most = 2 * (BIAS(T) - 1), exponent = clamp(b, -most, most);                \
+    return a * POWER(T, exponent / 2) * POWER(T, exponent - exponent / 2)
+
 #define SCALED(a)                                                                        \
     const bool is_tiny = fabs(a) < POWER(T, 1 - BIAS(T));                                \
     const U bits = BITS(is_tiny ? a * POWER(T, 64) : a), field = bits & BITS((T)INFINITY); \

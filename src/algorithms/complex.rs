@@ -33,11 +33,11 @@ impl Expr {
         let [x, y] = self.parts();
         let (size, one) = (x.clone().unary(Op::Exp), x.float_like(1.0));
         let overflows = size.clone().unary(Op::IsInfinite);
-        let root = x.with_float(Op::Mul, 0.5).unary(Op::Exp);
-        let factors = [size.clone(), one].map(|factor| overflows.clone().select(root.clone(), factor));
-        // Zero in any direction is zero.
+        let root = x.clone().with_float(Op::Mul, 0.5).unary(Op::Exp);
+        let factors = [size, one].map(|factor| overflows.clone().select(root.clone(), factor));
+        // Zero and infinity keep their size in any direction.
         let is_aimless =
-            size.with_float(Op::Equal, 0.0).binary(Op::And, y.clone().unary(Op::IsFinite).unary(Op::Not));
+            x.unary(Op::IsInfinite).binary(Op::And, y.clone().unary(Op::IsFinite).unary(Op::Not));
         let angle = is_aimless.select(y.float_like(0.0), y.clone());
         let [re, im] = [Op::Cos, Op::Sin].map(|op| factors.iter().fold(angle.clone().unary(op), times));
         Self::of_parts([re, y.clone().with_float(Op::Equal, 0.0).select(y, im)])
@@ -72,28 +72,6 @@ impl Expr {
         let is_left = x.clone().with_float(Op::Less, 0.0);
         let im = is_left.clone().select(larger.clone(), smaller.clone()).binary(Op::Copysign, y);
         Self::of_parts([is_left.select(smaller, larger), im])
-    }
-
-    /// A complex number near 1 in size, and the power of two that it is in units of.
-    #[cfg(feature = "complex")]
-    fn in_own_unit(self) -> (Self, Self) {
-        let parts = self.parts();
-        let [width, height] = parts.clone().map(|part| part.unary(Op::Abs));
-        let unit = width.binary(Op::Maximum, height).unary(Op::Binade);
-        let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
-        (Self::of_parts(parts.map(|part| times(part, &scale))), unit)
-    }
-
-    #[cfg(feature = "complex")]
-    pub fn scaled_quotient(self, divisor: Self) -> Self {
-        let ((above, above_unit), (below, below_unit)) = (self.in_own_unit(), divisor.in_own_unit());
-        // If the units' ratio does not fit, they are applied one after the other.
-        let (ratio, one) =
-            (above_unit.clone().binary(Op::Div, below_unit.clone()), above_unit.float_like(1.0));
-        let is_lost = ratio.clone().binary(Op::Add, ratio.clone()).binary(Op::Equal, ratio.clone());
-        let (first, second) = (is_lost.clone().select(above_unit, ratio), is_lost.select(below_unit, one));
-        let quotient = above.binary(Op::Div, below).parts();
-        Self::of_parts(quotient.map(|part| times(part, &first).binary(Op::Div, second.clone())))
     }
 }
 

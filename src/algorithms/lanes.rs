@@ -1,4 +1,4 @@
-//! Sorts, joins, picks and filters along one axis of an array.
+//! Sorts, joins and picks along one axis of an array.
 
 use super::{Order, Segments, Sort};
 use crate::backend::{Region, Targets};
@@ -7,7 +7,7 @@ use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::{Expr, Pass};
 use crate::program::Op;
-use crate::shape::{Affine, Shape, Span};
+use crate::shape::{Affine, Shape};
 
 /// Up to this length, one work-item compares an element with all of its row.
 const SHORT_ROW: usize = 256;
@@ -157,22 +157,5 @@ impl Expr {
         let out = ctx.uninitialised(dtype, self.len())?;
         Self::feed([places, self], Targets::Scatter { out: &out }, Pass::Later)?;
         Ok(Self::from_view(&ctx, dtype, out))
-    }
-
-    /// The sum of each window times the taps, after this many zeros before and after the vector.
-    pub fn correlate(&self, taps: Self, [before, after]: [usize; 2]) -> Result<Self> {
-        let len = self.len().saturating_add(before).saturating_add(after);
-        let (shape, mut padded) = (Shape::new(&[len - taps.len() + 1, taps.len()])?, self.clone());
-        if len > self.len() {
-            // A copy, as windows of a lookup would be read an element at a time.
-            let zeros = [before, after].map(|len| self.zeros_like(Shape::vector(len)));
-            padded =
-                Self::concat(&[&zeros[0], self, &zeros[1]], 0, Shape::vector(len)).unwrap_or_else(|_| {
-                    let mut pending = self.zeros_like(Shape::vector(len));
-                    pending.assign(&[Span::of(before..len - after)], self.clone());
-                    pending
-                });
-        }
-        Ok(padded.windows(shape).binary(Op::Mul, taps).reduce(Op::Add, 1))
     }
 }

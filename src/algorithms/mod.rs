@@ -2,10 +2,13 @@
 //! once, for every element type and device.
 
 mod complex;
+mod convolve;
 pub(crate) mod digits;
 #[cfg(feature = "complex")]
 mod fourier;
 mod lanes;
+#[cfg(feature = "complex")]
+mod quotient;
 mod reduce;
 mod sampling;
 mod scan;

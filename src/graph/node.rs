@@ -60,6 +60,7 @@ pub(crate) struct Facts {
     pub largest: OnceLock<u64>,
     /// The largest difference between neighbours, if the elements never decrease.
     pub largest_step: OnceLock<u64>,
+    pub are_all_finite: OnceLock<bool>,
 }
 
 pub(super) enum State<'a> {

@@ -36,6 +36,8 @@ pub(super) trait Scale: Sized {
     type Scaled;
 
     fn binade(self) -> Self;
+    fn exponent(self) -> i32;
+    fn ldexp(self, exponent: i32) -> Self;
     fn scaled(self) -> Self::Scaled;
     fn scaled_product(a: Self::Scaled, b: Self::Scaled) -> Self::Scaled;
     fn unscaled(scaled: Self::Scaled) -> Self;
@@ -50,6 +52,20 @@ macro_rules! scales {
             fn binade(self) -> Self {
                 let lowest = Self::MIN_POSITIVE;
                 Self::from_bits((self.to_bits() & Self::INFINITY.to_bits()).clamp(lowest.to_bits(), lowest.recip().to_bits()))
+            }
+
+            #[inline]
+            fn exponent(self) -> i32 {
+                let field = (self.to_bits() & Self::INFINITY.to_bits()) >> (Self::MANTISSA_DIGITS - 1);
+                if self == 0.0 { -8 * (Self::MAX_EXP - 1) } else { field as i32 - (Self::MAX_EXP - 1) }
+            }
+
+            #[inline]
+            fn ldexp(self, exponent: i32) -> Self {
+                let bias = Self::MAX_EXP - 1;
+                let exponent = exponent.clamp(-2 * (bias - 1), 2 * (bias - 1));
+                let power = |exponent: i32| Self::from_bits(((exponent + bias) as $bits) << (Self::MANTISSA_DIGITS - 1));
+                self * power(exponent / 2) * power(exponent - exponent / 2)
             }
 
             #[inline]

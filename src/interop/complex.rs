@@ -85,7 +85,8 @@ macro_rules! complex_methods {
                 Self::wrap(Expr::of_parts(z.parts().map(|part| part.binary(Op::Div, divisor.clone()))))
             }
 
-            /// The quotient. Unlike `/`, it does not overflow or underflow where the result fits.
+            /// The quotient. Unlike `/`, neither part overflows or underflows where it fits, and zeros
+            /// and infinities follow C99's annex G.
             #[track_caller]
             pub fn fdiv(&self, divisor: impl $operand<Complex<R>>) -> Self {
                 let [z, divisor] = or_panic(operands!(Self, "divide", self.expr.clone(), divisor));

@@ -160,6 +160,9 @@ macro_rules! operation_table {
 
         // The power of two at or below a magnitude, as far as it and its reciprocal are normal.
         Binade -> Same { float "return BINADE(a);" => |a| a.binade(); }
+        // A float's exponent field, unbiased, and far below any other for a zero. `Ldexp` is `a` times 2^`b`.
+        Exponent -> I32  { float "return EXPONENT(a);" => |a| a.exponent(); }
+        Ldexp    -> Same { float "LDEXP(a, b);" => |a, b: i32| a.ldexp(b); }
 
         // Products are folded as a mantissa in [1, 2) and an exponent, so that no part of one overflows.
         Scaled -> Scaled { float "SCALED(a);" => |a| a.scaled(); }

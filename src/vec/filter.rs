@@ -44,7 +44,8 @@ impl Overlap {
 
 impl<T: Number> GpuVec<T> {
     /// The [sum](crate::GpuArray::sum_axis) of each [window](Self::windows) times the reversed taps,
-    /// with zeros beyond the ends. It is lazy, but for a padded copy of this vector.
+    /// with zeros beyond the ends, which add 0 even under a tap that is infinite or NaN. It is lazy, but
+    /// where taps hang over an end it makes a padded copy of this vector, and checks float taps once.
     ///
     /// ```
     /// # use gpuvec::{Context, GpuVec, Overlap};
@@ -59,7 +60,7 @@ impl<T: Number> GpuVec<T> {
     /// If either is empty, or the contexts differ.
     #[track_caller]
     pub fn convolve(&self, taps: &Self, overlap: Overlap) -> Self {
-        self.filter_by("convolve", taps.expr.flip(0), overlap, 1)
+        self.filter_by("convolve", taps, taps.expr.flip(0), overlap, 1)
     }
 
     /// [`convolve`](Self::convolve) with the taps in their own order, and conjugated if they are complex.
@@ -71,13 +72,14 @@ impl<T: Number> GpuVec<T> {
     pub fn correlate(&self, taps: &Self, overlap: Overlap) -> Self {
         let weights = taps.expr.clone().conjugated();
         // NumPy swaps the two if the taps are longer, and reverses the result.
-        self.filter_by("correlate", weights, overlap, usize::from(taps.len() <= self.len()))
+        self.filter_by("correlate", taps, weights, overlap, usize::from(taps.len() <= self.len()))
     }
 
+    /// `weights` are the taps as each window meets them.
     #[track_caller]
-    fn filter_by(&self, action: &str, weights: Expr, overlap: Overlap, lean: usize) -> Self {
+    fn filter_by(&self, action: &str, taps: &Self, weights: Expr, overlap: Overlap, lean: usize) -> Self {
         let padding = or_panic(overlap.left_out(action, &self.expr, &weights, lean))
             .map(|left_out| weights.len() - 1 - left_out);
-        Self::wrap(or_panic(self.expr.correlate(weights, padding)))
+        Self::wrap(or_panic(self.expr.correlate(weights, padding, || taps.expr.is_known_finite())))
     }
 }

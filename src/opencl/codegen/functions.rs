@@ -159,7 +159,9 @@ pub(super) fn write_operations(source: &mut String, program: &Program) {
             uses.push(used);
         }
     }
-    if uses.iter().any(|used| matches!(used.op, Op::Binade | Op::Scaled | Op::Product | Op::Unscaled)) {
+    if uses.iter().any(|used| {
+        matches!(used.op, Op::Binade | Op::Exponent | Op::Ldexp | Op::Scaled | Op::Product | Op::Unscaled)
+    }) {
         source.push_str(include_str!("../../../kernels/scaled.cl"));
     }
     sort_by_number(&mut uses, |used| used.operands[0] as u128);

@@ -81,6 +81,63 @@ fn a_convolution_has_the_bits_of_its_windows_sums() {
 }
 
 #[test]
+fn padding_adds_zero_under_a_tap_that_is_not_finite() {
+    const INF: f32 = f32::INFINITY;
+    let x = upload(&[2.0f32, 3.0, 4.0]);
+    assert_same_bits(&x.convolve(&upload(&[5.0, INF]), Full), &[10.0, INF, INF, INF]);
+    // A zero of the signal's own still meets the tap, and padding keeps the sign of 0 × a finite one.
+    assert_same_bits(&upload(&[0.0f32, 1.0]).convolve(&upload(&[5.0, INF]), Full), &[0.0, f32::NAN, INF]);
+    assert_same_bits(&upload(&[0.0f32]).convolve(&upload(&[-1.0, -1.0]), Full), &[-0.0, -0.0]);
+
+    let mut taps = upload(&[5.0f32, 1.0]);
+    assert_same_bits(&x.convolve(&taps, Full), &[10.0, 17.0, 23.0, 4.0]);
+    taps.set(1, INF).unwrap();
+    assert_same_bits(&x.convolve(&taps, Full), &[10.0, INF, INF, INF]);
+
+    let odd = [(9, 4, 0), (9, 4, 3), (3, 8, 1), (3, 8, 7), (1, 5, 2)];
+    for (len, count, at) in odd.into_iter().filter(|_| on_host()) {
+        let [xs, mut taps] = [len, count].map(|len| (1..=len).map(|n| n as f32).collect::<Vec<_>>());
+        for (overlap, tap) in [(Full, f32::NAN), (Same, -INF), (Valid, INF)] {
+            taps[at] = tap;
+            assert_same_bits(
+                &upload(&xs).convolve(&upload(&taps), overlap),
+                &convolution(&xs, &taps, overlap),
+            );
+            assert_same_bits(
+                &upload(&xs).correlate(&upload(&taps), overlap),
+                &correlation(&xs, &taps, overlap),
+            );
+        }
+    }
+    #[cfg(feature = "half")]
+    {
+        let halves =
+            |values: &[f32]| values.iter().map(|&value| half::f16::from_f32(value)).collect::<Vec<_>>();
+        let got = upload(&halves(&[2.0, 3.0])).convolve(&upload(&halves(&[5.0, INF])), Full);
+        assert_same_bits(&got, &halves(&[10.0, INF, INF]));
+    }
+    #[cfg(feature = "complex")]
+    {
+        let z = num_complex::Complex32::new;
+        let got = upload(&[z(2.0, 1.0)]).convolve(&upload(&[z(5.0, 0.0), z(1.0, INF)]), Full);
+        assert_same_bits(&got, &[z(10.0, 5.0), z(-INF, INF)]);
+    }
+}
+
+#[test]
+fn taps_are_checked_once_and_only_for_padding() {
+    let ctx = fresh_context();
+    let [x, taps] = [100, 5].map(|len| GpuVec::from_slice(&ctx, &tame::<f32>(len, 1)).unwrap());
+    let launches = |overlap| {
+        let before = ctx.stats().launches;
+        x.convolve(&taps, overlap).eval().unwrap();
+        ctx.stats().launches - before
+    };
+    let [unpadded, first, second] = [Valid, Full, Full].map(launches);
+    assert_eq!((unpadded, first), (1, second + 1));
+}
+
+#[test]
 fn windows_of_views_and_generators() {
     assert_same_bits(&upload(&[1, 2, 3, 4, 5]).rev().step_by(2).windows(2).flatten(), &[5, 3, 3, 1]);
     assert_same_bits(&GpuVec::<u8>::iota(ctx(), 4).windows(3).t().flatten(), &[0, 1, 1, 2, 2, 3]);

@@ -86,6 +86,93 @@ fn cuts_zeros_and_infinities_follow_c99() {
     assert_eq!(upload(&[Complex32::new(-INFINITY, INFINITY)]).exp().get(0).unwrap(), Complex32::ZERO);
 }
 
+/// Every pair of a zero, a number, a huge number, an infinity and a NaN, with both signs.
+fn special_numbers() -> Vec<Complex32> {
+    let parts = [0.0, 2.0, 1e30, INFINITY, f32::NAN].map(|part| [part, -part]).concat();
+    parts.iter().flat_map(|&re| parts.iter().map(move |&im| Complex32::new(re, im))).collect()
+}
+
+/// The tables of annex G, for a part that is not finite. They take the sign of the imaginary part off, and
+/// put it back on the result's. Where they leave a sign open, it is taken as positive.
+#[test]
+fn functions_of_infinities_and_nans_follow_annex_g() {
+    const NAN: f32 = f32::NAN;
+    type Table = fn(f32, f32) -> (f32, f32);
+    let exp: Table = |x, y| match (x, y) {
+        (f32::NEG_INFINITY, _) if !y.is_finite() => (0.0, 0.0),
+        (INFINITY, _) if !y.is_finite() => (INFINITY, NAN),
+        (_, 0.0) => (x.exp(), 0.0),
+        _ => (x.exp() * math::cos(y), x.exp() * math::sin(y)),
+    };
+    let ln: Table =
+        |x, y| (if x.is_infinite() || y.is_infinite() { INFINITY } else { NAN }, math::atan2(y, x));
+    let sqrt: Table = |x, y| match (x, y) {
+        (_, INFINITY) => (INFINITY, INFINITY),
+        (INFINITY, _) => (INFINITY, y * 0.0),
+        (f32::NEG_INFINITY, _) => (y * 0.0, INFINITY),
+        _ => (NAN, NAN),
+    };
+    let zs: Vec<_> = special_numbers().into_iter().filter(|z| !z.is_finite()).collect();
+    let z = upload(&zs);
+    for (got, table, has_open_zero) in [(z.exp(), exp, true), (z.ln(), ln, false), (z.sqrt(), sqrt, false)] {
+        let expected = zs.iter().map(|z| {
+            let (re, im) = table(z.re, z.im.abs());
+            let is_open = z.im.is_nan() || has_open_zero && z.im.is_infinite();
+            Complex32::new(re, if z.im.is_sign_negative() && !is_open { -im } else { im })
+        });
+        assert_same_bits(&got, &expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn quotients_of_zeros_and_infinities_follow_annex_g() {
+    let all = special_numbers();
+    let (zs, ws): (Vec<_>, Vec<_>) = all.iter().flat_map(|&z| all.iter().map(move |&w| (z, w))).unzip();
+    let quotients = upload(&zs).fdiv(upload(&ws)).to_vec().unwrap();
+    // One infinite part makes an infinity, whatever the other is.
+    let is_infinity = |z: Complex32| z.re.is_infinite() || z.im.is_infinite();
+    for ((z, w), got) in zs.into_iter().zip(ws).zip(quotients) {
+        let is_right = match (z.is_finite(), w.is_finite()) {
+            (false, true) if is_infinity(z) => is_infinity(got),
+            (true, false) if is_infinity(w) => got == Complex32::ZERO,
+            (true, true) if w == Complex32::ZERO && z != Complex32::ZERO => is_infinity(got),
+            (true, true) if w != Complex32::ZERO => got.is_finite(),
+            _ => got.re.is_nan() && got.im.is_nan(),
+        };
+        assert!(is_right, "{z} over {w} is not {got}");
+    }
+    let z = Complex32::new;
+    let (above, below) =
+        ([z(1.0, 1.0), z(-INFINITY, 1.0), z(1.0, -2.0)], [z(INFINITY, 0.0), z(1.0, 1.0), z(-0.0, 0.0)]);
+    assert_same_bits(
+        &upload(&above).fdiv(upload(&below)),
+        &[z(0.0, 0.0), z(-INFINITY, INFINITY), z(-INFINITY, INFINITY)],
+    );
+}
+
+#[test]
+fn a_quotients_smaller_part_is_as_accurate_as_its_larger() {
+    let (zs, ws): (Vec<_>, Vec<_>) =
+        normal(&numbers(1)).into_iter().zip(normal(&numbers(2)).into_iter().rev()).unzip();
+    let quotients = upload(&zs).fdiv(upload(&ws)).to_vec().unwrap();
+    for ((z, w), got) in zs.into_iter().map(widened).zip(ws.into_iter().map(widened)).zip(quotients) {
+        for (terms, got) in [([z.re * w.re, z.im * w.im], got.re), ([z.im * w.re, -z.re * w.im], got.im)] {
+            // Only a part whose two terms cancel may lose digits.
+            let [exact, size] = [terms, terms.map(f64::abs)].map(|[a, b]| (a + b) / w.norm_sqr());
+            let allowed = 3.0 * f64::from(f32::EPSILON) * size + f64::from(f32::MIN_POSITIVE);
+            let fits = size < f64::from(f32::MAX) * 0.999;
+            assert!(!fits || (f64::from(got) - exact).abs() <= allowed, "{z} over {w}: {got}, not {exact}");
+        }
+    }
+    if has::<f64>() {
+        let z = Complex64::new;
+        let (above, below) =
+            ([z(1e200, 1e-200), z(2f64.powi(1000), 0.0)], [z(2.0, 0.0), z(2f64.powi(300), 2f64.powi(-900))]);
+        let expected = [z(5e199, 5e-201), z(2f64.powi(700), -2f64.powi(-500))];
+        assert_same_bits(&upload(&above).fdiv(upload(&below)), &expected);
+    }
+}
+
 #[test]
 fn powers_scaling_and_polar_form_have_the_bits_of_plain_rust() {
     if !has::<f64>() {
