@@ -11,6 +11,9 @@ use crate::graph::Expr;
 /// Elements shown at each end of a long vector.
 const EDGE: usize = 4;
 
+/// Above this many elements, outer axes show only their first and last place.
+const MAX_SHOWN: usize = 2000;
+
 fn debug(
     f: &mut fmt::Formatter<'_>,
     name: &str,
@@ -49,25 +52,37 @@ impl<T: Element> fmt::Debug for GpuScalar<T> {
     }
 }
 
-fn is_long(extent: usize) -> bool {
-    extent > 3 * EDGE
+/// How many places to show along each axis. If that is not all, half of them are at each end.
+fn shown_extents(shape: &[usize]) -> Vec<usize> {
+    let mut shown: Vec<_> =
+        shape.iter().map(|&extent| if extent > 3 * EDGE { 2 * EDGE } else { extent }).collect();
+    for axis in 0..shown.len() {
+        // An empty axis still shows its brackets.
+        if shown.iter().map(|&extent| extent.max(1)).product::<usize>() > MAX_SHOWN {
+            shown[axis] = shown[axis].min(2);
+        }
+    }
+    shown
 }
 
-/// The elements to show, in row-major order: of a long axis, only both ends.
-fn excerpt<T: Element>(expr: &Expr) -> Result<Vec<T>> {
-    let mut shown = expr.clone();
-    for (axis, &extent) in expr.shape().iter().enumerate().filter(|&(_, &extent)| is_long(extent)) {
-        let ends: Vec<_> = (0..EDGE).chain(extent - EDGE..extent).map(|index| index as u64).collect();
+/// The elements to show, in row-major order.
+fn excerpt<T: Element>(expr: &Expr, shown: &[usize]) -> Result<Vec<T>> {
+    let mut excerpt = expr.clone();
+    for (axis, (&extent, &shown)) in
+        expr.shape().iter().zip(shown).enumerate().filter(|(_, (all, shown))| shown < all)
+    {
+        let ends: Vec<_> =
+            (0..shown / 2).chain(extent - shown / 2..extent).map(|index| index as u64).collect();
         let ends = Expr::from_bytes(expr.ctx(), DType::U64, bytemuck::cast_slice(&ends))?;
-        shown = shown.pick(axis, ends, shown.shape().spliced(axis..axis + 1, &[2 * EDGE])?);
+        excerpt = excerpt.pick(axis, ends, excerpt.shape().spliced(axis..axis + 1, &[shown])?);
     }
-    GpuVec::wrap(shown.flatten()).to_vec()
+    GpuVec::wrap(excerpt.flatten()).to_vec()
 }
 
 /// Writes the axes from `depth` on, each row on a line of its own.
 fn write_nested<T: Element>(
     f: &mut fmt::Formatter<'_>,
-    shape: &[usize],
+    [shape, shown]: [&[usize]; 2],
     depth: usize,
     elements: &mut dyn Iterator<Item = T>,
 ) -> fmt::Result {
@@ -79,23 +94,26 @@ fn write_nested<T: Element>(
         inner => format!(",{}{}", "\n".repeat(inner), " ".repeat(depth + 1)),
     };
     f.write_str("[")?;
-    for n in 0..if is_long(extent) { 2 * EDGE } else { extent } {
+    for n in 0..shown[depth] {
         f.write_str(if n == 0 { "" } else { &separator })?;
-        if is_long(extent) && n == EDGE {
-            write!(f, "... {} more ...{separator}", extent - 2 * EDGE)?;
+        if shown[depth] < extent && n == shown[depth] / 2 {
+            write!(f, "... {} more ...{separator}", extent - shown[depth])?;
         }
-        write_nested(f, shape, depth + 1, elements)?;
+        write_nested(f, [shape, shown], depth + 1, elements)?;
     }
     f.write_str("]")
 }
 
 macro_rules! display {
     ($($handle:ident),*) => {$(
-        /// Evaluates, and shows the elements: only both ends of a long axis, and the error if it fails.
+        /// Evaluates, and shows the elements, or the error if it fails. `{}` shows only both ends of a long
+        /// axis, and at most 2,000 elements. `{:#}` shows all.
         impl<T: Element> fmt::Display for $handle<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match excerpt::<T>(&self.expr) {
-                    Ok(elements) => write_nested(f, self.expr.shape(), 0, &mut elements.into_iter()),
+                let shape = &**self.expr.shape();
+                let shown = if f.alternate() && !self.is_empty() { shape.to_vec() } else { shown_extents(shape) };
+                match excerpt::<T>(&self.expr, &shown) {
+                    Ok(elements) => write_nested(f, [shape, &shown], 0, &mut elements.into_iter()),
                     Err(error) => write!(f, "<{error}>"),
                 }
             }

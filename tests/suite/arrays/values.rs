@@ -142,3 +142,24 @@ fn only_the_corners_of_a_large_array_are_computed_to_show_it() {
     assert_eq!(lines[8], " [0, 0, 0, 0, ... 1048568 more ..., 0, 0, 0, 1]]");
     assert!(ctx.stats().bytes_peak < 4096);
 }
+
+#[test]
+fn display_is_short_unless_everything_is_asked_for() {
+    let numbers: Vec<_> = (0..14).collect();
+    assert_eq!(format!("{:#}", upload(&numbers)), format!("{numbers:?}"));
+    assert_eq!(format!("{:#}", upload(&numbers).reshape([1, 14])), format!("[{numbers:?}]"));
+    assert_eq!(format!("{}", upload(&numbers)), "[0, 1, 2, 3, ... 6 more ..., 10, 11, 12, 13]");
+    if !on_host() {
+        return;
+    }
+    for shape in [&[12; 5][..], &[12; 8], &[3; 8], &[100; 4], &[12, 12, 12, 12, 12, 12, 0]] {
+        let len = GpuArray::<f32>::zeros(ctx(), shape).to_string().len();
+        assert!(len < 30_000, "{len} bytes for {shape:?}");
+    }
+    // The outer axes give way, and keep their first and last place.
+    let text = gpuvec::GpuVec::<u32>::iota(ctx(), 12usize.pow(4)).reshape([12; 4]).to_string();
+    let shown: Vec<u32> = text.split(['[', ']', ',']).filter_map(|word| word.trim().parse().ok()).collect();
+    let is_at_ends = |n: &u32| [n / 1728, n / 144 % 12].iter().all(|place| place % 11 == 0);
+    assert_eq!(shown, (0..12u32.pow(4)).filter(is_at_ends).collect::<Vec<_>>());
+    assert_eq!(text.matches("... 10 more ...").count(), 3);
+}
