@@ -3,7 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # Every integration but `mpi`. `--all-features` would add `link-opencl`, and so skip the run-time loader.
-FEATURES=approx,argmin,complex,half,ndarray,npy,proptest,serde,sprs,tracing
+FEATURES=approx,approx-05,argmin,complex,half,matrix-market,ndarray,ndarray-016,npy,proptest,serde,sprs,tracing
 
 # PoCL's handler would hide a division by zero.
 export POCL_SIGFPE_HANDLER=0

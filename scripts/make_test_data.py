@@ -1,8 +1,9 @@
-"""Writes tests/data: reference values from mpmath, and files from NumPy.
+"""Writes tests/data: reference values from mpmath, and files from NumPy and SciPy.
 
-Usage: python3 scripts/make_test_data.py   (needs mpmath and numpy)
+Usage: python3 scripts/make_test_data.py   (needs mpmath, numpy and scipy)
 """
 
+import gzip
 import random
 import struct
 import zipfile
@@ -12,6 +13,7 @@ from typing import Any
 
 import mpmath
 import numpy as np
+from scipy import io, sparse
 
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
 SAMPLES = 64
@@ -110,6 +112,7 @@ def write_npz_files() -> None:
     for name, save in [("stored", np.savez), ("deflated", np.savez_compressed)]:
         save(DATA / f"{name}.npz", np.array(2.5, "<f8"), cube=cube, fortran=fortran)
     np.savez_compressed(DATA / "many.npz", *np.zeros(53, "u1"))
+    np.savez_compressed(DATA / "zeros.npz", np.zeros(1_000_002, "u1"))
 
     # Two members that NumPy would not write: one is cut off, and one has the record of AES
     # encryption without its flag.
@@ -122,7 +125,49 @@ def write_npz_files() -> None:
         archive.writestr(member, b"")
 
 
+def write_scipy_files() -> None:
+    folder = DATA / "scipy"
+    folder.mkdir(exist_ok=True)
+    a = sparse.csr_array(np.array([[1, 0, 2], [0, 0, 3], [4, 5, 0]], "f4"))
+    product = a @ sparse.csr_array(np.array([[0, 1, 0, 2], [3, 0, 0, 0], [4, 0, 5, 0]], "f4"))
+    assert not product.has_sorted_indices
+    for form in ["csr", "csc", "coo", "bsr"]:
+        sparse.save_npz(folder / f"{form}.npz", product.asformat(form), compressed=form != "csc")
+    twice = sparse.coo_array((np.array([200, 100], "u1"), ([1, 1], [0, 0])), shape=(2, 2))
+    sparse.save_npz(folder / "twice.npz", twice)
+
+    # What `save_npz` does not write: the layout that SciPy is moving to, and damaged ones.
+    entries = product.tocoo()
+    np.savez_compressed(
+        folder / "coords.npz", format=b"coo", shape=(3, 4), data=entries.data, coords=entries.coords
+    )
+    sound: dict[str, Any] = {
+        "format": b"csr",
+        "shape": (2, 2),
+        "data": np.ones(2, "f4"),
+        "indices": [1, 0],
+        "indptr": [0, 1, 2],
+    }
+    damages: dict[str, dict[str, Any]] = {
+        "falling": {"indptr": [0, 3, 2]},
+        "negative": {"indices": [1, -1]},
+        "outside": {"indices": [1, 2]},
+        "short": {"indices": [1]},
+        "tall": {"shape": (2**60, 2)},
+    }
+    for name, damage in damages.items():
+        np.savez_compressed(folder / f"{name}.npz", **(sound | damage))
+
+    io.mmwrite(folder / "uint32.mtx", sparse.coo_array(np.array([[0, 3], [7, 0]], "u4")))
+    io.mmwrite(folder / "skew.mtx", np.array([[0.0, -1, -2], [1, 0, -3], [2, 3, 0]]))
+    plain = folder / "product.mtx"
+    io.mmwrite(plain, product)
+    (folder / "product.mtx.gz").write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
+    plain.unlink()
+
+
 if __name__ == "__main__":
     write_references()
     write_npy_files()
     write_npz_files()
+    write_scipy_files()

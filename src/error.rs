@@ -43,6 +43,11 @@ impl Error {
         Self(Arc::new((kind, message)))
     }
 
+    /// The same failure, with what was being done. `action` completes "cannot".
+    pub(crate) fn during(self, action: fmt::Arguments<'_>) -> Self {
+        Self::new(self.kind(), format!("cannot {action}: {self}"))
+    }
+
     /// A failure of your own, for a closure that must return this type, as a [team](crate::Team::run)'s does.
     pub fn other(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Other, message.to_string())

@@ -64,9 +64,14 @@ impl Pool {
         lock(&self.state).usage
     }
 
+    /// The bytes that the limit leaves now.
+    pub fn unused(&self) -> usize {
+        self.limit.saturating_sub(self.usage().live)
+    }
+
     /// The size of the largest buffer that the limits allow now.
     pub fn room(&self) -> usize {
-        self.limit.saturating_sub(self.usage().live).min(self.largest_buffer)
+        self.unused().min(self.largest_buffer)
     }
 
     /// A buffer of at least `bytes`: a free one, or else one from `allocate`. That is told its

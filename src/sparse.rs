@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use crate::algorithms::Csr;
 use crate::dtype::{Class, DType, Scalar};
-use crate::error::{Result, ensure, error, or_panic};
+use crate::error::{Result, error, or_panic};
 use crate::graph::Expr;
+use crate::os::room_for;
 use crate::vec::Handle;
 use crate::{Context, GpuArray, GpuVec, Integer, Number};
 
@@ -46,53 +47,75 @@ impl<T: Number> GpuCsr<T> {
     /// If a place is outside the shape, memory runs out, or the context is lost.
     #[doc(alias = "coo")]
     pub fn from_triplets(ctx: &Context, shape: [usize; 2], triplets: &[(usize, usize, T)]) -> Result<Self> {
-        let [rows, width] = shape;
         check_triplets(shape, triplets)?;
-        let largest = ctx.device().largest_buffer();
-        ensure!(
-            (rows as u128 + 1) * 4 <= largest as u128,
-            OutOfMemory,
-            "the offsets of {rows} rows do not fit the largest buffer, of {largest} bytes"
-        );
+        Self::merging(ctx, shape, triplets, |_, [a, b]| Ok(wrapping_sum(a, b)))
+    }
 
-        // A stable counting sort by row. It leaves each row's end where its start was.
-        let mut offsets = filled(rows + 1, 0)?;
+    /// Fails if the device has no room for a matrix with so many entries.
+    pub(crate) fn check_room(ctx: &Context, [rows, width]: [usize; 2], entries: usize) -> Result<()> {
+        let parts = [
+            (rows as u128 + 1, Csr::index_type(entries)),
+            (entries as u128, Csr::index_type(width)),
+            (entries as u128, T::DTYPE),
+        ];
+        ctx.check_room(&parts.map(|(len, dtype)| len * dtype.size() as u128)).map_err(|cause| {
+            cause.during(format_args!("make a sparse matrix of {rows} rows and {entries} entries"))
+        })
+    }
+
+    /// From triplets that are inside the shape. `add` sums two values at a place.
+    pub(crate) fn merging(
+        ctx: &Context,
+        shape: [usize; 2],
+        triplets: &[(usize, usize, T)],
+        add: impl Fn([usize; 2], [T; 2]) -> Result<T>,
+    ) -> Result<Self> {
+        // Duplicates may merge, so only the rows are sure to need room.
+        Self::check_room(ctx, shape, 0)?;
+        let ([rows, width], count) = (shape, triplets.len());
+        // All of it before any work, so that a refusal comes at once.
+        let (mut offsets, mut order) = (room_for(rows + 1)?, room_for(count)?);
+        let (mut narrow_offsets, mut columns) =
+            (Positions::new(rows + 1, count)?, Positions::new(count, width)?);
+        let mut values = room_for(count)?;
+
+        // A counting sort by row, of each triplet's column and number. It leaves each row's end where its
+        // start was.
+        offsets.resize(rows + 1, 0);
         triplets.iter().for_each(|&(row, ..)| offsets[row + 1] += 1);
         (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
-        let mut entries = filled(triplets.len(), (0, T::zero()))?;
-        for &(row, column, value) in triplets {
-            entries[offsets[row]] = (column, value);
+        order.resize(count, (0, 0));
+        for (number, &(row, column, _)) in triplets.iter().enumerate() {
+            order[offsets[row]] = (column, number);
             offsets[row] += 1;
         }
 
-        let (mut start, mut kept) = (0, 0);
-        for offset in &mut offsets[..rows] {
-            let end = std::mem::replace(offset, kept);
-            entries[start..end].sort_by_key(|&(column, _)| column);
-            for n in start..end {
-                if n > start && entries[kept - 1].0 == entries[n].0 {
-                    entries[kept - 1].1 = wrapping_sum(entries[kept - 1].1, entries[n].1);
-                } else {
-                    entries[kept] = entries[n];
-                    kept += 1;
-                }
+        let mut start = 0;
+        narrow_offsets.push(0);
+        for (row, &end) in offsets[..rows].iter().enumerate() {
+            // The numbers keep duplicates in order. A stable sort would allocate, unchecked.
+            order[start..end].sort_unstable();
+            for duplicates in order[start..end].chunk_by(|a, b| a.0 == b.0) {
+                let (column, first) = duplicates[0];
+                let mut rest = duplicates[1..].iter().map(|&(_, number)| triplets[number].2);
+                values.push(rest.try_fold(triplets[first].2, |sum, value| add([row, column], [sum, value]))?);
+                columns.push(column);
             }
+            narrow_offsets.push(values.len());
             start = end;
         }
-        offsets[rows] = kept;
-
-        let offsets = upload_positions(ctx, &offsets, kept, |&offset| offset)?;
-        let columns = upload_positions(ctx, &entries[..kept], width, |&(column, _)| column)?;
-        let values = upload(ctx, &entries[..kept], |&(_, value)| value)?;
-        Csr::new(shape, offsets, columns, values).map(Self::wrap)
+        drop((offsets, order));
+        let (offsets, columns) = (narrow_offsets.upload(ctx)?, columns.upload(ctx)?);
+        Csr::new(shape, offsets, columns, GpuVec::from_slice(ctx, &values)?.expr).map(Self::wrap)
     }
 
     /// From the entries of each row side by side: row `r` has those at `offsets[r]..offsets[r + 1]`.
+    /// Rows whose columns do not ascend, as after SciPy's `A @ A`, are sorted.
     ///
     /// # Errors
     ///
-    /// If the offsets do not rise from 0 to the number of entries, a column is out of range, a row's
-    /// columns do not strictly ascend, the lengths or contexts do not fit, or
+    /// If the offsets do not rise from 0 to the number of entries, a column is out of range, a row has
+    /// a column twice, the lengths or contexts do not fit, or
     /// [evaluation fails](GpuVec#errors).
     pub fn from_parts<O: Integer, I: Integer>(
         shape: [usize; 2],
@@ -189,28 +212,33 @@ fn wrapping_sum<T: Number>(a: T, b: T) -> T {
     T::from_scalar(Scalar::from_bits(T::DTYPE, a.to_scalar().to_bits().wrapping_add(b.to_scalar().to_bits())))
 }
 
-fn filled<E: Clone>(len: usize, value: E) -> Result<Vec<E>> {
-    let mut elements = Vec::new();
-    let room = elements.try_reserve_exact(len);
-    room.map_err(|_| error!(OutOfMemory, "the host has no room for {len} elements of a sparse matrix"))?;
-    elements.resize(len, value);
-    Ok(elements)
+/// Offsets or columns on the host, in the type that the device will hold them in.
+enum Positions {
+    Narrow(Vec<u32>),
+    Wide(Vec<u64>),
 }
 
-fn upload<E, N: Number>(ctx: &Context, items: &[E], number: impl Fn(&E) -> N) -> Result<Expr> {
-    let mut numbers = filled(items.len(), N::zero())?;
-    numbers.iter_mut().zip(items).for_each(|(place, item)| *place = number(item));
-    Ok(GpuVec::from_slice(ctx, &numbers)?.expr)
-}
+impl Positions {
+    /// Room for `len` of them, none above `largest`.
+    fn new(len: usize, largest: usize) -> Result<Self> {
+        match Csr::index_type(largest) {
+            DType::U32 => room_for(len).map(Self::Narrow),
+            _ => room_for(len).map(Self::Wide),
+        }
+    }
 
-fn upload_positions<E>(
-    ctx: &Context,
-    items: &[E],
-    largest: usize,
-    position: impl Fn(&E) -> usize,
-) -> Result<Expr> {
-    match Csr::index_type(largest) {
-        DType::U32 => upload(ctx, items, |item| position(item) as u32),
-        _ => upload(ctx, items, |item| position(item) as u64),
+    #[inline]
+    fn push(&mut self, position: usize) {
+        match self {
+            Self::Narrow(positions) => positions.push(position as u32),
+            Self::Wide(positions) => positions.push(position as u64),
+        }
+    }
+
+    fn upload(self, ctx: &Context) -> Result<Expr> {
+        match self {
+            Self::Narrow(positions) => Expr::from_bytes(ctx, DType::U32, bytemuck::cast_slice(&positions)),
+            Self::Wide(positions) => Expr::from_bytes(ctx, DType::U64, bytemuck::cast_slice(&positions)),
+        }
     }
 }

@@ -54,24 +54,44 @@ impl Csr {
         );
         columns.check_range("column", width, width)?;
         let matrix = Self::new(shape, offsets.clone(), columns.clone(), values.clone())?;
-        matrix.check_order().map(|()| matrix)
+        if matrix.first_disorder()?.is_none() { Ok(matrix) } else { matrix.with_sorted_rows() }
     }
 
-    fn check_order(&self) -> Result<()> {
-        let Some(pairs) = self.columns.len().checked_sub(1).filter(|&pairs| pairs > 0) else { return Ok(()) };
+    /// The first position whose column is not above the one before it in its row.
+    fn first_disorder(&self) -> Result<Option<usize>> {
+        let Some(pairs) = self.columns.len().checked_sub(1).filter(|&pairs| pairs > 0) else {
+            return Ok(None);
+        };
         let [earlier, later] = [0, 1].map(|start| self.columns.part(start, 1, pairs));
         let [first_row, next_row] = [0, 1].map(|start| self.rows_of(start, pairs));
         let is_wrong =
             later.binary(Op::LessEqual, earlier).binary(Op::And, first_row.binary(Op::Equal, next_row));
         if is_wrong.clone().total(Op::Maximum)?.to_bits() == 0 {
-            return Ok(());
+            return Ok(None);
         }
-        let position = is_wrong.first_true()? + 1;
-        let [first, next] = [self.columns.integer_at(position - 1)?, self.columns.integer_at(position)?];
-        let row = self.rows_of(position, 1).integer_at(0)?;
+        Ok(Some(is_wrong.first_true()? + 1))
+    }
+
+    /// Fails if a row has a column twice.
+    fn with_sorted_rows(self) -> Result<Self> {
+        let [rows, width] = self.shape;
+        let moved = |part: &Expr, order: &Expr| part.gather_or_zero(order.clone().cast(DType::U64));
+        // A stable sort by row keeps the order of the sort by column.
+        let positions = self.columns.positions_as(self.offsets.dtype())?;
+        let (_, order) = Sort::by_indices(self.columns.clone(), width as u64 - 1).pairs(positions)?;
+        let owners = moved(&self.rows_of(0, order.len()).cast(Self::index_type(rows)), &order);
+        let (_, order) = Sort::by_indices(owners, rows as u64 - 1).pairs(order)?;
+        let sorted =
+            Self { columns: moved(&self.columns, &order), values: moved(&self.values, &order), ..self };
+        eval_together([&sorted.columns, &sorted.values])?;
+
+        let Some(place) = sorted.first_disorder()? else { return Ok(sorted) };
+        let (column, position) = (sorted.columns.integer_at(place)?, order.integer_at(place)?);
+        let row = sorted.rows_of(place, 1).integer_at(0)?;
         Err(error!(
             InvalidInput,
-            "a row's columns must ascend, but {next} (at position {position}) follows {first} in row {row}"
+            "a row may have a column only once, but {column} (at position {position}) follows {column} in row {row}. \
+             from_triplets adds such entries"
         ))
     }
 

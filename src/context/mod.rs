@@ -4,6 +4,7 @@ mod boards;
 mod builder;
 mod cache;
 mod profile;
+mod room;
 #[cfg(feature = "__seams")]
 pub mod seams;
 mod spans;

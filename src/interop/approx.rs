@@ -1,20 +1,19 @@
-//! `approx`'s comparisons.
-
-use approx::{AbsDiffEq, RelativeEq, UlpsEq};
+//! `approx`'s comparisons, for each of its versions.
 
 use crate::vec::matches;
 use crate::{Element, GpuArray, GpuVec};
 
+/// `$relative` has the methods that only some versions' `RelativeEq` has.
 macro_rules! comparisons {
-    ($($handle:ident $(#[$example:meta])*;)*) => {$(
-        /// With the `approx` feature. Different shapes are unequal.
+    ($approx:ident, $feature:literal, $relative:tt: $($handle:ident $(#[$example:meta])*;)*) => {$(
+        #[doc = concat!("With the `", $feature, "` feature. Different shapes are unequal.")]
         ///
         $(#[$example])*
         ///
         /// # Panics
         ///
         /// If [evaluation fails](GpuVec#errors).
-        impl<T: Element + AbsDiffEq<Epsilon: Clone>> AbsDiffEq for $handle<T> {
+        impl<T: Element + $approx::AbsDiffEq<Epsilon: Clone>> $approx::AbsDiffEq for $handle<T> {
             type Epsilon = T::Epsilon;
 
             fn default_epsilon() -> T::Epsilon {
@@ -26,10 +25,8 @@ macro_rules! comparisons {
             }
         }
 
-        impl<T: Element + RelativeEq<Epsilon: Clone>> RelativeEq for $handle<T> {
-            fn default_relative_epsilon() -> T::Epsilon {
-                T::default_relative_epsilon()
-            }
+        impl<T: Element + $approx::RelativeEq<Epsilon: Clone>> $approx::RelativeEq for $handle<T> {
+            comparisons!(@items $relative);
 
             fn default_max_relative() -> T::Epsilon {
                 T::default_max_relative()
@@ -40,7 +37,7 @@ macro_rules! comparisons {
             }
         }
 
-        impl<T: Element + UlpsEq<Epsilon: Clone>> UlpsEq for $handle<T> {
+        impl<T: Element + $approx::UlpsEq<Epsilon: Clone>> $approx::UlpsEq for $handle<T> {
             fn default_max_ulps() -> u32 {
                 T::default_max_ulps()
             }
@@ -50,9 +47,19 @@ macro_rules! comparisons {
             }
         }
     )*};
+    (@items {$($item:tt)*}) => { $($item)* };
 }
 
+#[cfg(feature = "approx-05")]
+comparisons!(approx_05, "approx-05", {}: GpuVec; GpuArray;);
+
+#[cfg(feature = "approx")]
 comparisons! {
+    approx, "approx", {
+        fn default_relative_epsilon() -> T::Epsilon {
+            T::default_relative_epsilon()
+        }
+    }:
     GpuVec
     /// ```
     /// # use gpuvec::{Context, GpuVec};

@@ -1,14 +1,20 @@
 //! Conversions and traits for other crates' types, a file for each.
 
-#[cfg(feature = "approx")]
+#[cfg(any(feature = "approx", feature = "approx-05"))]
 mod approx;
 #[cfg(feature = "argmin")]
 mod argmin;
 #[cfg(feature = "complex")]
 mod complex;
+#[cfg(any(feature = "matrix-market", feature = "npy"))]
+mod entries;
+#[cfg(any(feature = "matrix-market", feature = "npy"))]
+mod file;
 #[cfg(feature = "half")]
 mod half;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "matrix-market")]
+mod market;
+#[cfg(any(feature = "ndarray", feature = "ndarray-016"))]
 mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;

@@ -1,5 +1,7 @@
 //! A vector as a plain sequence, and an array as its shape and its elements.
 
+use std::fmt;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::shape::Shape;
@@ -23,7 +25,7 @@ impl<T: Element + Serialize> Serialize for GpuVec<T> {
 /// [global context](Context::global).
 impl<'de, T: Element + Deserialize<'de>> Deserialize<'de> for GpuVec<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::try_from(Vec::deserialize(deserializer)?).map_err(de::Error::custom)
+        Self::try_from(sequence::<T, D>(deserializer)?).map_err(de::Error::custom)
     }
 }
 
@@ -34,8 +36,34 @@ const VERSION: u32 = 1;
 struct Form<T> {
     #[serde(deserialize_with = "known_version")]
     version: u32,
+    #[serde(deserialize_with = "sequence")]
     shape: Vec<usize>,
+    #[serde(deserialize_with = "sequence", bound(deserialize = "T: Deserialize<'de>"))]
     data: Vec<T>,
+}
+
+/// Reads what a `Vec` would, but fails where that would abort for lack of memory.
+fn sequence<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    struct Elements<T>(Vec<T>);
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Elements<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a sequence")
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut sequence: A) -> Result<Vec<T>, A::Error> {
+            while let Some(element) = sequence.next_element()? {
+                self.0.try_reserve(1).map_err(|_| {
+                    de::Error::custom(format!("the host has no room for more than {} elements", self.0.len()))
+                })?;
+                self.0.push(element);
+            }
+            Ok(self.0)
+        }
+    }
+    deserializer.deserialize_seq(Elements(Vec::new()))
 }
 
 /// Refuses another version before its fields, which may differ, give a less helpful error.

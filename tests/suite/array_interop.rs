@@ -19,6 +19,33 @@ fn approx_compares_shapes_and_every_element() {
     assert!(x.slice(..0) != x.slice((.., ..0)));
 }
 
+#[cfg(feature = "approx-05")]
+#[test]
+fn so_does_approx_05() {
+    use crate::support::upload;
+    let [x, near] = [100.0f32, 100.00001].map(|last| upload(&[1.0, 2.0, 3.0, last]));
+    approx_05::assert_relative_eq!(x, near);
+    approx_05::assert_abs_diff_ne!(x, near);
+    approx_05::assert_ulps_eq!(x.reshape([2, 2]), near.reshape([2, 2]));
+    approx_05::assert_relative_ne!(x.reshape([2, 2]), x.reshape([4]));
+}
+
+#[cfg(feature = "ndarray-016")]
+#[test]
+fn ndarray_016_goes_both_ways() {
+    use gpuvec::{GpuArray, GpuVec};
+    use ndarray_016::{Array1, Array2, array};
+
+    use crate::support::ctx;
+    let matrix = array![[1, 2, 3], [4, 5, 6]];
+    let turned = GpuArray::from_ndarray_016(ctx(), matrix.t()).unwrap();
+    assert_eq!(turned.to_ndarray_016().unwrap(), matrix.t().into_dyn());
+    let column = GpuVec::from_ndarray_016(ctx(), matrix.column(1)).unwrap();
+    assert_eq!(column.to_ndarray_016().unwrap(), array![2, 5]);
+    assert_eq!(Array2::try_from(GpuArray::try_from(&matrix).unwrap()).unwrap(), matrix);
+    assert_eq!(Array1::try_from(&GpuVec::try_from(matrix.row(1)).unwrap()).unwrap(), array![4, 5, 6]);
+}
+
 #[cfg(feature = "ndarray")]
 mod ndarrays {
     use gpuvec::testing::assert_array_same_bits;
@@ -48,6 +75,28 @@ mod ndarrays {
             let array = GpuArray::from_ndarray(ctx(), &view).unwrap();
             assert_array_same_bits(&array, view.shape(), &view.iter().copied().collect::<Vec<_>>());
             assert_eq!(array.to_ndarray().unwrap(), view);
+        }
+    }
+
+    #[test]
+    fn a_reference_is_taken_and_so_is_whatever_converts_to_a_view() {
+        use ndarray::{ArrayRef1, ArrayRef2, AsArray, Ix2};
+        fn generic<'a>(array: impl AsArray<'a, i32>) -> GpuVec<i32> {
+            GpuVec::from_ndarray(ctx(), array).unwrap()
+        }
+        let (owned, line) = (array![[1, 2], [3, 4]], array![5, 6]);
+        let (matrix, vector): (&ArrayRef2<i32>, &ArrayRef1<i32>) = (&owned, &line);
+        for array in [
+            GpuArray::from_ndarray(ctx(), matrix),
+            GpuArray::try_from(matrix),
+            GpuArray::from_ndarray::<Ix2>(ctx(), &owned),
+            GpuArray::from_ndarray(ctx(), &[[1, 2], [3, 4]]),
+        ] {
+            assert_array_same_bits(&array.unwrap(), [2, 2], &[1, 2, 3, 4]);
+        }
+        let slice = GpuVec::from_ndarray(ctx(), &[5, 6]);
+        for v in [GpuVec::from_ndarray(ctx(), vector), GpuVec::try_from(vector), slice, Ok(generic(&line))] {
+            assert_same_bits(&v.unwrap(), &[5, 6]);
         }
     }
 
@@ -144,10 +193,7 @@ mod npy {
     }
 
     fn load_npz<T: Element>(archive: &[u8], name: &str) -> Result<GpuArray<T>> {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("arrays.npz");
-        std::fs::write(&path, archive).unwrap();
-        GpuArray::load_npz(ctx(), path, name)
+        with_file("arrays.npz", archive, |path| GpuArray::load_npz(ctx(), path, name))
     }
 
     #[track_caller]
@@ -210,6 +256,26 @@ mod npy {
         refuse("(2, 2)", "claims 4 elements (16 bytes), but 12 bytes follow");
         refuse("(2147483648, 2147483648)", "claims 4611686018427387904 elements");
         refuse("(4294967296, 0, 4294967296)", "[4294967296, 0, 4294967296]");
+        refuse("(4294967296, 4294967296, 4294967296)", "more elements than a usize");
+        refuse("(-1, 2)", "'shape' of integers");
+        refuse("(18446744073709551616,)", "'shape' of integers");
+    }
+
+    #[test]
+    fn elements_that_cannot_fit_are_refused_unread() {
+        use std::io::Read;
+        let ctx = builder().memory_limit(1_000_001).build().unwrap();
+        for len in [250_001, 1u64 << 61] {
+            let header = with_header("'<f4'", &format!("({len},)"), 0);
+            let mut endless = header.chain(std::io::repeat(0).take(u64::MAX));
+            let claim = format!("claims {len} elements");
+            assert_error(GpuArray::<f32>::read_npy(&ctx, &mut endless), ErrorKind::OutOfMemory, &[&claim]);
+            assert!(u64::MAX - endless.get_ref().1.limit() <= 1 << 16);
+        }
+        let refused =
+            with_file("a.npz", file!("zeros.npz"), |path| GpuArray::<u8>::load_npz(&ctx, path, "arr_0"));
+        assert_error(refused, ErrorKind::OutOfMemory, &["arr_0.npy in", "claims 1000002 elements"]);
+        assert_eq!(ctx.stats().allocations, 0);
     }
 
     #[test]
@@ -236,7 +302,7 @@ mod npy {
         refuse(file!("deflated.npz"), "arr_0", &["arr_0.npy in ", "<f8", "i16"]);
         refuse(file!("cube_i2_v1.npy"), "cube", &["arrays.npz is not a valid .npz file"]);
         refuse(file!("malformed.npz"), "huge", &["claims 1152921504606846976 elements", "0 bytes follow"]);
-        refuse(file!("malformed.npz"), "aes", &["not a valid .npz file"]);
+        refuse(file!("malformed.npz"), "aes", &["aes.npy in ", "is not a valid .npy file"]);
         assert_error(
             GpuArray::<i16>::load_npz(ctx(), "missing.npz", "cube"),
             ErrorKind::Io,

@@ -26,6 +26,8 @@ mod kit;
 mod lanes;
 mod large;
 mod loops;
+#[cfg(feature = "matrix-market")]
+mod market;
 mod memory;
 mod model;
 mod process;
@@ -35,6 +37,8 @@ mod reductions;
 mod released;
 mod safety;
 mod sampling;
+#[cfg(all(feature = "matrix-market", feature = "npy"))]
+mod saves;
 mod scans;
 mod selection;
 mod skeletons;

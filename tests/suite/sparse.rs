@@ -212,103 +212,90 @@ fn mistakes_name_their_values() {
     assert!(panic_message(|| a.matvec(&GpuVec::zeros(&fresh_context(), 3))).contains("context"));
 }
 
+#[test]
+fn rows_in_any_order_are_sorted() {
+    for (lens, width) in [(SHORT_ROWS.repeat(9), 50), (LONG_ROWS.to_vec(), 70_000), (vec![9], 300)] {
+        let (matrix, mut rng) = (Matrix::<f32>::random(&lens, width), fastrand::Rng::with_seed(3));
+        let shuffled = matrix.rows.iter().flat_map(|row| {
+            let mut entries: Vec<_> = row.iter().map(|(&column, &value)| (column as i32, value)).collect();
+            rng.shuffle(&mut entries);
+            entries
+        });
+        let (columns, values): (Vec<_>, Vec<_>) = shuffled.unzip();
+        let (shape, offsets) = (matrix.csr.shape(), matrix.csr.to_parts().0);
+        let csr = GpuCsr::from_parts(shape, &offsets, &upload(&columns), &upload(&values)).unwrap();
+        matrix.check_entries(&csr);
+        Matrix { csr, ..matrix }.check_matvec();
+    }
+    let twice =
+        GpuCsr::from_parts([2, 9], &upload(&[0, 1, 4]), &upload(&[5, 5, 2, 5]), &upload(&[1.0f32; 4]));
+    assert_error(twice, ErrorKind::InvalidInput, &["5 (at position 3) follows 5 in row 1", "from_triplets"]);
+}
+
+#[test]
+fn rows_that_cannot_fit_are_refused_before_any_work() {
+    let ctx = builder().memory_limit(1_000_001).build().unwrap();
+    let refused = GpuCsr::from_triplets(&ctx, [200_000_000, 2], &[(0, 0, 1.0f32)]);
+    assert_error(refused, ErrorKind::OutOfMemory, &["200000000 rows", "800000004 bytes", "1000001"]);
+    assert_eq!(ctx.stats().allocations, 0);
+}
+
 #[cfg(feature = "sprs")]
-mod files {
+#[test]
+fn sprs_matrices_come_in_any_storage() {
+    let triplets = sprs::TriMat::from_triplets((2, 3), vec![1, 0, 1], vec![2, 1, 2], vec![1, 2, 3]);
+    let (rows, columns) = (triplets.to_csr::<usize>(), triplets.to_csc::<usize>());
+    let copies = [
+        GpuCsr::from_sprs(ctx(), &triplets),
+        GpuCsr::from_sprs(ctx(), &rows),
+        GpuCsr::from_sprs(ctx(), columns.view()),
+    ];
+    copies.into_iter().for_each(|copy| assert_eq!(copy.unwrap().to_sprs().unwrap(), rows));
+}
+
+#[cfg(feature = "npy")]
+mod scipy_archives {
     use gpuvec::{Number, Result};
 
     use super::*;
 
-    fn load<T: Number>(banner: &str, rest: impl AsRef<[u8]>) -> Result<Vec<(usize, usize, T)>> {
-        load_bytes(
-            &[format!("%%MatrixMarket matrix coordinate {banner}\n").as_bytes(), rest.as_ref()].concat(),
-        )
+    fn load<T: Number>(archive: &[u8]) -> Result<GpuCsr<T>> {
+        with_file("a.npz", archive, |path| GpuCsr::load_npz(ctx(), path))
     }
 
-    fn load_bytes<T: Number>(bytes: &[u8]) -> Result<Vec<(usize, usize, T)>> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, bytes).unwrap();
-        let matrix = GpuCsr::<T>::load_matrix_market(ctx(), &file)?.to_sprs()?;
-        Ok(matrix.iter().map(|(&value, (row, column))| (row, column, value)).collect())
+    macro_rules! archives {
+        ($($name:literal),*) => {
+            [$(&include_bytes!(concat!("../data/scipy/", $name, ".npz"))[..]),*]
+        };
     }
 
     #[test]
-    fn sprs_matrices_come_in_any_storage() {
-        let triplets = sprs::TriMat::from_triplets((2, 3), vec![1, 0, 1], vec![2, 1, 2], vec![1, 2, 3]);
-        let (rows, columns) = (triplets.to_csr::<usize>(), triplets.to_csc::<usize>());
-        let copies = [
-            GpuCsr::from_sprs(ctx(), &triplets),
-            GpuCsr::from_sprs(ctx(), &rows),
-            GpuCsr::from_sprs(ctx(), columns.view()),
-        ];
-        copies.into_iter().for_each(|copy| assert_eq!(copy.unwrap().to_sprs().unwrap(), rows));
+    fn each_form_of_an_unsorted_product_loads() {
+        let entries = [(0, 0, 8.0f32), (0, 1, 1.0), (0, 2, 10.0), (0, 3, 2.0), (1, 0, 12.0), (1, 2, 15.0)];
+        let expected =
+            Matrix::new([3, 4], &[&entries[..], &[(2, 0, 15.0), (2, 1, 4.0), (2, 3, 8.0)]].concat());
+        for archive in archives!("csr", "csc", "coo", "coords") {
+            expected.check_entries(&load(archive).unwrap());
+        }
     }
 
     #[test]
-    fn every_field_and_symmetry_is_read() {
-        assert_eq!(
-            load("real general", "2 3 2\n2 3 -.5E+1\n1 1 2\n").unwrap(),
-            [(0, 0, 2.0), (1, 2, -5.0f32)]
-        );
-        assert_eq!(
-            load("real symmetric", "2 2 2\n1 1 3\n2 1 0.1").unwrap(),
-            [(0, 0, 3.0), (0, 1, 0.1), (1, 0, 0.1f64)]
-        );
-        assert_eq!(load("integer skew-symmetric", "2 2 1\n2 1 7\n").unwrap(), [(0, 1, -7), (1, 0, 7i8)]);
-        assert_eq!(load("integer general", "1 1 1\n1 1 7\n").unwrap(), [(0, 0, 7.0f32)]);
-        assert_eq!(load("pattern symmetric", "2 2 1\n2 1\n").unwrap(), [(0, 1, 1), (1, 0, 1u8)]);
-        assert_eq!(load::<f32>("real general", "4 5 0\n").unwrap(), []);
-        #[cfg(feature = "complex")]
+    fn a_bad_one_is_an_error_that_names_the_cause() {
+        let causes =
+            ["\"bsr\"", "should rise from 0 to 2", "holds -1", "(1, 2), is outside", "1 column indices"];
+        for (archive, cause) in
+            archives!("bsr", "falling", "negative", "outside", "short").into_iter().zip(causes)
         {
-            let (z, text) = (num_complex::Complex32::new(1.0, 2.0), "2 2 1\n2 1 1 2\n");
-            assert_eq!(load("complex hermitian", text).unwrap(), [(0, 1, z.conj()), (1, 0, z)]);
-            assert_eq!(
-                load("complex general", text).unwrap(),
-                [(1, 0, num_complex::Complex64::new(1.0, 2.0))]
-            );
+            assert_error(load::<f32>(archive), ErrorKind::Io, &["a.npz", cause]);
         }
-    }
-
-    #[test]
-    fn a_file_as_an_editor_saves_it_is_the_same_matrix() {
-        let text = b"\xef\xbb\xbf%%MatrixMarket  Matrix Coordinate REAL general\r\n% caf\xe9\r\n\r\n \t2 2\t2 \r\n\r\n1 2 5\r\n%\r\n2 1 6\r\n\r\n";
-        assert_eq!(load_bytes(text).unwrap(), [(0, 1, 5.0), (1, 0, 6.0f32)]);
-    }
-
-    #[test]
-    fn a_bad_file_is_an_error_that_names_the_cause() {
-        for (banner, rest, cause) in [
-            ("real general", "% nothing\n", "ends before its size line"),
-            ("real general", "2 2\n", "line 2"),
-            ("real general", "2 2 18446744073709551615\n1 1 1\n", "has 1 entries"),
-            ("real general", "2 2 1\n1 1 1\n2 2 2\n", "size line says 1"),
-            ("real general", "2 2 3\n1 1 1\n\n2 2 1,5\n1 2 1\n", "line 5"),
-            ("real general", "2 2 1\n0 1 1\n", "\"0 1 1\""),
-            ("real general", "2 2 1\n1 3 1\n", "row 1 and column 3"),
-            ("real symmetric", "2 3 1\n1 3 1\n", "2 rows and 3 columns"),
-            ("pattern skew-symmetric", "2 2 0\n", "does not allow"),
-            ("integer skew-symmetric", "2 2 1\n2 1 -9223372036854775808\n", "line 3"),
-        ] {
-            assert_error(load::<f32>(banner, rest), ErrorKind::Io, &[cause]);
-        }
-        assert_error(load_bytes::<f32>(b""), ErrorKind::Io, &["must start with"]);
+        let [csr, twice, tall, dense] = archives!("csr", "twice", "tall", "../stored");
+        assert_error(load::<f64>(csr), ErrorKind::Io, &["data.npy", "<f4", "f64"]);
         assert_error(
-            load_bytes::<f32>(b"%%MatrixMarket matrix array real general\n1 1\n1\n"),
-            ErrorKind::Io,
-            &["array"],
-        );
-        assert_error(
-            load::<u8>("integer general", "1 1 1\n1 1 256\n"),
+            load::<u8>(twice),
             ErrorKind::InvalidInput,
-            &["row 1", "u8"],
+            &["200 and 100 at row 1 and column 0", "u8"],
         );
-        assert_error(load::<i32>("real general", "1 1 0\n"), ErrorKind::InvalidInput, &["real", "i32"]);
-        assert_error(load::<f64>("complex general", "1 1 0\n"), ErrorKind::InvalidInput, &["complex", "f64"]);
-        assert_error(
-            GpuCsr::<f32>::load_matrix_market(ctx(), "no such.mtx"),
-            ErrorKind::Io,
-            &["no such.mtx"],
-        );
-        let huge = load::<f32>("real general", "18446744073709551615 1 0\n");
-        assert_error(huge, ErrorKind::OutOfMemory, &["rows"]);
+        assert_error(load::<f32>(tall), ErrorKind::OutOfMemory, &["a.npz", "1152921504606846976 rows"]);
+        assert_error(load::<f32>(dense), ErrorKind::Io, &["no array \"format\"", "cube"]);
     }
 }

@@ -230,6 +230,15 @@ pub fn tree_fold<T: Copy>(data: &[T], fold: impl Fn(T, T) -> T + Copy) -> T {
     if totals.len() == 1 { totals[0] } else { tree_fold(&totals, fold) }
 }
 
+/// Gives `read` the path of a temporary file with this name and these contents.
+#[cfg(any(feature = "matrix-market", feature = "npy"))]
+pub fn with_file<R>(name: &str, contents: impl AsRef<[u8]>, read: impl FnOnce(&std::path::Path) -> R) -> R {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(name);
+    std::fs::write(&path, contents).unwrap();
+    read(&path)
+}
+
 /// The message that `mistake` panics with.
 pub fn panic_message<R>(mistake: impl FnOnce() -> R) -> String {
     let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(mistake)).err().expect("no panic");

@@ -1,50 +1,57 @@
-//! `.npz` archives: zip files of `.npy` files. `npyz`'s own wrapper would parse a header unchecked, so
-//! this uses the zip reader under it.
+//! `.npz` archives: zip files of `.npy` files.
 
-use std::io;
-use std::panic::catch_unwind;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use npyz::npz::{array_name_from_file_name, file_name_from_array_name};
 use zip::ZipArchive;
 
-use super::read::{Contents, Shapes, open};
-use crate::dtype::DType;
 use crate::error::{Result, error};
+use crate::interop::file::{open, unreadable};
 
 const MAX_LISTED_NAMES: usize = 50;
 
-pub(super) fn load(path: &Path, name: &str, dtype: DType) -> Result<Contents> {
-    // `zip` panics on a member whose records disagree about its encryption.
-    catch_unwind(|| read_member(path, name, dtype))
-        .unwrap_or_else(|_| Err(error!(Io, "{} is not a valid .npz file", path.display())))
+pub(super) struct Archive {
+    pub name: String,
+    zip: ZipArchive<BufReader<File>>,
 }
 
-fn read_member(path: &Path, name: &str, dtype: DType) -> Result<Contents> {
-    let shown = path.display();
-    let mut archive = ZipArchive::new(open(path)?)
-        .map_err(|cause| error!(Io, "{shown} is not a valid .npz file: {cause}"))?;
-    let file_name = [name.to_owned(), file_name_from_array_name(name)]
-        .into_iter()
-        .find(|wanted| archive.file_names().any(|found| found == wanted))
-        .ok_or_else(|| {
-            error!(Io, "{shown} has no array {name:?}: it holds {}", listed(archive.file_names()))
-        })?;
+impl Archive {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let zip = ZipArchive::new(open(path)?)
+            .map_err(|cause| error!(Io, "{name} is not a valid .npz file: {cause}"))?;
+        Ok(Self { name, zip })
+    }
 
-    let name = format!("{file_name} in {shown}");
-    let unreadable = |cause: io::Error| error!(Io, "cannot read {name}: {cause}");
-    let mut member = archive.by_name(&file_name).map_err(|cause| unreadable(cause.into()))?;
-    let contents = Contents::read(&mut member, &name, dtype, Shapes::Any)?;
-    // The checksum is compared only at the member's end.
-    io::copy(&mut member, &mut io::sink()).map_err(unreadable)?;
-    Ok(contents)
-}
+    /// The file that holds an array, whose name may end in `.npy` or not.
+    pub fn find(&self, array: &str) -> Option<String> {
+        [array.to_owned(), format!("{array}.npy")]
+            .into_iter()
+            .find(|file| self.zip.index_for_name(file).is_some())
+    }
 
-fn listed<'a>(file_names: impl Iterator<Item = &'a str>) -> String {
-    let mut names: Vec<_> = file_names.map(|file| array_name_from_file_name(file).unwrap_or(file)).collect();
-    names.sort_unstable();
-    match names.split_at(names.len().min(MAX_LISTED_NAMES)) {
-        (all, []) => format!("{all:?}"),
-        (first, rest) => format!("{first:?} and {} more", rest.len()),
+    /// Gives `read` an array's file, and a name for it in errors.
+    pub fn read<R>(&mut self, array: &str, read: impl FnOnce(&mut dyn Read, &str) -> Result<R>) -> Result<R> {
+        let file = self
+            .find(array)
+            .ok_or_else(|| error!(Io, "{} has no array {array:?}: it holds {}", self.name, self.listed()))?;
+        let name = format!("{file} in {}", self.name);
+        let mut member = self.zip.by_name(&file).map_err(|cause| unreadable(&name, cause))?;
+        let result = read(&mut member, &name)?;
+        // The checksum is compared only at the member's end.
+        io::copy(&mut member, &mut io::sink()).map_err(|cause| unreadable(&name, cause))?;
+        Ok(result)
+    }
+
+    fn listed(&self) -> String {
+        let files = self.zip.file_names().flatten();
+        let mut names: Vec<_> =
+            files.map(|file| file.strip_suffix(".npy").unwrap_or(&file).to_owned()).collect();
+        names.sort_unstable();
+        match names.split_at(names.len().min(MAX_LISTED_NAMES)) {
+            (all, []) => format!("{all:?}"),
+            (first, rest) => format!("{first:?} and {} more", rest.len()),
+        }
     }
 }

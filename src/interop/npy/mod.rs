@@ -4,15 +4,16 @@ mod archive;
 mod header;
 mod read;
 mod sharded;
-mod write;
+mod sparse;
 
-use std::fs::File;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
+use self::archive::Archive;
 use self::read::{Contents, Shapes};
+use super::file;
 use crate::dtype::{Class, DType};
-use crate::error::ensure;
+use crate::error::{ensure, error};
 use crate::{Context, Element, GpuArray, GpuVec, Result};
 
 /// NumPy's name for a type, without the byte order: `f4`.
@@ -47,8 +48,8 @@ impl<T: Element> GpuArray<T> {
     /// If the data is malformed or cut off, has another type than `T` or more than 8 axes, or does not
     /// fit on the device. A header is refused unparsed if it has over 10,000 bytes, over 1 MiB with its
     /// padding, or more than 3 opening brackets.
-    pub fn read_npy(ctx: &Context, reader: impl Read) -> Result<Self> {
-        Contents::read(reader, "the input", T::DTYPE, Shapes::Any)?.upload(ctx)
+    pub fn read_npy(ctx: &Context, mut reader: impl Read) -> Result<Self> {
+        Contents::read(ctx, &mut reader, "the input", &[T::DTYPE], Shapes::Any)?.upload(ctx)
     }
 
     /// [`read_npy`](Self::read_npy) from a file.
@@ -57,7 +58,7 @@ impl<T: Element> GpuArray<T> {
     ///
     /// As for [`read_npy`](Self::read_npy), or if the file cannot be opened.
     pub fn load_npy(ctx: &Context, path: impl AsRef<Path>) -> Result<Self> {
-        Contents::load(path.as_ref(), T::DTYPE, Shapes::Any)?.upload(ctx)
+        Contents::load(ctx, path.as_ref(), T::DTYPE, Shapes::Any)?.upload(ctx)
     }
 
     /// Reads one array of an archive from `numpy.savez` or `savez_compressed`. `name` may end in `.npy`
@@ -68,7 +69,9 @@ impl<T: Element> GpuArray<T> {
     /// As for [`load_npy`](Self::load_npy), or if the archive is damaged or has no such array. The
     /// message then lists those that it has.
     pub fn load_npz(ctx: &Context, path: impl AsRef<Path>, name: &str) -> Result<Self> {
-        archive::load(path.as_ref(), name, T::DTYPE)?.upload(ctx)
+        let read =
+            |file: &mut dyn Read, name: &str| Contents::read(ctx, file, name, &[T::DTYPE], Shapes::Any);
+        Archive::open(path.as_ref())?.read(name, read)?.upload(ctx)
     }
 
     /// Evaluates, and writes the array in NumPy's format, in row-major order. With the `npy` feature.
@@ -76,17 +79,28 @@ impl<T: Element> GpuArray<T> {
     /// # Errors
     ///
     /// If [evaluation](GpuVec#errors) or writing fails, or `T` is `bf16`, which NumPy lacks.
-    pub fn write_npy(&self, writer: impl Write) -> Result<()> {
-        write::write(self, "the output", || Ok(writer))
+    pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
+        self.npy_writer()?(&mut writer).map_err(|cause| error!(Io, "cannot write the output: {cause}"))
     }
 
-    /// [`write_npy`](Self::write_npy) to a file, which is replaced only once the elements are on the host.
+    /// [`write_npy`](Self::write_npy) to a file. An old one is
+    /// [replaced only by a whole one](crate::manual::semantics#files).
     ///
     /// # Errors
     ///
     /// As for [`write_npy`](Self::write_npy).
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        write::write(self, &path.as_ref().display().to_string(), || File::create(&path))
+        file::save(path.as_ref(), self.npy_writer()?)
+    }
+
+    /// Brings the elements to the host, so that only writing them can fail afterwards.
+    fn npy_writer(&self) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()>> {
+        let (header, elements) = (header::encode(T::DTYPE, self.shape())?, self.to_vec()?);
+        Ok(move |writer: &mut dyn Write| {
+            writer.write_all(&header)?;
+            writer.write_all(bytemuck::cast_slice(&elements))?;
+            writer.flush()
+        })
     }
 }
 
@@ -105,8 +119,10 @@ impl<T: Element> GpuVec<T> {
     /// # Errors
     ///
     /// As for an array, or if the data has another shape.
-    pub fn read_npy(ctx: &Context, reader: impl Read) -> Result<Self> {
-        Ok(Contents::read(reader, "the input", T::DTYPE, Shapes::Vectors)?.upload(ctx)?.flatten())
+    pub fn read_npy(ctx: &Context, mut reader: impl Read) -> Result<Self> {
+        Ok(Contents::read(ctx, &mut reader, "the input", &[T::DTYPE], Shapes::Vectors)?
+            .upload(ctx)?
+            .flatten())
     }
 
     /// [`read_npy`](Self::read_npy) from a file.
@@ -115,7 +131,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// As for [`read_npy`](Self::read_npy), or if the file cannot be opened.
     pub fn load_npy(ctx: &Context, path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Contents::load(path.as_ref(), T::DTYPE, Shapes::Vectors)?.upload(ctx)?.flatten())
+        Ok(Contents::load(ctx, path.as_ref(), T::DTYPE, Shapes::Vectors)?.upload(ctx)?.flatten())
     }
 
     /// Evaluates, and writes the elements in NumPy's format. With the `npy` feature.
@@ -127,7 +143,8 @@ impl<T: Element> GpuVec<T> {
         self.reshape([self.len()]).write_npy(writer)
     }
 
-    /// [`write_npy`](Self::write_npy) to a file, which is replaced only once the elements are on the host.
+    /// [`write_npy`](Self::write_npy) to a file. An old one is
+    /// [replaced only by a whole one](crate::manual::semantics#files).
     ///
     /// # Errors
     ///

@@ -1,16 +1,15 @@
 //! One array in NumPy's format, read to the host.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
-use npyz::Order;
-
-use super::{header, type_code};
+use super::header::Header;
+use super::type_code;
 use crate::dtype::DType;
 use crate::error::{ensure, error};
 use crate::graph::Expr;
+use crate::interop::file::{open, unreadable};
 use crate::shape::Shape;
 use crate::vec::Handle;
 use crate::{Context, Element, GpuArray, Result};
@@ -23,38 +22,32 @@ pub(super) enum Shapes {
     Vectors,
 }
 
+/// So much is read before a header's claim is weighed, so that a stub of a file is called cut off.
+const PROBED_BYTES: u128 = 1 << 16;
+
 /// What a header says, once it has been checked.
 pub(super) struct Layout {
     pub shape: Shape,
-    order: Order,
-    dtype: DType,
+    pub is_fortran_order: bool,
+    pub dtype: DType,
     is_swapped: bool,
 }
 
 pub(super) struct Contents {
-    layout: Layout,
+    pub layout: Layout,
     /// In this machine's byte order.
     bytes: Vec<u8>,
 }
 
-pub(super) fn open(path: &Path) -> Result<BufReader<File>> {
-    File::open(path)
-        .map(BufReader::new)
-        .map_err(|cause| error!(Io, "cannot open {}: {cause}", path.display()))
-}
-
 impl Layout {
-    /// `name` names the input in errors, here and below.
-    pub fn read(reader: &mut impl Read, name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
-        let wanted = type_code(dtype)?;
-        let header = header::read(reader, name)?;
-        let (found, extents) = (header.dtype().descr().replace('\'', ""), header.shape());
-        ensure!(
-            found.get(1..) == Some(&wanted),
-            Io,
-            "{name} holds the type {found}, but {} needs {wanted}",
-            dtype.name()
-        );
+    /// The elements must have one of `dtypes`. `name` names the input in errors, here and below.
+    pub fn read(reader: &mut dyn Read, name: &str, dtypes: &[DType], shapes: Shapes) -> Result<Self> {
+        let codes = dtypes.iter().map(|&dtype| type_code(dtype)).collect::<Result<Vec<_>>>()?;
+        let header = Header::read(reader, name)?;
+        let (found, extents) = (&header.descr, &header.extents[..]);
+        let dtype = codes.iter().position(|code| header.holds(code)).map(|n| dtypes[n]).ok_or_else(|| {
+            error!(Io, "{name} holds the type {found}, but {} needs {}", dtypes[0].name(), codes[0])
+        })?;
         ensure!(
             shapes == Shapes::Any || matches!(extents, [_] | [_, 1] | [1, _]),
             Io,
@@ -65,11 +58,15 @@ impl Layout {
             narrowed.map_err(|_| error!(Io, "{name} has the shape {extents:?}, which is too large"))?;
         let shape = Shape::new(&narrowed).map_err(|cause| error!(Io, "cannot load {name}: {cause}"))?;
         let is_swapped = found.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' });
-        Ok(Self { shape, order: header.order(), dtype, is_swapped })
+        Ok(Self { shape, is_fortran_order: header.is_fortran_order, dtype, is_swapped })
+    }
+
+    fn claimed_bytes(&self) -> u128 {
+        self.shape.count() as u128 * self.dtype.size() as u128
     }
 
     fn check_size(&self, name: &str, found: u64) -> Result<()> {
-        let (len, claimed) = (self.shape.count(), self.shape.count() as u128 * self.dtype.size() as u128);
+        let (len, claimed) = (self.shape.count(), self.claimed_bytes());
         ensure!(
             u128::from(found) >= claimed,
             Io,
@@ -78,14 +75,22 @@ impl Layout {
         Ok(())
     }
 
-    fn read_elements(self, reader: impl Read, name: &str) -> Result<Contents> {
-        // Memory grows only with what is really there, whatever the header claims.
-        let (limit, mut bytes) =
-            ((self.shape.count() as u64).saturating_mul(self.dtype.size() as u64), Vec::new());
-        reader
-            .take(limit)
-            .read_to_end(&mut bytes)
-            .map_err(|cause| error!(Io, "cannot read {name}: {cause}"))?;
+    /// Refuses elements that `ctx` has no room for, without reading them.
+    pub fn read_elements(self, ctx: &Context, reader: &mut dyn Read, name: &str) -> Result<Contents> {
+        let (claimed, mut bytes) = (self.claimed_bytes(), Vec::new());
+        let mut fill = |bytes: &mut Vec<u8>, len: u128| {
+            let rest = len as u64 - bytes.len() as u64;
+            reader.take(rest).read_to_end(bytes).map_err(|cause| unreadable(name, cause))
+        };
+        if fill(&mut bytes, claimed.min(PROBED_BYTES))? as u128 == PROBED_BYTES {
+            let room = ctx.check_room(&[claimed]).and_then(|()| crate::os::room_for(claimed as usize));
+            let mut all = room.map_err(|cause| {
+                cause.during(format_args!("load {name}, which claims {} elements", self.shape.count()))
+            })?;
+            all.append(&mut bytes);
+            bytes = all;
+            fill(&mut bytes, claimed)?;
+        }
         self.check_size(name, bytes.len() as u64)?;
         if self.is_swapped {
             bytes.chunks_exact_mut(self.dtype.real().size()).for_each(<[u8]>::reverse);
@@ -97,34 +102,47 @@ impl Layout {
     }
 
     /// Some elements of a vector, from a file that stands at the first.
-    pub fn read_part(self, mut file: impl Read + Seek, name: &str, part: Range<usize>) -> Result<Contents> {
-        let refused = |cause| error!(Io, "cannot read {name}: {cause}");
+    pub fn read_part(
+        self,
+        ctx: &Context,
+        mut file: impl Read + Seek,
+        name: &str,
+        part: Range<usize>,
+    ) -> Result<Contents> {
+        let refused = |cause| unreadable(name, cause);
         let first = file.stream_position().map_err(refused)?;
         self.check_size(name, file.seek(SeekFrom::End(0)).map_err(refused)?.saturating_sub(first))?;
         file.seek(SeekFrom::Start(first + (part.start * self.dtype.size()) as u64)).map_err(refused)?;
-        Self { shape: Shape::vector(part.len()), ..self }.read_elements(file, name)
+        Self { shape: Shape::vector(part.len()), ..self }.read_elements(ctx, &mut file, name)
     }
 }
 
 impl Contents {
-    pub fn load(path: &Path, dtype: DType, shapes: Shapes) -> Result<Self> {
-        Self::read(open(path)?, &path.display().to_string(), dtype, shapes)
+    pub fn load(ctx: &Context, path: &Path, dtype: DType, shapes: Shapes) -> Result<Self> {
+        Self::read(ctx, &mut open(path)?, &path.display().to_string(), &[dtype], shapes)
     }
 
-    pub fn read(mut reader: impl Read, name: &str, dtype: DType, shapes: Shapes) -> Result<Self> {
-        Layout::read(&mut reader, name, dtype, shapes)?.read_elements(reader, name)
+    pub fn read(
+        ctx: &Context,
+        reader: &mut dyn Read,
+        name: &str,
+        dtypes: &[DType],
+        shapes: Shapes,
+    ) -> Result<Self> {
+        Layout::read(reader, name, dtypes, shapes)?.read_elements(ctx, reader, name)
     }
 
-    /// `T` is the type that was read.
+    /// In the file's order. `T` is the type that was read, here and below.
+    pub fn elements<T: Element>(&self) -> impl Iterator<Item = T> {
+        self.bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::pod_read_unaligned)
+    }
+
     pub fn upload<T: Element>(&self, ctx: &Context) -> Result<GpuArray<T>> {
-        let Layout { shape, order, .. } = self.layout;
-        let elements = Expr::from_bytes(ctx, T::DTYPE, &self.bytes)?;
-        Ok(GpuArray::wrap(match order {
-            Order::C => elements.reshape(&shape),
-            Order::Fortran => {
-                let backwards: Vec<_> = (0..shape.rank()).rev().collect();
-                elements.reshape(&Shape::of(shape.iter().rev().copied())).permute(&backwards)
-            }
-        }))
+        let (shape, elements) = (self.layout.shape, Expr::from_bytes(ctx, T::DTYPE, &self.bytes)?);
+        if !self.layout.is_fortran_order {
+            return Ok(GpuArray::wrap(elements.reshape(&shape)));
+        }
+        let backwards: Vec<_> = (0..shape.rank()).rev().collect();
+        Ok(GpuArray::wrap(elements.reshape(&Shape::of(shape.iter().rev().copied())).permute(&backwards)))
     }
 }

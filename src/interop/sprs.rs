@@ -1,8 +1,4 @@
-//! `sprs`'s sparse matrices, and Matrix Market files.
-
-mod market;
-
-use std::path::Path;
+//! `sprs`'s sparse matrices.
 
 use sprs::{CsMat, SpIndex, SparseMat};
 
@@ -28,8 +24,10 @@ impl<T: Number> GpuCsr<T> {
         matrix: impl SparseMat + IntoIterator<Item = (&'a T, (I, I))>,
     ) -> Result<Self> {
         let shape = [matrix.rows(), matrix.cols()];
-        let triplets = matrix.into_iter().map(|(&value, (row, column))| (row.index(), column.index(), value));
-        Self::from_triplets(ctx, shape, &triplets.collect::<Vec<_>>())
+        let mut triplets = crate::os::room_for(matrix.nnz())?;
+        triplets
+            .extend(matrix.into_iter().map(|(&value, (row, column))| (row.index(), column.index(), value)));
+        Self::from_triplets(ctx, shape, &triplets)
     }
 
     /// Copies the matrix to the host, in compressed rows. With the `sprs` feature.
@@ -42,19 +40,5 @@ impl<T: Number> GpuCsr<T> {
         let read = |part: GpuVec<u64>| part.to_vec().map(|all| all.into_iter().map(|n| n as usize).collect());
         CsMat::try_new((rows, width), read(offsets)?, read(columns)?, values.to_vec()?)
             .map_err(|(.., cause)| error!(InvalidInput, "sprs refuses a {self:?}: {cause}"))
-    }
-
-    /// Reads a Matrix Market file in coordinate form, with any symmetry. With the `sprs` feature.
-    ///
-    /// A pattern's entries are 1. Real and complex entries are read as `f64`s, and then rounded to `T`.
-    /// Comments, blank lines, CRLF and a byte-order mark are skipped.
-    ///
-    /// # Errors
-    ///
-    /// If the file cannot be read or is malformed, `T` cannot hold its entries, or memory runs out.
-    #[doc(alias = "mmread")]
-    pub fn load_matrix_market(ctx: &Context, path: impl AsRef<Path>) -> Result<Self> {
-        let (shape, triplets) = market::load(path.as_ref())?;
-        Self::from_triplets(ctx, shape, &triplets)
     }
 }
