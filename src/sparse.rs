@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::algorithms::Csr;
 use crate::dtype::{Class, DType, Scalar};
-use crate::error::{Result, error, or_panic};
+use crate::error::{Error, Result, error, or_panic};
 use crate::graph::Expr;
 use crate::os::room_for;
 use crate::vec::Handle;
@@ -74,10 +74,12 @@ impl<T: Number> GpuCsr<T> {
         Self::check_room(ctx, shape, 0)?;
         let ([rows, width], count) = (shape, triplets.len());
         // All of it before any work, so that a refusal comes at once.
-        let (mut offsets, mut order) = (room_for(rows + 1)?, room_for(count)?);
-        let (mut narrow_offsets, mut columns) =
-            (Positions::new(rows + 1, count)?, Positions::new(count, width)?);
-        let mut values = room_for(count)?;
+        let refused = |cause: Error| cause.during(format_args!("sort {count} entries into {rows} rows"));
+        let mut offsets = room_for(rows + 1).map_err(refused)?;
+        let mut narrow_offsets = Positions::new(rows + 1, count).map_err(refused)?;
+        let mut order = room_for(count).map_err(refused)?;
+        let mut columns = Positions::new(count, width).map_err(refused)?;
+        let mut values = room_for(count).map_err(refused)?;
 
         // A counting sort by row, of each triplet's column and number. It leaves each row's end where its
         // start was.

@@ -22,7 +22,7 @@ pub(crate) use self::element::Storable;
 pub use self::element::{Bitwise, Element, Float, FloatOrComplex, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::element::{elements, numbers};
-#[cfg(feature = "approx")]
+#[cfg(any(feature = "approx", feature = "approx-05"))]
 pub(crate) use self::equality::matches;
 pub use self::filter::Overlap;
 pub use self::iterate::{LoopState, Mask, iterate, iterate_while, try_iterate};

@@ -159,6 +159,22 @@ mod serde {
         assert_array_same_bits(&serde_json::from_str("[1, [1, 2], [7, 8]]").unwrap(), [1, 2], &[7, 8]);
     }
 
+    /// Only on x86-64, as an emulator of another processor ignores the cap.
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[test]
+    fn a_sequence_that_outgrows_the_memory_is_an_error() {
+        use serde::de::{Deserialize, value};
+        if child_role().is_none() {
+            return drop(pass(&mut child("capped")));
+        }
+        let cap = libc::rlimit { rlim_cur: 400_000_001, rlim_max: 400_000_001 };
+        // SAFETY: the call only reads `cap`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &cap) }, 0);
+        let long = value::SeqDeserializer::<_, value::Error>::new(std::iter::repeat_n(1u64, 1 << 26));
+        let message = gpuvec::GpuVec::<u64>::deserialize(long).unwrap_err().to_string();
+        assert!(message.contains("the host has no room"), "{message}");
+    }
+
     #[test]
     fn a_bad_form_is_named() {
         for (text, part) in [
