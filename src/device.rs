@@ -179,15 +179,21 @@ impl Device {
         self.info().is_some_and(|info| info.takes_spirv)
     }
 
-    /// Its memory, in bytes.
+    /// Its memory, in bytes. For a device that uses the host's, it is no more than `ulimit` and a Linux
+    /// container allow.
     pub fn memory(&self) -> u64 {
         let host = || crate::os::physical_memory().unwrap_or(isize::MAX as usize);
-        self.info().map_or_else(host, |info| info.memory) as u64
+        let limit = self.shares_host_memory().then(crate::os::memory_limit).flatten();
+        self.info().map_or_else(host, |info| info.memory).min(limit.unwrap_or(usize::MAX)) as u64
     }
 
     /// The most bytes that one vector can have.
     pub fn largest_buffer(&self) -> u64 {
-        self.info().map_or_else(|| self.memory(), |info| info.largest_buffer as u64)
+        self.info().map_or(u64::MAX, |info| info.largest_buffer as u64).min(self.memory())
+    }
+
+    pub(crate) fn shares_host_memory(&self) -> bool {
+        self.info().is_none_or(|info| info.shares_host_memory)
     }
 
     pub(crate) fn opencl(info: DeviceInfo) -> Self {

@@ -65,13 +65,31 @@ impl Pool {
     }
 
     /// The bytes that the limit leaves now.
-    pub fn unused(&self) -> usize {
+    fn unused(&self) -> usize {
         self.limit.saturating_sub(self.usage().live)
     }
 
     /// The size of the largest buffer that the limits allow now.
     pub fn room(&self) -> usize {
         self.unused().min(self.largest_buffer)
+    }
+
+    /// Fails unless the limits allow further buffers of all these sizes now.
+    pub fn check_room(&self, sizes: &[u128]) -> Result<()> {
+        self.check_fit(sizes, self.unused())
+    }
+
+    #[inline]
+    fn check_fit(&self, sizes: &[u128], room: usize) -> Result<()> {
+        ensure!(
+            sizes.iter().fold(0u128, |total, &bytes| total.saturating_add(bytes)) <= room as u128
+                && sizes.iter().all(|&bytes| bytes <= self.largest_buffer as u128),
+            OutOfMemory,
+            "the limit is {} bytes in all and {} for one vector",
+            self.limit,
+            self.largest_buffer
+        );
+        Ok(())
     }
 
     /// A buffer of at least `bytes`: a free one, or else one from `allocate`. That is told its
@@ -83,14 +101,10 @@ impl Pool {
     ) -> Result<Buffer> {
         let mut state = lock(&self.state);
         let room = self.limit.saturating_sub(state.usage.live);
-        ensure!(
-            bytes <= room.min(self.largest_buffer) as u128,
-            OutOfMemory,
-            "the limit is {} bytes in all and {} for one vector",
-            self.limit,
-            self.largest_buffer
-        );
-        let capacity = size_class(bytes as usize).min(room).min(self.largest_buffer);
+        self.check_fit(&[bytes], room)?;
+        // A capacity between the two could end in a part of an element.
+        let (exact, rounded) = (bytes as usize, size_class(bytes as usize));
+        let capacity = if rounded <= room.min(self.largest_buffer) { rounded } else { exact };
         let memory = state.take_free(capacity, VecDeque::pop_back);
         state.usage.live += capacity;
         // From here the buffer's drop undoes the count, should the allocation fail.

@@ -66,15 +66,17 @@ impl Expr {
         }
         let rough = rough_part(len);
         if rough > 1 && len / rough < SPLIT_FROM {
-            return self.by_chirps(axis).map(finish);
+            let response = self.chirp_response(len)?;
+            return self.by_chirps(axis, &response).map(finish);
         }
         let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
         let result = finish(if rough == 1 {
             self.in_legs([outer, len, inner])?
         } else {
+            let response = self.chirp_response(rough)?;
             let x = self.reshape(&Shape::of([outer, len / rough, rough, inner]));
             let twiddles = x.twiddles_between(len / rough, rough, len)?;
-            x.fft(1)?.times(&twiddles, &[1, 2]).fft(2)?.move_axis(2, 1)
+            x.fft(1)?.times(&twiddles, &[1, 2]).by_chirps(2, &response)?.move_axis(2, 1)
         });
         // Left pending, the last kernel would be stored in its own order, and then be moved.
         result.eval()?;
@@ -137,22 +139,31 @@ impl Expr {
 
     /// Bluestein's method: as `2jk = j² + k² - (k - j)²`, the transform is a convolution between two
     /// products with a chirp, and that can be padded to an easy length.
-    fn by_chirps(self, axis: usize) -> Result<Self> {
+    fn by_chirps(self, axis: usize, response: &Self) -> Result<Self> {
         let len = self.shape()[axis];
-        let (chirp, whole) = (self.chirp(len)?, padded(2 * len - 1));
-        let response = self.table("response", [len; 3], || {
+        let (chirp, whole) = (self.chirp(len)?, response.len());
+        let spectrum = self.times(&chirp, &[axis]).padded_to(axis, whole)?.fft(axis)?;
+        let convolved = spectrum.times(response, &[axis]).swapped().fft(axis)?;
+        convolved.eval()?;
+        Ok(convolved.fused_part(axis, Span::of(0..len)).swapped().times(&chirp, &[axis]))
+    }
+
+    /// The spectrum of the padded chirp, for this value's lanes of `len` points.
+    fn chirp_response(&self, len: usize) -> Result<Self> {
+        self.table("response", [len; 3], || {
+            // A long table takes seconds. The convolution will hold the chirp, the table and two padded copies.
+            let whole = padded(2 * len - 1);
+            let padded_copy = whole.saturating_mul(self.len() / len);
+            self.ctx().check_room_for(self.dtype(), [len, whole, padded_copy, padded_copy])?;
             // On the host it compiles nothing, and has `f64`.
             let wide = Self::empty(&Context::private_host()?, DType::C64);
+            wide.ctx().check_room_for(DType::C64, [whole, whole])?;
             let taps = wide.chirp(len)?.gather_or_zero(distances_from_zero(&wide, whole)).conjugated();
             let spectrum = taps.fft(0)?;
             // It is symmetric, so the mean with its mirror image has less error.
             let mirrored = spectrum.flip(0).roll(0, 1);
             spectrum.binary(Op::Add, mirrored).over(2 * whole).cast(self.dtype()).sent_to(self.ctx())
-        })?;
-        let spectrum = self.times(&chirp, &[axis]).padded_to(axis, whole)?.fft(axis)?;
-        let convolved = spectrum.times(&response, &[axis]).swapped().fft(axis)?;
-        convolved.eval()?;
-        Ok(convolved.fused_part(axis, Span::of(0..len)).swapped().times(&chirp, &[axis]))
+        })
     }
 
     /// With zeros after each lane.

@@ -36,9 +36,12 @@ impl Expr {
         fraction: impl Fn(usize) -> [usize; 2] + Sync,
     ) -> Result<Self> {
         self.table(name, sizes, || {
-            // First, as it refuses a length that is far too long.
+            // A long table is slow to make, and its transform is too long to stay pending.
+            let result = if len > STRETCH { self.len() } else { 0 };
+            self.ctx().check_room_for(self.dtype(), [len, result])?;
             let view = self.ctx().uninitialised(self.dtype(), len)?;
             let mut roots = room_for(len)?;
+            let mut narrow = room_for(if self.dtype() == DType::C32 { len } else { 0 })?;
             roots.resize(len, [0.0; 2]);
             let stretches = Mutex::new(roots.chunks_mut(STRETCH).enumerate());
             in_parallel(len / STRETCH, || {
@@ -48,7 +51,6 @@ impl Expr {
                 }
             });
             if self.dtype() == DType::C32 {
-                let mut narrow = room_for(len)?;
                 narrow.extend(roots.into_iter().map(|root| root.map(|part| part as f32)));
                 self.ctx().upload(cast_slice(&narrow), &view.buffer, 0)?;
             } else {

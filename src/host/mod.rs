@@ -31,6 +31,7 @@ use self::sweep::Swept;
 use crate::backend::{Backend, Direction, Download, Executable, Launch, Origin, Pinned, Signal};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::os::check_room;
 use crate::pool::{Buffer, Memory};
 use crate::program::Op;
 use crate::schedule::Routine;
@@ -39,10 +40,12 @@ pub(crate) struct Host;
 
 impl Backend for Host {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
+        check_room(bytes as u128, 0)?;
         Ok(Box::new(Block::new(bytes)?))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        check_room(bytes as u128, 0)?;
         Ok(Box::new(Block::new(bytes)?))
     }
 

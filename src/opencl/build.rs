@@ -13,6 +13,10 @@ use super::{OpenCl, exit};
 use crate::backend::Origin;
 use crate::error::{ErrorKind, Result, error};
 
+/// The host memory that a driver's compiler may need: PoCL's first kernel takes 115 MiB. A compiler aborts the
+/// process if it cannot allocate.
+pub(super) const COMPILER_BYTES: usize = 128 << 20;
+
 /// What a program is built from.
 #[derive(Clone, Copy)]
 pub(super) enum Text<'a> {
@@ -44,6 +48,8 @@ impl OpenCl {
         what: &dyn std::fmt::Display,
         take_notes: impl FnOnce(&Program) -> String,
     ) -> Result<Built> {
+        crate::os::check_room(COMPILER_BYTES as u128, 0)
+            .map_err(|cause| error!(OutOfMemory, "out of memory for compiling {what}: {cause}"))?;
         let device = &self.device;
         let division = if device.has_exact_division { "-cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
         let (language, bytes) = match text {

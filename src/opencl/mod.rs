@@ -25,6 +25,7 @@ use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use self::api::DeviceMemory;
+use self::build::COMPILER_BYTES;
 pub(crate) use self::codegen::generate;
 pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
@@ -36,6 +37,7 @@ use self::transfer::{Channel, Transfer};
 pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::error::Result;
+use crate::os::check_room;
 use crate::pool::{Buffer, Memory};
 use crate::schedule::Routine;
 
@@ -83,7 +85,12 @@ impl OpenCl {
 
 impl Backend for OpenCl {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        Ok(Box::new(DeviceMemory::from(self.context.handle.buffer(0, bytes)?)))
+        if self.device.shares_host_memory {
+            check_room(bytes as u128, COMPILER_BYTES)?;
+        }
+        // Without the flag PoCL allocates at the first use, and aborts if it cannot.
+        let flags = if self.device.is_cpu { ocl::ffi::CL_MEM_ALLOC_HOST_PTR } else { 0 };
+        Ok(Box::new(DeviceMemory::from(self.context.handle.buffer(flags, bytes)?)))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {

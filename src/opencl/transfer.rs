@@ -147,6 +147,7 @@ impl OpenCl {
     }
 
     pub(super) fn map(&self, direction: Direction, bytes: usize) -> Result<Mapped> {
+        crate::os::check_room(bytes as u128, 0)?;
         let queue = self.channel(direction)?.1.clone();
         let memory = self.context.handle.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, bytes)?;
         let (access, mut start) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, null_mut());

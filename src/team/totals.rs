@@ -178,6 +178,9 @@ impl<T: Number> ShardedVec<T> {
     fn scan(&self, name: &str, op: Op) -> Result<Self> {
         let first_tile = self.team.range(self.len()).start.div_ceil(TILE);
         self.team.collective(self.describe(name), |call| {
+            // The tiles' totals would come first, and take a whole pass.
+            self.local.expr.check_len()?;
+            self.team.context().check_room_for(T::DTYPE.computed_as(), [self.local.len()])?;
             let scanned = self.local.expr.clone().scan_part(op, first_tile, |own| {
                 Expr::from_bytes(&self.team.0.host, own.dtype(), &call.collect(Post::ToAll(own.to_bytes()?))?)
             })?;

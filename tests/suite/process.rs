@@ -1,4 +1,4 @@
-//! Sharing a process: its stack, its forks and its exit.
+//! Sharing a process: its stack, its memory, its forks and its exit.
 
 #![cfg(target_os = "linux")]
 
@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 use std::sync::mpsc;
 
-use gpuvec::{Context, Device, ErrorKind, GpuVec, Module, PinnedVec};
+use gpuvec::{Context, Device, DeviceKind, ErrorKind, GpuVec, Module, PinnedVec};
 
 use crate::support::*;
 
@@ -124,6 +124,55 @@ fn after_a_fork_opencl_is_an_error_and_the_child_can_exit() {
     let builder = Context::builder().ocl_queue(&queue);
     in_fork(|| assert_error(builder.build(), ErrorKind::Unsupported, &["`fork`"]));
     assert_eq!(inherited.unwrap().2.as_slice().unwrap(), [2, 3, 4]);
+}
+
+/// Limits a resource to what the process uses of it now, and `more` bytes.
+fn limit_memory(key: &str, more: usize) {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let kilobytes = status.split_whitespace().skip_while(|&word| word != key).nth(1).unwrap();
+    let bytes = (kilobytes.parse::<usize>().unwrap() * 1024 + more) as libc::rlim_t;
+    let resource = if key == "VmSize:" { libc::RLIMIT_AS } else { libc::RLIMIT_DATA };
+    // SAFETY: the call only reads the structure.
+    assert_eq!(unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }) }, 0);
+}
+
+/// PoCL aborts if it cannot allocate a buffer, and so does its compiler.
+#[test]
+fn under_ulimit_running_out_of_memory_is_an_error() {
+    let Some(role) = child_role() else {
+        // An emulator keeps the limits for itself, and a GPU's memory is not the process's.
+        if std::env::var_os("GPUVEC_TEST_RUNNER").is_none() && device().kind() != DeviceKind::Gpu {
+            for role in ["VmSize: 40000003", "VmSize: 300003", "VmData: 1048576"] {
+                pass(child(role).env("POCL_KERNEL_CACHE", "0").env("RUST_BACKTRACE", "0"));
+            }
+        }
+        return;
+    };
+    let (key, len) = role.split_once(' ').map(|(key, len)| (key, len.parse().unwrap())).unwrap();
+    // The threads of the host and the driver take address space too.
+    assert_eq!(GpuVec::<u64>::full(&fresh_context(), 1 << 22, 1).sum().unwrap(), 1 << 22);
+    limit_memory(key, 500_000_001);
+    let ctx = fresh_context();
+    assert_error(GpuVec::<u8>::zeros(&ctx, 520_000_004).eval(), ErrorKind::OutOfMemory, &["520000004"]);
+
+    let mut held = Vec::new();
+    let refusal = loop {
+        let next = GpuVec::full(&ctx, len, 7u8);
+        match next.eval() {
+            Ok(()) => held.push(next),
+            refusal => break refusal,
+        }
+    };
+    assert_error(refusal, ErrorKind::OutOfMemory, &["asked for"]);
+    assert!(held.len() * len > 100_000_000, "only {} vectors fit", held.len());
+    let last = held.pop().unwrap();
+    let total = || last.cast::<u64>().sum();
+    match total() {
+        Ok(total) => assert_eq!(total, 7 * len as u64),
+        refusal => assert_error(refusal, ErrorKind::OutOfMemory, &[]),
+    }
+    drop(held);
+    assert_eq!(total().unwrap(), 7 * len as u64);
 }
 
 /// Starts threads that compile and launch for ever. Each first waits for `finished` kernels, and

@@ -1,8 +1,31 @@
-//! What the crate asks of the operating system directly.
+//! The host's memory: how much there is, and allocations that fail with an error.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+#[cfg(target_os = "linux")]
+use super::limits::headroom;
+#[cfg(target_os = "linux")]
+pub(crate) use super::limits::memory_limit;
 use crate::error::{Result, error};
+
+/// Left free under a limit, for the small allocations whose failure would abort the process.
+const ALWAYS_FREE: usize = 16 << 20;
+
+/// A vector up to this size may draw on that reserve.
+const SMALL_VECTOR: u128 = 1 << 20;
+
+/// Asking the system takes as long as copying a megabyte, so it is asked again only after this many bytes.
+const MOST_UNCHECKED: usize = 64 << 20;
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn memory_limit() -> Option<usize> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+fn headroom(_wanted: u128) -> Option<usize> {
+    None
+}
 
 /// The machine's physical memory in bytes, if the system tells.
 pub(crate) fn physical_memory() -> Option<usize> {
@@ -28,18 +51,35 @@ pub(crate) fn physical_memory() -> Option<usize> {
     None
 }
 
-// `mul_add` calls these, and MinGW's own round twice. The linker finds the system's first.
-#[cfg(all(windows, target_env = "gnu"))]
-#[link(name = "ucrtbase", kind = "raw-dylib")]
-#[allow(dead_code)]
-unsafe extern "C" {
-    fn fma(a: f64, b: f64, c: f64) -> f64;
-    fn fmaf(a: f32, b: f32, c: f32) -> f32;
+/// Fails if the process's limits would not leave `kept_free` bytes after an allocation of `bytes`. The allocation
+/// itself is no test: a container's limit ends the process only when the memory is written.
+pub(crate) fn check_room(bytes: u128, kept_free: usize) -> Result<()> {
+    static UNCHECKED: AtomicUsize = AtomicUsize::new(0);
+    let take_from = |room: usize| room.checked_sub(bytes.try_into().ok()?);
+    if UNCHECKED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_from).is_ok() {
+        return Ok(());
+    }
+    let kept_free = ALWAYS_FREE + kept_free;
+    let room = headroom(bytes + kept_free as u128).map(|room| room.saturating_sub(kept_free));
+    let left = room.map_or(Ok(usize::MAX), |room| {
+        take_from(room).ok_or_else(|| {
+            error!(
+                OutOfMemory,
+                "the host cannot allocate {bytes} bytes: the limits of this process (ulimit, or its container's) leave {room}"
+            )
+        })
+    });
+    // Other threads and processes draw on the same room.
+    UNCHECKED.store(left.as_ref().map_or(0, |left| (left / 4).min(MOST_UNCHECKED)), Ordering::Relaxed);
+    left.map(drop)
 }
 
 /// An empty vector with room for `len` elements. Where `Vec` would abort, this is an error.
 pub(crate) fn room_for<T>(len: usize) -> Result<Vec<T>> {
     let (bytes, mut room) = (len as u128 * size_of::<T>() as u128, Vec::<T>::new());
+    if bytes > SMALL_VECTOR {
+        check_room(bytes, 0)?;
+    }
     room.try_reserve_exact(len).map_err(|_| error!(OutOfMemory, "the host cannot allocate {bytes} bytes"))?;
     prefer_huge_pages(room.as_mut_ptr().cast(), bytes as usize);
     Ok(room)
@@ -58,41 +98,4 @@ pub(crate) fn prefer_huge_pages(start: *mut u8, bytes: usize) {
             unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
         }
     }
-}
-
-/// A count that is higher in the child of a `fork` than it ever was in the parent.
-pub(crate) fn forks() -> usize {
-    static FORKS: AtomicUsize = AtomicUsize::new(0);
-    #[cfg(unix)]
-    {
-        extern "C" fn count() {
-            FORKS.fetch_add(1, Ordering::Relaxed);
-        }
-        // Not a `Once`, which a fork could leave locked. Threads that race here only count twice.
-        static IS_COUNTING: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-        if !IS_COUNTING.load(Ordering::Acquire) {
-            // SAFETY: the handler only changes an atomic, which a new child may do.
-            unsafe { libc::pthread_atfork(None, None, Some(count)) };
-            IS_COUNTING.store(true, Ordering::Release);
-        }
-    }
-    FORKS.load(Ordering::Relaxed)
-}
-
-/// Whether this is known to be the thread whose end is the end of the process.
-pub(crate) fn is_main_thread() -> bool {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call has no arguments and cannot fail.
-    return u32::try_from(unsafe { libc::syscall(libc::SYS_gettid) }) == Ok(std::process::id());
-    #[cfg(not(target_os = "linux"))]
-    false
-}
-
-/// Makes `exit` call `handler`, before all the handlers that it has now.
-pub(crate) fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: this is C's signature, and `std` links the library.
-    unsafe extern "C" {
-        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-    }
-    atexit(handler);
 }
