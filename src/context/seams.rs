@@ -12,7 +12,7 @@ pub use crate::algorithms::digits::sampled_bytes;
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
-pub use crate::opencl::seams::driver_calls;
+pub use crate::opencl::seams::{driver_calls, end_thread_as_on_windows};
 use crate::pool::{Buffer, Memory};
 use crate::schedule::{Limits, Routine, Speed};
 use crate::threads::lock;

@@ -54,6 +54,9 @@ struct UsedByThread(RefCell<Queues>);
 
 impl Drop for UsedByThread {
     fn drop(&mut self) {
+        if !destructors_may_call_driver() {
+            return;
+        }
         if os::is_main_thread() {
             return bring_to_rest();
         }
@@ -61,6 +64,16 @@ impl Drop for UsedByThread {
         self.0.get_mut().markers().iter().for_each(|marker| drop(marker.wait()));
         precede_compilers_handlers();
     }
+}
+
+/// Windows runs a thread's destructors under the loader's lock, which the driver's threads may need, and at the
+/// exit after it has ended those threads. A wait there would never end.
+fn destructors_may_call_driver() -> bool {
+    #[cfg(feature = "__seams")]
+    if super::seams::ENDS_AS_ON_WINDOWS.get() {
+        return false;
+    }
+    !cfg!(windows)
 }
 
 pub(super) fn note_new_queue(queue: &Arc<KernelQueue>) {

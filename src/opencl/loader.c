@@ -1,7 +1,7 @@
 /* Stands in for libOpenCL at link time, and finds the real one at run time.
  *
  * build.rs archives this under that library's name, and it then serves the whole program, so it forwards all
- * of OpenCL 3.0. The symbols are hidden, so that a shared library does not export them. */
+ * that the real one exports. The symbols are hidden, so that a shared library does not export them. */
 
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -31,11 +31,15 @@ typedef intptr_t word;
 typedef void (*function)(void);
 
 #ifdef _WIN32
-__declspec(dllimport) void *LoadLibraryA(const char *);
+__declspec(dllimport) void *LoadLibraryExA(const char *, void *, unsigned long);
 __declspec(dllimport) function GetProcAddress(void *, const char *);
 
+/* The program's folder and the system's. The usual search also tries the working directory, where anyone
+ * might have left a library of this name. */
+#define LOAD_LIBRARY_SEARCH_DEFAULT_DIRS 0x1000
+
 static function look_up(const char *name) {
-    void *library = LoadLibraryA("OpenCL.dll");
+    void *library = LoadLibraryExA("OpenCL.dll", 0, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
     return library ? GetProcAddress(library, name) : 0;
 }
 
@@ -105,6 +109,8 @@ STATUS(clSetKernelExecInfo, 4) STATUS(clSetMemObjectDestructorCallback, 3)
 STATUS(clSetProgramReleaseCallback, 3) STATUS(clSetProgramSpecializationConstant, 4)
 STATUS(clSetUserEventStatus, 2) STATUS(clUnloadCompiler, 0) STATUS(clUnloadPlatformCompiler, 1)
 STATUS(clWaitForEvents, 2)
+STATUS(clCreateSubDevicesEXT, 5) STATUS(clGetKernelSubGroupInfoKHR, 8) STATUS(clReleaseDeviceEXT, 1)
+STATUS(clRetainDeviceEXT, 1)
 
 /* Calls that return an object, and a status through their last argument. */
 #define OBJECT(name, n) FORWARD(name, n, if (a##n) *(int32_t *)a##n = PLATFORM_NOT_FOUND; return 0)

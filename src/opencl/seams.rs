@@ -1,6 +1,6 @@
 //! For this crate's own tests: a record of one thread's calls into the driver, and refusals on demand.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 struct Script {
     calls: Vec<&'static str>,
@@ -8,6 +8,13 @@ struct Script {
 }
 
 thread_local!(static SCRIPT: RefCell<Option<Script>> = const { RefCell::new(None) });
+
+thread_local!(pub(super) static ENDS_AS_ON_WINDOWS: Cell<bool> = const { Cell::new(false) });
+
+/// Makes this thread's destructors keep the rules of Windows.
+pub fn end_thread_as_on_windows() {
+    ENDS_AS_ON_WINDOWS.set(true);
+}
 
 /// The OpenCL functions that `work` calls on this thread, in order. Each of `refusals` names a
 /// function, and a status that one call of it gives in the driver's place.

@@ -144,3 +144,27 @@ fn a_read_that_lacks_resources_on_a_broken_queue_loses_the_context() {
         assert_error(v.to_vec(), ErrorKind::ContextLost, &["is lost"]);
     });
 }
+
+/// The driver might need the loader's lock, which Windows holds while a thread ends.
+#[test]
+fn on_windows_a_thread_ends_without_waiting_for_the_driver() {
+    let Some(ctx) = opencl_context() else { return };
+    let mut v = GpuVec::from_slice(&ctx, &[1, 2, 3]).unwrap();
+    let queue = ctx.ocl_queue().unwrap();
+    let gate = ocl::Event::user(&queue.context()).unwrap();
+    let _marker = queue.enqueue_marker(Some(&gate)).unwrap();
+    let (sender, ended) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(|| {
+            gpuvec::seams::end_thread_as_on_windows();
+            v += 1;
+            v.eval().unwrap();
+        });
+        scope.spawn(move || sender.send(worker.join().is_ok()));
+        // The limit only turns a hang into a failure.
+        let outcome = ended.recv_timeout(std::time::Duration::from_secs(120));
+        gate.set_complete().unwrap();
+        assert_eq!(outcome, Ok(true));
+    });
+    assert_same_bits(&v, &[2, 3, 4]);
+}
