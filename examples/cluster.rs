@@ -1,5 +1,5 @@
 //! Conjugate gradients on a 3-D Poisson matrix, over threads or MPI's ranks, with checkpoints. Whatever
-//! the members and their devices, the solution has the bits that one vector on the host gets.
+//! the members and their reproducible devices, the solution has the bits that one vector on the host gets.
 //!
 //! Usage:
 //!
@@ -87,7 +87,8 @@ fn main() -> Result<()> {
     let contexts = match &arguments[..] {
         #[cfg(feature = "mpi")]
         [flag, folder] if flag == "--mpi" => {
-            let universe = gpuvec::mpi::initialize().expect("MPI starts once");
+            use gpuvec::mpi::{Threading, initialize_with_threading};
+            let (universe, _) = initialize_with_threading(Threading::Funneled).expect("MPI starts once");
             let query = std::env::var("GPUVEC_DEVICE").unwrap_or("gpu".into());
             let ctx = Context::on(&Team::mpi_device(&universe.world(), &query)?)?;
             return one_leg(&Team::mpi(&universe.world(), &ctx)?, folder.as_ref());

@@ -192,6 +192,17 @@ impl Device {
         self.info().map_or(u64::MAX, |info| info.largest_buffer as u64).min(self.memory())
     }
 
+    /// The device for one of the processes that share these. Their parts are equal, so an integrated GPU
+    /// would hold a discrete one up, and often has other bits.
+    #[cfg(any(feature = "mpi", test))]
+    pub(crate) fn in_turn(mut devices: Vec<Self>, turn: usize) -> Self {
+        let is_gpu = |device: &Self| device.kind() == DeviceKind::Gpu;
+        if devices.iter().any(|device| is_gpu(device) && !device.shares_host_memory()) {
+            devices.retain(|device| !(is_gpu(device) && device.shares_host_memory()));
+        }
+        devices.swap_remove(turn % devices.len())
+    }
+
     pub(crate) fn shares_host_memory(&self) -> bool {
         self.info().is_none_or(|info| info.shares_host_memory)
     }
@@ -250,5 +261,22 @@ impl fmt::Debug for Device {
             .field("platform", &self.platform_name())
             .field("kind", &self.kind())
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processes_share_discrete_gpus_before_they_take_an_integrated_one() {
+        let handed_out = |gpus: &[(&str, bool)]| {
+            let gpu =
+                |&(name, is_integrated): &(&str, bool)| Device::opencl(DeviceInfo::gpu(name, is_integrated));
+            [0, 1, 2].map(|turn| Device::in_turn(gpus.iter().map(gpu).collect(), turn).name().to_owned())
+        };
+        assert_eq!(handed_out(&[("a", false), ("b", false), ("c", true)]), ["a", "b", "a"]);
+        assert_eq!(handed_out(&[("a", false), ("c", true)]), ["a", "a", "a"]);
+        assert_eq!(handed_out(&[("c", true), ("d", true)]), ["c", "d", "c"]);
     }
 }

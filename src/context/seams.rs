@@ -27,6 +27,10 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             info.versions += " and a later driver";
             info.limits
         }
+        "inexact" => {
+            info.has_exact_division = false;
+            info.limits
+        }
         "gpu" => gpu,
         "small" => Limits {
             group: 16,

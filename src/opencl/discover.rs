@@ -237,6 +237,29 @@ impl DeviceInfo {
 mod tests {
     use super::*;
 
+    impl DeviceInfo {
+        /// One that no driver has.
+        pub fn gpu(name: &str, shares_host_memory: bool) -> Self {
+            Self {
+                id: Id(null_mut()),
+                platform: Id(null_mut()),
+                name: name.to_owned(),
+                platform_name: String::new(),
+                versions: String::new(),
+                is_gpu: true,
+                is_cpu: false,
+                shares_host_memory,
+                has_subnormals: true,
+                has_exact_division: true,
+                takes_spirv: false,
+                needs_supervision: true,
+                memory: 0,
+                largest_buffer: 0,
+                limits: Limits::GPU,
+            }
+        }
+    }
+
     #[test]
     fn a_gpus_speed_follows_its_units_its_clock_and_its_maker() {
         let speed_of = |vendor: u32, units: u32, megahertz: u32, [major, minor]: [u32; 2]| {

@@ -85,6 +85,20 @@ pub(crate) fn room_for<T>(len: usize) -> Result<Vec<T>> {
     Ok(room)
 }
 
+/// The items, of which there are at most `len`, in a vector from [`room_for`].
+pub(crate) fn collected<T>(len: usize, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+    let mut all = room_for(len)?;
+    all.extend(items);
+    Ok(all)
+}
+
+/// The parts end to end, in a vector from [`room_for`].
+pub(crate) fn concatenated<'a>(parts: impl Iterator<Item = &'a [u8]> + Clone) -> Result<Vec<u8>> {
+    let mut all = room_for(parts.clone().map(<[u8]>::len).sum())?;
+    parts.for_each(|part| all.extend_from_slice(part));
+    Ok(all)
+}
+
 /// Asks for huge pages behind new memory. Faulting it in 4 KiB at a time costs more than filling it.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn prefer_huge_pages(start: *mut u8, bytes: usize) {

@@ -6,7 +6,9 @@ mod memory;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub(crate) use self::memory::{check_room, memory_limit, physical_memory, prefer_huge_pages, room_for};
+pub(crate) use self::memory::{
+    check_room, collected, concatenated, memory_limit, physical_memory, prefer_huge_pages, room_for,
+};
 
 // `mul_add` calls these, and MinGW's own round twice. The linker finds the system's first.
 #[cfg(all(windows, target_env = "gnu"))]

@@ -1,5 +1,7 @@
 //! One vector over several devices or machines. Every member runs the same program on its own part.
 
+mod fingerprint;
+mod head;
 mod link;
 mod moves;
 #[cfg(feature = "mpi")]
@@ -12,10 +14,12 @@ mod vec;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+pub(crate) use self::fingerprint::Fingerprint;
 pub(crate) use self::link::{Call, Post};
-use self::link::{Link, Transport};
+use self::link::{Link, Subject};
 pub use self::solver::SolverVec;
 pub use self::sparse::ShardedCsr;
 pub(crate) use self::vec::of_the_part;
@@ -23,12 +27,12 @@ pub use self::vec::{ShardedOperand, ShardedVec};
 use crate::context::Context;
 use crate::error::Result;
 use crate::program::order::TILE;
-use crate::threads::lock;
 
 /// One member's place among several that share [`ShardedVec`]s: threads of one process, or MPI's ranks.
 ///
 /// All members make the same [collective calls](crate::manual::teams) in the same order. A result has
-/// the bits of the same call on one [`GpuVec`](crate::GpuVec), for any number of members and any devices.
+/// the bits of the same call on one [`GpuVec`](crate::GpuVec), for any number of members and any
+/// [reproducible](crate::Device::is_reproducible) devices.
 ///
 /// ```
 /// use gpuvec::{Context, GpuVec, ShardedVec, Team};
@@ -42,29 +46,26 @@ use crate::threads::lock;
 pub struct Team(Arc<Member>);
 
 struct Member {
-    rank: usize,
-    size: usize,
     ctx: Context,
     /// Totals are few, and here they need no compile and no transfer.
     host: Context,
-    link: Mutex<Link>,
+    link: Link,
 }
 
 impl Team {
-    fn new(rank: usize, size: usize, ctx: &Context, transport: Box<dyn Transport>) -> Result<Self> {
-        // First, so that the others hear of a failure below.
-        let link = Mutex::new(Link::new(rank, size, transport));
-        Ok(Self(Arc::new(Member { rank, size, ctx: ctx.clone(), host: Context::private_host()?, link })))
+    /// A failure drops the link, so the others hear of it.
+    fn new(ctx: &Context, link: Link) -> Result<Self> {
+        Ok(Self(Arc::new(Member { ctx: ctx.clone(), host: Context::private_host()?, link })))
     }
 
     /// This member's number, from 0.
     pub fn rank(&self) -> usize {
-        self.0.rank
+        self.0.link.rank
     }
 
     /// The number of members.
     pub fn size(&self) -> usize {
-        self.0.size
+        self.0.link.size
     }
 
     /// The context that holds this member's parts.
@@ -80,7 +81,14 @@ impl Team {
 
     /// The bytes that this member has sent to the others so far.
     pub fn bytes_sent(&self) -> u64 {
-        lock(&self.0.link).sent
+        self.0.link.sent.load(Ordering::Relaxed)
+    }
+
+    /// Lets this member work with devices whose bits may differ from its own. If one member's device is not
+    /// [reproducible](crate::Device::is_reproducible) and another has a different device, collective calls
+    /// fail until every member has called this. Results then depend on which member holds an element.
+    pub fn allow_different_bits(&self) {
+        self.0.link.allows_different_bits.store(true, Ordering::Relaxed);
     }
 
     fn range_of(&self, rank: usize, len: usize) -> Range<usize> {
@@ -95,13 +103,13 @@ impl Team {
         (0..self.size()).map(move |rank| self.range_of(rank, len))
     }
 
-    /// Runs a call that all members make, with the same `text`. It takes at least one round.
+    /// Runs a call that all members make, with the same subject. It takes at least one round.
     pub(crate) fn collective<R>(
         &self,
-        text: String,
+        subject: impl Into<Subject>,
         work: impl FnOnce(&mut Call<'_>) -> Result<R>,
     ) -> Result<R> {
-        lock(&self.0.link).call(text, work)
+        self.0.link.call(subject.into(), work)
     }
 }
 

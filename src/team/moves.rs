@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::Post;
 use super::vec::ShardedVec;
-use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::Expr;
+use crate::os::concatenated;
 use crate::program::Op;
 use crate::vec::Handle;
 use crate::{Element, GpuVec};
@@ -36,7 +36,7 @@ impl<T: Element> ShardedVec<T> {
     ///
     /// If [the collective call fails](Self#errors).
     pub fn shift(&self, offset: isize, fill: T) -> Result<Self> {
-        self.moved(format!("shift by {offset}"), &[offset as i128], fill.to_scalar())
+        self.moved(format!("shift by {offset}"), &[offset as i128], fill)
     }
 
     /// The same for [`roll`](GpuVec::roll).
@@ -47,11 +47,11 @@ impl<T: Element> ShardedVec<T> {
     pub fn roll(&self, offset: isize) -> Result<Self> {
         let len = self.len().max(1) as i128;
         let ahead = (offset as i128).rem_euclid(len);
-        self.moved(format!("roll by {offset}"), &[ahead - len, ahead], Scalar::zero(T::DTYPE))
+        self.moved(format!("roll by {offset}"), &[ahead - len, ahead], T::default())
     }
 
     /// Copies of the vector at these offsets, which ascend, and do not overlap.
-    fn moved(&self, name: String, offsets: &[i128], fill: Scalar) -> Result<Self> {
+    fn moved(&self, name: String, offsets: &[i128], fill: T) -> Result<Self> {
         let (team, local) = (&self.team, &self.local.expr);
         let (ranges, own): (Vec<_>, _) = (team.ranges(self.len()).collect(), team.range(self.len()));
         // The elements of one part that an offset takes into another: where they start in each, and how many.
@@ -62,12 +62,17 @@ impl<T: Element> ShardedVec<T> {
                 [start - offset - from.start as i128, start - to.start as i128, len].map(|n| n as usize)
             })
         };
-        team.collective(self.describe(name), |call| {
+        let mut subject = self.describe(name);
+        subject.fingerprint = subject.fingerprint.and_elements(&[fill]);
+        team.collective(subject, |call| {
             local.eval()?;
             let mut bodies = vec![Vec::new(); team.size()];
             for (rank, to) in ranges.iter().enumerate().filter(|&(rank, _)| rank != team.rank()) {
                 for [start, _, len] in offsets.iter().filter_map(|&offset| crossing(&own, offset, to)) {
-                    bodies[rank].extend(local.part(start, 1, len).to_bytes()?);
+                    let piece = local.part(start, 1, len).to_bytes()?;
+                    let earlier = &bodies[rank][..];
+                    bodies[rank] =
+                        if earlier.is_empty() { piece } else { concatenated([earlier, &piece].into_iter())? };
                 }
             }
             let bodies = call.exchange(Post::ToEach(bodies))?;
@@ -98,7 +103,8 @@ impl<T: Element> ShardedVec<T> {
             }
             // A stencil's one neighbour needs no upload and no lookup, and can stand in for an unused fill.
             let neighbour = pieces.iter().position(|(_, piece)| uncovered == 0 && piece.is_scalar());
-            let fill = neighbour.map_or_else(|| Expr::scalar(team.context(), fill), |n| pieces.remove(n).1);
+            let fill = neighbour
+                .map_or_else(|| Expr::scalar(team.context(), fill.to_scalar()), |n| pieces.remove(n).1);
             let result = pieces.into_iter().fold(fill, |result, (place, piece)| {
                 let places = Expr::sequence(team.context(), own.len(), (place as u64).wrapping_neg(), 1);
                 if piece.is_scalar() {
@@ -107,7 +113,7 @@ impl<T: Element> ShardedVec<T> {
                     piece.gather_or(places, result)
                 }
             });
-            call.agree().map(|()| self.with(GpuVec::wrap(result.repeated(*local.shape()))))
+            self.with(self.made, GpuVec::wrap(result.repeated(*local.shape()))).result_of(call)
         })
     }
 }

@@ -4,15 +4,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytemuck::cast_slice;
-
-use super::link::joined;
+use super::link::{Subject, joined};
 use super::vec::ShardedVec;
 use super::{Post, Team};
 use crate::algorithms::Csr;
 use crate::dtype::DType;
 use crate::error::{Result, ensure};
 use crate::graph::Expr;
+use crate::os::{collected, concatenated};
 use crate::program::Op;
 use crate::shape::Shape;
 use crate::sparse::check_triplets;
@@ -50,9 +49,10 @@ impl<T: Number> ShardedCsr<T> {
         team.collective(format!("from_triplets of shape {shape:?} and {}", T::DTYPE.name()), |call| {
             check_triplets(shape, triplets)?;
             let (ctx, [rows, own]) = (team.context(), shape.map(|extent| team.range(extent)));
-            let mut kept: Vec<_> = triplets.iter().copied().filter(|(row, ..)| rows.contains(row)).collect();
-            let mut ghosts: Vec<_> =
-                kept.iter().map(|&(_, column, _)| column).filter(|column| !own.contains(column)).collect();
+            let kept = triplets.iter().copied().filter(|(row, ..)| rows.contains(row));
+            let mut kept = collected(kept.clone().count(), kept)?;
+            let ghosts = kept.iter().map(|&(_, column, _)| column).filter(|column| !own.contains(column));
+            let mut ghosts = collected(ghosts.clone().count(), ghosts)?;
             ghosts.sort_unstable();
             ghosts.dedup();
 
@@ -75,12 +75,12 @@ impl<T: Number> ShardedCsr<T> {
 
             let requests = team.ranges(shape[1]).map(|theirs| {
                 let needed = &ghosts[ghosts_before(theirs.start)..ghosts_before(theirs.end)];
-                cast_slice(&needed.iter().map(|ghost| (ghost - theirs.start) as u64).collect::<Vec<_>>())
-                    .to_vec()
+                let places = needed.iter().flat_map(|ghost| ((ghost - theirs.start) as u64).to_ne_bytes());
+                collected(needed.len() * size_of::<u64>(), places)
             });
-            let requests = call.exchange(Post::ToEach(requests.collect()))?;
+            let requests = call.exchange(Post::ToEach(requests.collect::<Result<_>>()?))?;
             let counts = requests.iter().map(|request| request.len() / size_of::<u64>()).collect();
-            let wanted = Expr::from_bytes(ctx, DType::U64, &joined(&requests))?;
+            let wanted = Expr::from_bytes(ctx, DType::U64, &joined(&requests)?)?;
             let plan = Plan { team: team.clone(), shape, number: call.number(), rows: local, wanted, counts };
             call.agree().map(|()| Self { plan: Arc::new(plan), element: PhantomData })
         })
@@ -99,7 +99,8 @@ impl<T: Number> ShardedCsr<T> {
     /// If the vector is not as long as a row, the teams differ, or [the collective call fails](ShardedVec#errors).
     pub fn matvec(&self, vector: &ShardedVec<T>) -> Result<ShardedVec<T>> {
         let Plan { team, shape, number, rows, wanted, counts } = &*self.plan;
-        team.collective(format!("matvec by the matrix from call {number}"), |call| {
+        let text = format!("matvec by the matrix from call {number}");
+        team.collective(Subject { text, fingerprint: vector.made }, |call| {
             let (own, len) = (&vector.local.expr, vector.len());
             ensure!(
                 len == shape[1],
@@ -115,16 +116,14 @@ impl<T: Number> ShardedCsr<T> {
             own.eval()?;
             let outgoing = own.gather_or_zero(wanted.clone()).to_bytes()?;
             let mut rest = &outgoing[..];
-            let bodies = counts
-                .iter()
-                .map(|count| rest.split_off(..count * size_of::<T>()).unwrap_or_default().to_vec());
-            let ghosts =
-                Expr::from_bytes(team.context(), T::DTYPE, &call.collect(Post::ToEach(bodies.collect()))?)?;
+            let parts = counts.iter().map(|count| rest.split_off(..count * size_of::<T>()));
+            let bodies = parts.map(|part| concatenated(part.into_iter())).collect::<Result<_>>()?;
+            let ghosts = Expr::from_bytes(team.context(), T::DTYPE, &call.collect(Post::ToEach(bodies))?)?;
             let product = rows.times_picked(Shape::vector(rows.shape[0]), |columns| match ghosts.len() {
                 0 => own.gather_or_zero(columns),
                 _ => own.gather_or(columns.clone(), ghosts.gather_or_zero(columns.with(Op::Sub, own.len()))),
             });
-            call.agree().and_then(|()| ShardedVec::from_local(team, shape[0], GpuVec::wrap(product)))
+            ShardedVec::from_local(team, shape[0], GpuVec::wrap(product))?.result_of(call)
         })
     }
 }

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Team;
-use super::link::{Body, Head, Post, Transport};
+use super::head::{Head, Words};
+use super::link::{Body, Link, Post, Room, Transport};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::threads::lock;
@@ -49,19 +50,33 @@ impl Channels {
     }
 }
 
+fn body_of(head: &Head) -> Body {
+    Arc::new(bytemuck::bytes_of(&head.to_words()).into())
+}
+
 impl Transport for Channels {
-    fn announce(&mut self, heads: Vec<Head>) -> Result<Vec<Head>> {
-        let bodies = heads.iter().map(|head| Arc::new(bytemuck::bytes_of(head).into())).collect();
-        let heard = self.swap(bodies, &vec![size_of::<Head>(); heads.len()])?;
-        Ok(heard.iter().map(|body| bytemuck::pod_read_unaligned(body)).collect())
+    fn announce(&mut self, heads: &[Head]) -> Result<Vec<Head>> {
+        let heard = self.swap(heads.iter().map(body_of).collect(), &vec![size_of::<Words>(); heads.len()])?;
+        Ok(heard.iter().map(|body| Head::from_words(bytemuck::pod_read_unaligned(body))).collect())
     }
 
-    fn deliver(&mut self, post: Post, lens: &[usize]) -> Result<Vec<Body>> {
+    fn deliver(&mut self, post: Post, lens: &[usize], _: Room) -> Result<Vec<Body>> {
         let bodies = match post {
             Post::ToAll(body) => std::iter::repeat_n(Arc::new(body), lens.len()).collect(),
             Post::ToEach(bodies) => bodies.into_iter().map(Arc::new).collect(),
         };
         self.swap(bodies, lens)
+    }
+
+    fn leave(&mut self, head: Head, last_words: Option<&str>) {
+        for body in [body_of(&head), Arc::new(last_words.unwrap_or_default().into())] {
+            self.to.iter().for_each(|to| drop(to.send(body.clone())));
+        }
+    }
+
+    fn last_words(&mut self, rank: usize) -> Option<String> {
+        let body = wait_for(&self.from[rank]).filter(|body| !body.is_empty())?;
+        Some(String::from_utf8_lossy(&body).into_owned())
     }
 }
 
@@ -87,7 +102,10 @@ impl Team {
             lock(&failures).push(Error::new(kind, format!("member {rank} {how}")))
         };
         let member = |rank: usize, channels: Channels| {
-            let team = Self::new(rank, size, &contexts[rank], Box::new(channels));
+            let team = Self::new(
+                &contexts[rank],
+                Link::new([rank, size], contexts[rank].device(), Box::new(channels), None),
+            );
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| team.as_ref().map_err(Error::clone).and_then(&work)));
             let (result, kind, how) = match outcome {
@@ -101,7 +119,7 @@ impl Team {
             };
             // Before the others hear of it, and fail in turn.
             kind.inspect(|&kind| fail(rank, kind, &how));
-            team.iter().for_each(|team| lock(&team.0.link).leave(&how));
+            team.iter().for_each(|team| team.0.link.leave(Some(&how)));
             result
         };
         let results: Vec<_> = std::thread::scope(|scope| {

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 
+use super::link::Subject;
 use super::vec::{ShardedOperand, ShardedVec};
 use super::{Call, Post, Team};
 use crate::algorithms::Along;
@@ -76,10 +77,10 @@ impl<T: Element> ShardedVec<T> {
     /// The formula folds at least once.
     fn reduction<R>(
         &self,
-        name: String,
+        subject: Subject,
         formula: impl FnOnce(Expr, &Whole<'_, '_>) -> Result<R>,
     ) -> Result<R> {
-        self.team.collective(self.describe(name), |call| {
+        self.team.collective(subject, |call| {
             self.local.expr.check_len()?;
             let whole = Whole { team: &self.team, len: self.len(), call: RefCell::new(Ok(call)) };
             let result = formula(self.local.expr.clone(), &whole);
@@ -110,7 +111,7 @@ macro_rules! reductions {
             /// If [the collective call fails](Self#errors).
             pub fn $name(&self $(, $parameter: usize)?) -> Result<$result> {
                 let name = [stringify!($name) $(, &format!("with {}", $parameter))?].join(" ");
-                self$(.$ordered())?.reduction(name, |$x, $whole| $value)
+                self$(.$ordered())?.reduction(self.describe(name), |$x, $whole| $value)
             }
         )*}
     )*};
@@ -151,8 +152,10 @@ impl<T: Number> ShardedVec<T> {
     /// If the lengths or teams differ, or [the collective call fails](Self#errors).
     pub fn dot(&self, other: impl ShardedOperand<T>) -> Result<T> {
         const ACTION: &str = "take the dot product of";
-        self.reduction("dot".into(), |x, whole| {
-            let other = self.part_of(ACTION, other)?;
+        let mut subject = self.describe("dot");
+        let other = self.part_of(ACTION, other, &mut subject.fingerprint);
+        self.reduction(subject, |x, whole| {
+            let other = other?;
             operands!(GpuVec<T>, ACTION, x, other).and_then(|[x, y]| read(x.dot(y, whole)))
         })
     }
@@ -184,7 +187,7 @@ impl<T: Number> ShardedVec<T> {
             let scanned = self.local.expr.clone().scan_part(op, first_tile, |own| {
                 Expr::from_bytes(&self.team.0.host, own.dtype(), &call.collect(Post::ToAll(own.to_bytes()?))?)
             })?;
-            call.agree().map(|()| self.with(GpuVec::wrap(scanned)))
+            self.with(self.made, GpuVec::wrap(scanned)).result_of(call)
         })
     }
 }

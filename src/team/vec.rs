@@ -5,7 +5,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use super::Team;
+use super::link::Subject;
+use super::{Call, Fingerprint, Team};
 use crate::error::{Result, ensure, or_panic};
 use crate::graph::Expr;
 use crate::vec::Handle;
@@ -24,13 +25,15 @@ use crate::{Context, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, 
 /// # Errors
 ///
 /// A collective call fails on every member if it [fails](GpuVec#errors) on one, if one has left, or if they
-/// disagree on the call, the type or the length. The others' error has the kind
+/// disagree on the call, the type, the length or [how its vectors were made](crate::manual::teams#what-members-must-share).
+/// The others' error has the kind
 /// [`Member`](crate::ErrorKind::Member), and names that member.
 #[derive(Clone)]
 #[must_use = "a vector is lazy, and computes nothing unless it is used"]
 pub struct ShardedVec<T: Element> {
     pub(super) team: Team,
     len: usize,
+    pub(crate) made: Fingerprint,
     pub(crate) local: GpuVec<T>,
 }
 
@@ -40,6 +43,8 @@ pub(crate) trait IntoPart<T: Element> {
 
     /// The team and the length, if it has any.
     fn layout(&self) -> Option<(&Team, usize)>;
+
+    fn fingerprint(&self) -> Fingerprint;
 
     fn into_part(self) -> Self::Part;
 }
@@ -54,9 +59,9 @@ pub(crate) trait IntoPart<T: Element> {
 )]
 pub trait ShardedOperand<T: Element>: IntoPart<T> {}
 
-/// A row gives an operand, what stands for it beside a member's part, and any layout.
+/// A row gives an operand, what stands for it beside a member's part, any layout, and its fingerprint.
 macro_rules! sharded_operands {
-    ($($form:ty => $part:ty, |$this:ident| $into:expr, $layout:expr;)*) => {$(
+    ($($form:ty => $part:ty, |$this:ident| $into:expr, $layout:expr, $fingerprint:expr;)*) => {$(
         impl<T: Element> ShardedOperand<T> for $form {}
 
         impl<T: Element> IntoPart<T> for $form {
@@ -68,6 +73,12 @@ macro_rules! sharded_operands {
                 $layout
             }
 
+            #[allow(unused_variables)]
+            fn fingerprint(&self) -> Fingerprint {
+                let $this = self;
+                $fingerprint
+            }
+
             fn into_part(self) -> $part {
                 let $this = self;
                 $into
@@ -76,25 +87,36 @@ macro_rules! sharded_operands {
     )*};
 }
 sharded_operands! {
-    T => T, |x| x, None;
-    GpuScalar<T> => GpuScalar<T>, |x| x, None;
-    &GpuScalar<T> => GpuScalar<T>, |x| x.clone(), None;
-    ShardedVec<T> => GpuVec<T>, |x| x.local, Some((&x.team, x.len));
-    &ShardedVec<T> => GpuVec<T>, |x| x.local.clone(), Some((&x.team, x.len));
+    T => T, |x| x, None, Fingerprint::default().and_elements(&[*x]);
+    GpuScalar<T> => GpuScalar<T>, |x| x, None, Fingerprint::of("GpuScalar");
+    &GpuScalar<T> => GpuScalar<T>, |x| x.clone(), None, Fingerprint::of("GpuScalar");
+    ShardedVec<T> => GpuVec<T>, |x| x.local, Some((&x.team, x.len)), x.made;
+    &ShardedVec<T> => GpuVec<T>, |x| x.local.clone(), Some((&x.team, x.len)), x.made;
 }
 
 impl<T: Element> ShardedVec<T> {
-    fn of(team: &Team, len: usize, local: GpuVec<T>) -> Self {
-        Self { team: team.clone(), len, local }
+    fn of(team: &Team, len: usize, made: Fingerprint, local: GpuVec<T>) -> Self {
+        Self { team: team.clone(), len, made, local }
     }
 
     /// With the same layout, and another part.
-    pub(crate) fn with<U: Element>(&self, local: GpuVec<U>) -> ShardedVec<U> {
-        ShardedVec::of(&self.team, self.len, local)
+    pub(crate) fn with<U: Element>(&self, made: Fingerprint, local: GpuVec<U>) -> ShardedVec<U> {
+        ShardedVec::of(&self.team, self.len, made, local)
     }
 
-    /// This member's part of an operand. `action` completes "cannot".
-    pub(crate) fn part_of<U: Element, O: IntoPart<U>>(&self, action: &str, other: O) -> Result<O::Part> {
+    /// As the result of a collective call, which ends here. Its number is all that members need compare later.
+    pub(crate) fn result_of(self, call: &mut Call<'_>) -> Result<Self> {
+        call.agree().map(|()| Self { made: Fingerprint::of("call").and_number(call.number()), ..self })
+    }
+
+    /// This member's part of an operand, which is added to `made`. `action` completes "cannot".
+    pub(crate) fn part_of<U: Element, O: IntoPart<U>>(
+        &self,
+        action: &str,
+        other: O,
+        made: &mut Fingerprint,
+    ) -> Result<O::Part> {
+        *made = made.and(other.fingerprint());
         if let Some((team, len)) = other.layout() {
             ensure!(
                 len == self.len,
@@ -112,21 +134,26 @@ impl<T: Element> ShardedVec<T> {
         Ok(other.into_part())
     }
 
-    /// How members that disagree tell their calls apart.
-    pub(crate) fn describe(&self, call: impl fmt::Display) -> String {
-        format!("{call} of {} elements of {}", self.len, T::DTYPE.name())
+    /// What members compare in a collective call on this vector.
+    pub(crate) fn describe(&self, call: impl fmt::Display) -> Subject {
+        let text = format!("{call} of {} elements of {}", self.len, T::DTYPE.name());
+        Subject { text, fingerprint: self.made }
     }
 
-    /// Copies this member's part of `whole` to its device.
+    /// Copies this member's part of `whole` to its device. Every member must bring the same `whole`, or the
+    /// next collective call on the result fails. [`from_local`](Self::from_local) takes only a member's own part.
     ///
     /// # Errors
     ///
     /// If memory runs out, or the context is lost.
     pub fn from_slice(team: &Team, whole: &[T]) -> Result<Self> {
-        Ok(Self::of(team, whole.len(), GpuVec::from_slice(team.context(), &whole[team.range(whole.len())])?))
+        let local = GpuVec::from_slice(team.context(), &whole[team.range(whole.len())])?;
+        let made = Fingerprint::of("from_slice").and_elements(if team.size() > 1 { whole } else { &[] });
+        Ok(Self::of(team, whole.len(), made, local))
     }
 
-    /// A vector of `len` elements, from this member's part of it, owned or borrowed.
+    /// A vector of `len` elements, from this member's part of it, owned or borrowed. This is the way to bring
+    /// values that differ among the members, so all such vectors look alike when members compare their calls.
     ///
     /// # Errors
     ///
@@ -142,12 +169,13 @@ impl<T: Element> ShardedVec<T> {
             own.len(),
             part.len()
         );
-        Ok(Self::of(team, len, part.clone()))
+        Ok(Self::of(team, len, Fingerprint::of("from_local"), part.clone()))
     }
 
     /// `len` copies of `value`.
     pub fn full(team: &Team, len: usize, value: T) -> Self {
-        Self::of(team, len, GpuVec::full(team.context(), team.range(len).len(), value))
+        let made = Fingerprint::of("full").and_elements(&[value]);
+        Self::of(team, len, made, GpuVec::full(team.context(), team.range(len).len(), value))
     }
 
     /// `len` zeros, or `false`s.
@@ -186,7 +214,7 @@ impl<T: Element> ShardedVec<T> {
 
     /// As [`GpuVec::cast`].
     pub fn cast<U: Element>(&self) -> ShardedVec<U> {
-        self.with(self.local.cast())
+        self.with(self.made.then("cast").then(U::DTYPE.name()), self.local.cast())
     }
 
     /// Draws this member's part, and advances the stream by the whole length.
@@ -194,13 +222,16 @@ impl<T: Element> ShardedVec<T> {
         team: &Team,
         len: usize,
         rng: &mut Rng,
+        distribution: &str,
         draw: fn(&mut Rng, &Context, usize) -> GpuVec<T>,
     ) -> Self {
         let (first, own) = (rng.position(), team.range(len));
         rng.set_position(first.wrapping_add(own.start as u64));
         let local = draw(rng, team.context(), own.len());
         rng.set_position(first.wrapping_add(len as u64));
-        Self::of(team, len, local)
+        let made =
+            Fingerprint::of(distribution).then(T::DTYPE.name()).and_number(rng.seed()).and_number(first);
+        Self::of(team, len, made, local)
     }
 }
 
@@ -209,29 +240,30 @@ impl<T: Number> ShardedVec<T> {
     pub fn iota(team: &Team, len: usize) -> Self {
         let own = team.range(len);
         let places = Expr::sequence(team.context(), own.len(), own.start as u64, 1);
-        Self::of(team, len, GpuVec::wrap(places.cast(T::DTYPE).into_generator()))
+        let made = Fingerprint::of("iota").then(T::DTYPE.name());
+        Self::of(team, len, made, GpuVec::wrap(places.cast(T::DTYPE).into_generator()))
     }
 
     /// As [`GpuVec::saxpy`].
     #[track_caller]
     pub fn saxpy(&mut self, alpha: impl ShardedOperand<T>, x: impl ShardedOperand<T>) {
-        let parts = self
-            .part_of("apply saxpy to", alpha)
-            .and_then(|alpha| Ok((alpha, self.part_of("apply saxpy to", x)?)));
-        let (alpha, x) = or_panic(parts);
+        let mut made = self.made.then("saxpy");
+        let alpha = or_panic(self.part_of("apply saxpy to", alpha, &mut made));
+        let x = or_panic(self.part_of("apply saxpy to", x, &mut made));
         self.local.saxpy(alpha, x);
+        self.made = made;
     }
 }
 
 impl<T: Float> ShardedVec<T> {
     /// What [`Rng::uniform`] draws. Every member brings the same `rng`, which advances by `len`.
     pub fn uniform(team: &Team, len: usize, rng: &mut Rng) -> Self {
-        Self::drawn(team, len, rng, Rng::uniform)
+        Self::drawn(team, len, rng, "uniform", Rng::uniform)
     }
 
     /// The same for [`Rng::normal`].
     pub fn normal(team: &Team, len: usize, rng: &mut Rng) -> Self {
-        Self::drawn(team, len, rng, Rng::normal)
+        Self::drawn(team, len, rng, "normal", Rng::normal)
     }
 }
 
@@ -248,8 +280,9 @@ macro_rules! of_the_part {
         #[doc = concat!("As [`GpuVec::", stringify!($name), "`](crate::GpuVec::", stringify!($name), ").")]
         #[track_caller]
         pub fn $name(&self $(, $other: impl $crate::ShardedOperand<$element>)*) -> $crate::ShardedVec<$result> {
-            $(let $other = $crate::error::or_panic(self.part_of(concat!("apply ", stringify!($name), " to"), $other));)*
-            self.with(self.local.$name($($other),*))
+            let made = &mut self.made.then(stringify!($name));
+            $(let $other = $crate::error::or_panic(self.part_of(concat!("apply ", stringify!($name), " to"), $other, made));)*
+            self.with(*made, self.local.$name($($other),*))
         }
     )*};
 }
@@ -263,21 +296,23 @@ impl ShardedVec<bool> {
         if_true: impl ShardedOperand<T>,
         if_false: impl ShardedOperand<T>,
     ) -> ShardedVec<T> {
-        let if_true = or_panic(self.part_of("select among", if_true));
-        self.with(self.local.select(if_true, or_panic(self.part_of("select among", if_false))))
+        let mut made = self.made.then("select");
+        let if_true = or_panic(self.part_of("select among", if_true, &mut made));
+        let if_false = or_panic(self.part_of("select among", if_false, &mut made));
+        self.with(made, self.local.select(if_true, if_false))
     }
 }
 
 impl<T: crate::Integer> ShardedVec<T> {
     /// As [`GpuVec::pow`].
     pub fn pow(&self, exponent: u32) -> Self {
-        self.with(self.local.pow(exponent))
+        self.with(self.made.then("pow").and_number(exponent.into()), self.local.pow(exponent))
     }
 }
 
 impl<T: FloatOrComplex> ShardedVec<T> {
     /// As [`GpuVec::powi`].
     pub fn powi(&self, exponent: i32) -> Self {
-        self.with(self.local.powi(exponent))
+        self.with(self.made.then("powi").and_number(exponent as u64), self.local.powi(exponent))
     }
 }

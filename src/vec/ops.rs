@@ -52,7 +52,9 @@ macro_rules! binary_operators {
 
             #[track_caller]
             fn $method(self, other: R) -> ShardedVec<T> {
-                self.with(ops::$trait::$method(&self.local, or_panic(self.part_of($action, other))))
+                let mut made = self.made.then($symbol);
+                let other = or_panic(self.part_of($action, other, &mut made));
+                self.with(made, ops::$trait::$method(&self.local, other))
             }
         }
 
@@ -68,8 +70,10 @@ macro_rules! binary_operators {
         impl<T: $bound, R: ShardedOperand<T>> ops::$assign_trait<R> for ShardedVec<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
-                let other = or_panic(self.part_of($action, other));
+                let mut made = self.made.then($symbol);
+                let other = or_panic(self.part_of($action, other, &mut made));
                 ops::$assign_trait::$assign(&mut self.local, other);
+                self.made = made;
             }
         }
 
@@ -134,7 +138,7 @@ macro_rules! unary_operators {
     )*};
 }
 unary_operators! {
-    |x, op| x.with(Handle::wrap(x.local.expr.clone().unary(op)));
+    |x, op| x.with(x.made.then(if op == Op::Neg { "neg" } else { "not" }), Handle::wrap(x.local.expr.clone().unary(op)));
     ShardedVec<T> => ShardedVec<T>, &ShardedVec<T> => ShardedVec<T>
 }
 unary_operators! {
@@ -187,7 +191,8 @@ macro_rules! scalar_on_the_left {
 
             #[inline]
             fn $method(self, right: $right) -> Self::Output {
-                right.with(std::ops::$trait::$method(self, right.local()))
+                let left = $crate::team::Fingerprint::default().and_elements(&[self]);
+                right.with(left.then(stringify!($method)).and(right.made), std::ops::$trait::$method(self, right.local()))
             }
         }
     )*};

@@ -58,6 +58,10 @@ impl Rng {
         self.stream.position()
     }
 
+    pub(crate) fn seed(&self) -> u64 {
+        self.stream.seed
+    }
+
     /// Moves to any position, at no cost.
     pub fn set_position(&mut self, position: u64) {
         self.stream = Stream::at(self.stream.seed, position);

@@ -33,7 +33,7 @@ impl<T: Element> ShardedVec<T> {
             )
         });
         let text = loaded.as_ref().map_or("load_npy".into(), |loaded| loaded.describe("load_npy"));
-        team.collective(text, |call| loaded.and_then(|loaded| call.agree().map(|()| loaded)))
+        team.collective(text, |call| loaded?.result_of(call))
     }
 
     /// Writes the file that [`GpuVec::save_npy`](crate::GpuVec::save_npy) would. An old one is

@@ -1,5 +1,6 @@
 //! Teams of threads.
 
+mod agreement;
 pub mod program;
 
 use gpuvec::{Context, Error, ErrorKind, GpuScalar, GpuVec, Result, Rng, ShardedCsr, ShardedVec, Team};

@@ -53,6 +53,14 @@ pub fn totals_and_moves(team: &Team, len: usize) -> Result<()> {
     compare(&x.to_vec()?, &whole.to_vec()?, 0).map_err(Error::other)
 }
 
+/// Over a megabyte passes between two members, which takes a round to make room.
+fn long_bodies(team: &Team) -> Result<()> {
+    let len = 40 * TILE * team.size();
+    let rolled = ShardedVec::<u32>::iota(team, len).roll(40 * TILE as isize)?.to_vec()?;
+    assert!(rolled.iter().enumerate().all(|(i, &x)| x as usize == (i + len - 40 * TILE) % len));
+    Ok(())
+}
+
 /// A band, duplicates, an empty row, and one that needs every member's elements.
 pub fn sparse_product(team: &Team, shape @ [rows, columns]: [usize; 2]) -> Result<()> {
     let band = (1..rows).flat_map(|row| [0, 1, 900, 1].map(|step| (row, (row + step) % columns)));
@@ -98,13 +106,20 @@ pub fn disagreements(team: &Team) -> Result<()> {
     } else {
         assert_blames(mistaken, &[&last, "dot", "100 and 101"]);
     }
+    let hundreds = &x * 100.0;
+    for vector in if is_last { [&hundreds, &x] } else { [&x, &hundreds] } {
+        assert_blames(vector.sum(), &["sum of 100 ", "made differently"]);
+    }
     assert_eq!(x.sum()?, 100.0);
     Ok(())
 }
 
 #[cfg_attr(not(feature = "npy"), allow(unused_variables))]
 pub fn everything(team: &Team, folder: &Path) -> Result<()> {
+    // These values stay clear of what a device that is not reproducible computes differently.
+    team.allow_different_bits();
     totals_and_moves(team, 3 * TILE + 100)?;
+    long_bodies(team)?;
     sparse_product(team, [2 * TILE + 1, 3 * TILE])?;
     #[cfg(feature = "npy")]
     file(team, 2 * TILE + 9, &folder.join("x.npy"))?;
