@@ -40,7 +40,8 @@ pub(crate) struct Host;
 
 impl Backend for Host {
     fn allocate(&self, bytes: usize) -> Result<Memory> {
-        check_room(bytes as u128, 0)?;
+        // A launch's own scratch, such as a scan's carries, is at most this part of its buffers.
+        check_room(bytes as u128, bytes / 256)?;
         Ok(Box::new(Block::new(bytes)?))
     }
 

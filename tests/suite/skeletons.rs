@@ -79,8 +79,11 @@ fn scan_and_compact() {
 fn continued_scan() {
     let (xs, contexts) = (tame::<f32>(LEN, 1), [crate::teams::program::host(), ctx().clone()]);
     let expected = crate::scans::tree_scan(&xs, f32::plus);
-    let each =
-        gpuvec::Team::run(&contexts, |team| gpuvec::ShardedVec::from_slice(team, &xs)?.cumsum()?.to_vec());
+    let each = gpuvec::Team::run(&contexts, |team| {
+        // Oclgrind does not promise exact division.
+        team.allow_different_bits();
+        gpuvec::ShardedVec::from_slice(team, &xs)?.cumsum()?.to_vec()
+    });
     assert_eq!(each.unwrap(), [expected.clone(), expected]);
 }
 
