@@ -78,18 +78,10 @@ pub(crate) enum Input<'a> {
 /// A `mark` is for what it posts on a board, if anything.
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
-    /// The running fold of each lane, passed through `finish`. Elements of a lane lie `inner` apart
+    /// The running fold of each lane, passed through the ending's `finish`. Elements of a lane lie `inner` apart
     /// in `out`, as in a row-major array. `totals` has the `carries`. A lane of one tile needs none,
     /// unless they are given.
-    Scan {
-        op: Op,
-        finish: Option<Op>,
-        carries: Carries,
-        out: &'a View,
-        totals: &'a View,
-        inner: usize,
-        mark: u16,
-    },
+    Scan { op: Op, carries: Carries, out: &'a View, totals: &'a View, inner: usize, mark: u16 },
     /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
     /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
     Compact { out: &'a View, counts: &'a View },
@@ -111,15 +103,19 @@ pub(crate) enum Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    pub fn ending(self) -> Ending {
-        match self {
-            Self::Scan { op, finish, carries, .. } => Ending::Scan { op, finish, carries },
-            Self::Compact { .. } => Ending::Compact,
-            Self::Scatter { .. } => Ending::Scatter,
-            Self::Raise { .. } => Ending::Raise,
-            Self::Count { .. } => Ending::Count,
-            Self::Tally { .. } => Ending::Tally,
-            Self::Distribute { counts, .. } => Ending::Distribute(counts),
+    /// From the ending's table, and then its outputs.
+    pub fn new(ending: Ending, views: &'a [View], inner: usize, mark: u16) -> Self {
+        let (table, out) = (&views[0], &views[1]);
+        match ending {
+            Ending::Scan { op, carries, .. } => Self::Scan { op, carries, out, totals: table, inner, mark },
+            Ending::Compact => Self::Compact { out, counts: table },
+            Ending::Scatter => Self::Scatter { out },
+            Ending::Raise => Self::Raise { out },
+            Ending::Count => Self::Count { bins: out },
+            Ending::Tally => Self::Tally { counts: out },
+            Ending::Distribute(counts) => {
+                Self::Distribute { counts, tally: table, outputs: &views[1..], mark }
+            }
         }
     }
 
@@ -188,7 +184,8 @@ impl<'a> Targets<'a> {
 /// The extents, buffers and values for one run of a [`Routine`].
 ///
 /// Every position lies inside its buffer. Nothing else can read a store or a target until the launch
-/// has been queued. A store may have the buffer and the positions of one load, and overlaps nothing else.
+/// has been queued. A store may have the buffer of loads that have its positions or none of them, and overlaps
+/// nothing else.
 pub(crate) struct Launch<'a> {
     /// None is 0.
     pub extents: &'a Extents,

@@ -3,8 +3,8 @@
 use num_complex::Complex;
 
 use crate::error::{Result, ensure};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::vec::{Handle, Storable, unless_lost};
 use crate::{Context, Element, Float, FloatOrComplex, GpuArray, GpuVec, Overlap};
 

@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::error::{Result, ensure};
 use crate::threads::lock;
@@ -49,9 +49,6 @@ pub(crate) struct Buffer {
     capacity: usize,
     /// Whether only this crate has ever seen the memory.
     reusable: AtomicBool,
-    /// Once views have made an assignment copy a whole vector: how many bytes of later views may be
-    /// copied instead, until the next assignment.
-    allowance: OnceLock<AtomicUsize>,
     pool: Arc<Pool>,
 }
 
@@ -71,7 +68,12 @@ impl Pool {
 
     /// The size of the largest buffer that the limits allow now.
     pub fn room(&self) -> usize {
-        self.unused().min(self.largest_buffer)
+        self.live_and_room().1
+    }
+
+    pub fn live_and_room(&self) -> (usize, usize) {
+        let live = self.usage().live;
+        (live, self.limit.saturating_sub(live).min(self.largest_buffer))
     }
 
     /// Fails unless the limits allow further buffers of all these sizes now.
@@ -108,13 +110,7 @@ impl Pool {
         let memory = state.take_free(capacity, VecDeque::pop_back);
         state.usage.live += capacity;
         // From here the buffer's drop undoes the count, should the allocation fail.
-        let mut buffer = Buffer {
-            memory,
-            capacity,
-            reusable: true.into(),
-            allowance: OnceLock::new(),
-            pool: self.clone(),
-        };
+        let mut buffer = Buffer { memory, capacity, reusable: true.into(), pool: self.clone() };
         if buffer.memory.is_none() {
             let spare = room - capacity;
             state.evict_down_to(spare);
@@ -136,13 +132,7 @@ impl Pool {
         let usage = &mut lock(&self.state).usage;
         usage.live += capacity;
         usage.peak = usage.peak.max(usage.live);
-        Buffer {
-            memory: Some(memory),
-            capacity,
-            reusable: false.into(),
-            allowance: OnceLock::new(),
-            pool: self.clone(),
-        }
+        Buffer { memory: Some(memory), capacity, reusable: false.into(), pool: self.clone() }
     }
 
     /// Releases every free buffer.
@@ -157,7 +147,7 @@ impl Pool {
 }
 
 /// Rounds up by at most a sixteenth, so that vectors of similar lengths share buffers.
-fn size_class(bytes: usize) -> usize {
+pub(crate) fn size_class(bytes: usize) -> usize {
     #[cfg(feature = "__seams")]
     if EXACT_SIZES.load(Ordering::Relaxed) {
         return bytes;
@@ -200,26 +190,6 @@ impl Buffer {
     pub fn memory<M: Any>(&self) -> &M {
         let memory = self.memory.as_ref().and_then(|memory| memory.downcast_ref());
         memory.expect("a buffer is used only by the back end that made it")
-    }
-
-    /// Notes an assignment, and whether views of an earlier buffer made it move to this one.
-    pub fn note_assignment(&self, fled_views: bool) {
-        let allowance = if fled_views {
-            Some(self.allowance.get_or_init(AtomicUsize::default))
-        } else {
-            self.allowance.get()
-        };
-        allowance.inspect(|allowance| allowance.store(self.capacity, Ordering::Relaxed));
-    }
-
-    /// Whether a view of so many bytes should be a copy. All such copies together cost no more than
-    /// the one of the whole that they save.
-    pub fn is_worth_leaving(&self, bytes: usize) -> bool {
-        let spend = |left: usize| left.checked_sub(bytes.max(self.capacity / 64));
-        let allowance = self.allowance.get().filter(|_| bytes <= self.capacity / 4);
-        allowance.is_some_and(|allowance| {
-            allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).is_ok()
-        })
     }
 
     /// Keeps the memory out of the pool for good, because others can reach it.

@@ -166,6 +166,23 @@ impl Affine {
         affine
     }
 
+    /// Whether these are a whole buffer's positions, from its start.
+    #[inline]
+    pub fn is_row_major(&self, shape: &Shape) -> bool {
+        let own = Self::row_major(shape);
+        self.start == 0 && (0..shape.rank).all(|axis| shape[axis] == 1 || self.steps[axis] == own.steps[axis])
+    }
+
+    /// The positions of the part that has one span along each axis.
+    #[inline]
+    pub fn part(mut self, spans: &[Span]) -> Self {
+        for (span, step) in spans.iter().zip(&mut self.steps) {
+            self.start = self.start.wrapping_add(step.wrapping_mul(span.start as i64));
+            *step = step.wrapping_mul(if span.len > 1 { span.step as i64 } else { 1 });
+        }
+        self
+    }
+
     #[inline]
     pub fn at(&self, index: &[usize]) -> i64 {
         let terms = index.iter().zip(&self.steps);
@@ -187,6 +204,9 @@ impl Affine {
     /// The same positions in row-major order for another shape, if steps can describe that.
     pub fn reshaped(&self, from: &Shape, to: &Shape) -> Option<Self> {
         let mut affine = Self { start: self.start, ..Self::row_major(to) };
+        if (Self { start: 0, ..*self }).is_row_major(from) {
+            return Some(affine);
+        }
         for [old, new] in from.matching_runs(to) {
             let step = self.steps[*old.last()?];
             from.place_values(&old).all(|(axis, place)| self.steps[axis] == place * step).then_some(())?;
@@ -281,12 +301,21 @@ impl Span {
         Self { start: range.start, step: 1, len: range.len() }
     }
 
-    /// The shape and the map of the part that has one span along each axis.
-    pub fn region(spans: &[Self]) -> (Shape, Map) {
+    /// The shape of the part that has one span along each axis.
+    pub fn shape(spans: &[Self]) -> Shape {
+        if let [only] = spans {
+            Shape::vector(only.len)
+        } else {
+            Shape::of(spans.iter().map(|span| span.len))
+        }
+    }
+
+    /// The map from that part to the whole.
+    pub fn map(spans: &[Self]) -> Map {
         let terms = spans.iter().enumerate().flat_map(|(axis, span)| {
             let step = if span.len > 1 { span.step as i64 } else { 1 };
             [Term { axis, by: None, step: span.start as i64 }, Term { axis, by: Some(axis), step }]
         });
-        (Shape::of(spans.iter().map(|span| span.len)), Map::new(terms))
+        Map::new(terms)
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::algorithms::Csr;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Error, Result, error, or_panic};
-use crate::graph::Expr;
 use crate::os::room_for;
+use crate::runtime::Expr;
 use crate::vec::Handle;
 use crate::{Context, GpuArray, GpuVec, Integer, Number};
 

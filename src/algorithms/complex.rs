@@ -1,8 +1,8 @@
 //! Functions of complex numbers, from those of their parts. No step overflows where the result fits.
 
 use crate::dtype::{Class, DType};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 impl Expr {
     pub fn is_complex(&self) -> bool {

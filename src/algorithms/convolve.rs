@@ -2,8 +2,8 @@
 
 use crate::dtype::Class;
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 
 impl Expr {

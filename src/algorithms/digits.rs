@@ -7,8 +7,8 @@ use crate::context::Context;
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Expr, Pass};
 use crate::program::Op;
+use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 use crate::sorting::sort_by_number;
 

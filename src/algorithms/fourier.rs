@@ -1,12 +1,12 @@
 //! Fourier transforms of every length along any axis, composed from passes. No lane is empty.
 
-use crate::backend::View;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
-use crate::program::Op;
+use crate::graph::Recipe;
 use crate::program::fourier::{Passes, legs, padded, radices, rough_part};
+use crate::program::{Op, Sweep};
+use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 
 /// From this smooth part on, only the rough one is transformed by chirps, which is more exact.
@@ -129,6 +129,17 @@ impl Expr {
         len > 1 && rough_part(len) == 1 && legs(len).len() == 1 && len <= self.longest_lane(inner)
     }
 
+    /// The twiddles broadcast to this shape, and the factors of pairs to the result's.
+    fn through_passes(self, mut passes: Passes, twiddles: Self, factors: Option<Self>) -> Self {
+        passes.are_paired = factors.is_some();
+        let (axis, dtype) = (usize::from(passes.axis), self.dtype());
+        let shape = self.shape().spliced(axis..axis + 1, &[passes.results()]).expect("it held the reals");
+        let (twiddles, factors) =
+            (twiddles.broadcast_to(self.shape()), factors.map(|factors| factors.broadcast_to(&shape)));
+        let recipe = Recipe::Sweep(Sweep::Fourier(passes));
+        Self::derive(recipe, dtype, shape, [self, twiddles].into_iter().chain(factors))
+    }
+
     /// It stays pending, so that what follows can join it.
     fn in_one_kernel(self, axis: usize, factors: Option<Self>) -> Result<Self> {
         let len = self.shape()[axis];
@@ -145,7 +156,7 @@ impl Expr {
         let spectrum = self.times(&chirp, &[axis]).padded_to(axis, whole)?.fft(axis)?;
         let convolved = spectrum.times(response, &[axis]).swapped().fft(axis)?;
         convolved.eval()?;
-        Ok(convolved.fused_part(axis, Span::of(0..len)).swapped().times(&chirp, &[axis]))
+        Ok(convolved.part_along(axis, Span::of(0..len)).swapped().times(&chirp, &[axis]))
     }
 
     /// The spectrum of the padded chirp, for this value's lanes of `len` points.
@@ -173,7 +184,7 @@ impl Expr {
         }
         let places = Self::sequence(self.ctx(), len, 0, 1);
         let exists = places.clone().with(Op::Less, self.shape()[axis]).along(axis, self.rank());
-        let picked = self.fused_pick(axis, places, self.with_extent(axis, len)?);
+        let picked = self.pick(axis, places, self.with_extent(axis, len)?).into_generator();
         Ok(exists.select(picked, Self::scalar(self.ctx(), Scalar::zero(self.dtype()))))
     }
 
@@ -186,11 +197,11 @@ impl Expr {
             return Ok(self
                 .cast(complex)
                 .fft(axis)?
-                .fused_part(axis, Span::of(0..pairs + 1))
+                .part_along(axis, Span::of(0..pairs + 1))
                 .real_at_zero(axis));
         }
         let paired =
-            Self::of_parts([0, 1].map(|start| self.fused_part(axis, Span { start, step: 2, len: pairs })));
+            Self::of_parts([0, 1].map(|start| self.part_along(axis, Span { start, step: 2, len: pairs })));
         let factors = paired.pair_factors(pairs)?.along(axis, self.rank());
         drop(self);
         if paired.fits_one_kernel(axis) {
@@ -223,18 +234,18 @@ impl Expr {
         }
         if len % 2 == 1 {
             let is_lower = Self::sequence(self.ctx(), len, 0, 1).with(Op::LessEqual, pairs).along(axis, rank);
-            let whole = self.fused_pick(axis, distances_from_zero(&self, len), shape).real_at_zero(axis);
+            let whole =
+                self.pick(axis, distances_from_zero(&self, len), shape).into_generator().real_at_zero(axis);
             return is_lower.select(whole.clone(), whole.conjugated()).inverse(axis, &|z| z.unary(Op::Re));
         }
         let factors = self.pair_factors(pairs)?.part(0, 1, pairs).conjugated().along(axis, rank);
         let [own, mirrored] = [(0, 1), (pairs, -1)]
-            .map(|(start, step)| self.fused_part(axis, Span { start, step, len: pairs }).real_at_zero(axis));
+            .map(|(start, step)| self.part_along(axis, Span { start, step, len: pairs }).real_at_zero(axis));
         drop(self);
         let paired =
             Self::apply(Op::Untangle, [own, mirrored, factors]).ifft(axis)?.move_axis(axis, rank - 1);
-        let reals = View::whole(paired.view_that(View::is_whole)?.buffer, shape.count());
-        let reals = Self::from_view(paired.ctx(), zeros.dtype(), reals);
-        Ok(reals.reshape(&paired.with_extent(rank - 1, len)?).move_axis(rank - 1, axis))
+        let shape = paired.with_extent(rank - 1, len)?;
+        Ok(paired.reinterpreted(zeros.dtype(), shape)?.move_axis(rank - 1, axis))
     }
 
     /// The full convolution of two vectors, followed by padding.

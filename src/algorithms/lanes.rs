@@ -1,13 +1,12 @@
 //! Sorts, joins and picks along one axis of an array.
 
 use super::{Order, Segments, Sort};
-use crate::backend::{Region, Targets};
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Expr, Pass};
-use crate::program::Op;
-use crate::shape::{Affine, Shape};
+use crate::program::{Ending, Op};
+use crate::runtime::{Expr, Pass};
+use crate::shape::Shape;
 
 /// Up to this length, one work-item compares an element with all of its row.
 const SHORT_ROW: usize = 256;
@@ -68,7 +67,7 @@ impl Expr {
         if self.len() == 0 {
             return Ok(self.clone().cast(index.unwrap_or(self.dtype())));
         }
-        let keys = Self::from_view(self.ctx(), self.dtype(), self.as_rows(axis).view()?);
+        let keys = self.as_rows(axis).flatten().evaluated(Pass::First)?;
         let in_lane = |positions: Self, index| positions.cast(DType::U64).with(Op::Rem, len).cast(index);
         let sorted = if keys.len() == len {
             let sort = Sort::by(keys, Order::Ascending);
@@ -89,24 +88,6 @@ impl Expr {
         };
         sorted.eval()?;
         Ok(self.with_rows(axis, sorted))
-    }
-
-    /// The parts end to end along an axis, in one new buffer of this shape.
-    pub fn concat(parts: &[&Self], axis: usize, shape: Shape) -> Result<Self> {
-        let (ctx, dtype) = (parts[0].ctx(), parts[0].dtype());
-        if shape.count() == 0 {
-            return ctx.check_not_lost().map(|()| parts[0].zeros_like(shape));
-        }
-        let whole = Region {
-            buffer: ctx.uninitialised(dtype, shape.count())?.buffer,
-            positions: Affine::row_major(&shape),
-        };
-        let mut place = whole.clone();
-        for &part in parts.iter().filter(|part| part.len() > 0) {
-            part.clone().write_to(&place, part.shape())?;
-            place.positions.start += part.shape()[axis] as i64 * place.positions.steps[axis];
-        }
-        Ok(Self::from_region(ctx, dtype, shape, whole))
     }
 
     /// Along an axis, the element at each of a vector of indices.
@@ -142,7 +123,7 @@ impl Expr {
             .along(0, 3)
             .binary(Op::Add, Self::sequence(&ctx, inner, 0, 1).along(1, 3));
         let places = firsts.binary(Op::Add, places.with(Op::Mul, inner)).flatten();
-        let (whole, mut flat) = (*self.shape(), Self::from_view(&ctx, self.dtype(), self.view()?));
+        let (whole, mut flat) = (*self.shape(), self.flatten().evaluated(Pass::First)?);
         // Its only reference, so that it is written in place.
         *self = self.zeros_like(whole);
         let added = flat.add_at(places, sums);
@@ -153,9 +134,8 @@ impl Expr {
     /// A new vector with each element at its place. The places are a permutation, and are computed
     /// from what is stored by integers alone.
     pub(super) fn moved_to(self, places: Self) -> Result<Self> {
-        let (ctx, dtype) = (self.ctx().clone(), self.dtype());
-        let out = ctx.uninitialised(dtype, self.len())?;
-        Self::feed([places, self], Targets::Scatter { out: &out }, Pass::Later)?;
-        Ok(Self::from_view(&ctx, dtype, out))
+        Self::blank(self.ctx(), self.dtype(), *self.shape())
+            .written(Ending::Scatter, [places, self])
+            .evaluated(Pass::Later)
     }
 }

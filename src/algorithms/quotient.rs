@@ -2,8 +2,8 @@
 //! exact, so it has the bits of `/` wherever all of that one's steps stay normal.
 
 use crate::dtype::DType;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 /// A float as `mantissa` times 2^`exponent`.
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Expr, Pass};
 use crate::program::Op;
 use crate::program::order::ROW;
+use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 
 const MEAN_SCALE: f64 = (1u64 << 48) as f64;

@@ -5,8 +5,8 @@ use num_traits::Float;
 
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure, error};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 impl Expr {
     /// A `u64` in `0..=largest` for each of these random `u64`s. Where 64 bits would favour some

@@ -2,12 +2,11 @@
 
 use super::segments::LONGEST;
 use super::{Segments, Sort};
-use crate::backend::Targets;
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Expr, Pass};
-use crate::program::Op;
+use crate::program::{Ending, Op};
+use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 
 /// Writes among so many places stay in a device's cache. More are first parted into stretches.
@@ -15,10 +14,8 @@ const CACHED_PLACES: u64 = 1 << 22;
 
 impl Expr {
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
-    fn write_at(&mut self, mut indices: Self, mut values: Self) -> Result<()> {
-        let out =
-            self.target_for([&mut indices, &mut values])?.line(self.shape()).expect("a vector is a line");
-        Self::feed([indices, values], Targets::Scatter { out: &out }, Pass::First)
+    fn write_at(&mut self, indices: Self, values: Self) -> Result<()> {
+        self.write(Ending::Scatter, [indices, values])
     }
 
     pub fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
@@ -55,7 +52,8 @@ impl Expr {
         let (places, positions) =
             (indices.clone().cast(DType::U64).into_generator(), indices.positions_as(DType::U32)?);
         let lasts = Self::full(indices.ctx(), largest as usize + 1, Scalar::zero(DType::U32));
-        Self::feed([places.clone(), positions.clone()], Targets::Raise { out: &lasts.view()? }, Pass::Later)?;
+        let lasts =
+            lasts.written(Ending::Raise, [places.clone(), positions.clone()]).evaluated(Pass::Later)?;
         Ok([indices, values, lasts.gather_or_zero(places).binary(Op::Equal, positions)])
     }
 

@@ -2,9 +2,9 @@
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::graph::{Expr, eval_together};
 use crate::program::order::PIECE;
 use crate::program::{Op, Sweep};
+use crate::runtime::{Expr, eval_together};
 
 /// One work-item sums a segment up to this long. If any is longer, all are cut into pieces first.
 pub(super) const LONGEST: u64 = 4 * PIECE as u64;

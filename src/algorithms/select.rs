@@ -2,12 +2,12 @@
 
 use bytemuck::{cast_slice, pod_read_unaligned};
 
-use crate::backend::Targets;
 use crate::dtype::{Class, DType};
 use crate::error::{Result, error};
-use crate::graph::{Expr, Pass};
-use crate::program::Op;
 use crate::program::order::TILE;
+use crate::program::{Ending, Op};
+use crate::runtime::{Expr, Pass};
+use crate::shape::Shape;
 
 impl Expr {
     pub fn filter(self, mask: Self) -> Result<Self> {
@@ -18,20 +18,16 @@ impl Expr {
         mask.check_len()?;
         let (counts, kept) = if len <= TILE {
             let count = mask.clone().cast(DType::U32).fold_tiles(Op::Add, 0).cast(DType::U64);
-            (count.view()?, count.read_one()?.get::<u64>() as usize)
+            let kept = count.read_one()?.get::<u64>();
+            (count, kept as usize)
         } else {
             let counts = mask.clone().counts_up_to_tiles()?;
-            (
-                Self::from_bytes(&ctx, DType::U64, cast_slice(&counts))?.view()?,
-                counts[counts.len() - 1] as usize,
-            )
+            (Self::from_bytes(&ctx, DType::U64, cast_slice(&counts))?, counts[counts.len() - 1] as usize)
         };
         if kept == 0 {
             return Ok(Self::empty(&ctx, dtype));
         }
-        let out = ctx.uninitialised(dtype, kept)?;
-        Self::feed([mask, self], Targets::Compact { out: &out, counts: &counts }, Pass::Later)?;
-        Ok(Self::from_view(&ctx, dtype, out))
+        counts.sink(Ending::Compact, [mask, self], dtype, Shape::vector(kept)).evaluated(Pass::Later)
     }
 
     /// How often this mask holds up to the end of each tile. The host has to wait for the total anyway, and a
@@ -42,7 +38,7 @@ impl Expr {
             total += u64::from(pod_read_unaligned::<u32>(count));
             total
         };
-        Ok(bytes.chunks_exact(4).map(with_earlier).collect())
+        crate::os::collected(bytes.len() / 4, bytes.chunks_exact(4).map(with_earlier))
     }
 
     /// The positions at which this mask holds.
@@ -96,7 +92,7 @@ impl Expr {
         self.check_len()?;
         let counts = Self::full(self.ctx(), bins, 0u64.into());
         if bins > 0 && self.len() > 0 {
-            Self::feed([self], Targets::Count { bins: &counts.view()? }, Pass::Later)?;
+            return counts.written(Ending::Count, [self]).evaluated(Pass::Later);
         }
         counts.ctx().check_not_lost().map(|()| counts)
     }

@@ -1,14 +1,14 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
 
 use super::digits::Digits;
-use crate::backend::{Targets, View};
-use crate::context::Poster;
 use crate::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
-use crate::graph::{Expr, Pass};
-use crate::program::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SORT_BOARD, SPAN, UNTALLIED_SPANS};
-use crate::program::{Counts, Op};
+use crate::graph::Recipe;
+use crate::program::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SPAN, UNTALLIED_SPANS};
+use crate::program::{Counts, Ending, Op};
+use crate::runtime::{Expr, Pass, eval_together_in};
+use crate::shape::Shape;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
@@ -115,33 +115,30 @@ impl Sort {
         // As a generator, it is not stored to free the keys.
         let buckets =
             columns[0].ranks(self.order).digits_above(lowest, shift).cast(DType::U8).into_generator();
-        let (counts, (tally, mark)) = if ctx.limits().can_wait && len <= RELAYED_SPANS * SPAN {
-            (Counts::Relayed, ctx.board(Poster::Sort, SORT_BOARD)?)
+        let (counts, tally) = if ctx.limits().can_wait && len <= RELAYED_SPANS * SPAN {
+            (Counts::Relayed, Expr::empty(&ctx, DType::U32))
         } else {
-            buckets.tally().map(|(counts, tally)| (counts, (tally, 0)))?
+            buckets.tally()?
         };
 
         let dtypes: Vec<_> = columns.iter().map(Expr::dtype).collect();
         if self.is_for_positions {
-            // The first pass finds none of them stored.
+            // The first pass finds none of them stored, and still runs the same kernel.
             let (places, known) = (columns[0].positions(), columns.remove(1));
-            let known =
-                if known.is_pending() { Expr::from_view(&ctx, dtypes[1], tally.part(0, 0)) } else { known };
-            columns.push(Expr::apply(Op::Gather, [known, places.clone(), places.cast(dtypes[1])]));
+            let known = if known.is_pending() { Expr::empty(&ctx, dtypes[1]) } else { known };
+            columns.push(
+                Expr::apply(Op::Gather, [known, places.clone(), places.cast(dtypes[1])]).into_generator(),
+            );
         }
-        let output = |(n, &dtype)| {
-            if n > 0 || keeps_keys { ctx.uninitialised(dtype, len) } else { Ok(tally.part(0, 0)) }
+        let (values, shape) = ([buckets].into_iter().chain(columns), Shape::vector(len));
+        let moved = tally.sink(Ending::Distribute(counts), values, DType::U8, shape);
+        let column = |(n, dtype)| match n {
+            0 if !keeps_keys => Expr::empty(&ctx, dtype),
+            _ => Expr::derive(Recipe::Outcome(n), dtype, shape, [moved.clone()]),
         };
-        let outputs = dtypes.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
-        let values = [buckets].into_iter().chain(columns);
-        Expr::feed(
-            values,
-            Targets::Distribute { counts, tally: &tally, outputs: &outputs, mark },
-            Pass::Later,
-        )?;
-        self.columns =
-            dtypes.into_iter().zip(outputs).map(|(dtype, view)| Expr::from_view(&ctx, dtype, view)).collect();
-        Ok(())
+        self.columns = dtypes.into_iter().enumerate().map(column).collect();
+        drop(moved);
+        eval_together_in(&self.columns, Pass::Later)
     }
 }
 
@@ -160,18 +157,21 @@ impl Expr {
     }
 
     /// How many of these buckets each span has, in the form that a pass wants.
-    fn tally(&self) -> Result<(Counts, View)> {
+    fn tally(&self) -> Result<(Counts, Self)> {
         let (ctx, spans) = (self.ctx(), self.len().div_ceil(SPAN));
-        let counts = ctx.uninitialised(DType::U32, BUCKETS * spans)?;
-        // The host counts each span once.
-        if spans > UNTALLIED_SPANS || ctx.device().kind() == DeviceKind::Host {
-            Self::feed([self.clone()], Targets::Tally { counts: &counts }, Pass::First)?;
+        // A device's groups count so few spans themselves, and read nothing. The host counts each span once.
+        if spans <= UNTALLIED_SPANS && ctx.device().kind() != DeviceKind::Host {
+            return Ok((
+                Counts::Tallied,
+                Self::from_view(ctx, DType::U32, ctx.uninitialised(DType::U32, BUCKETS * spans)?),
+            ));
         }
-        if spans <= FEW_SPANS {
-            return Ok((Counts::Tallied, counts));
-        }
-        let wide = Self::from_view(ctx, DType::U32, counts).cast(DType::U64).into_generator();
-        Ok((Counts::Scanned, wide.scan(Op::Add, 0)?.view()?))
+        let counts = Self::blank(ctx, DType::U32, Shape::vector(BUCKETS * spans))
+            .written(Ending::Tally, [self.clone()]);
+        Ok(match spans {
+            ..=FEW_SPANS => (Counts::Tallied, counts),
+            _ => (Counts::Scanned, counts.cast(DType::U64).into_generator().scan_after(Op::Add, None, 0, 0)),
+        })
     }
 
     /// Of keys that are in order, but for the bits of their ranks in `mask`. The host waits.

@@ -3,8 +3,8 @@
 use super::{Segments, Sort};
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
-use crate::graph::{Expr, eval_together};
 use crate::program::Op;
+use crate::runtime::{Expr, eval_together};
 use crate::shape::Shape;
 
 /// Its parts are in memory, and have been checked.

@@ -2,8 +2,8 @@
 
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 /// The points that divide a range into equal steps. `linspace` gives them, and `histogram` counts
 /// between them.

@@ -3,8 +3,8 @@
 use super::{Order, Sort};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 /// The bits that one pass counts.
 const DIGIT_BITS: u32 = 12;

@@ -6,10 +6,10 @@ use bytemuck::cast_slice;
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::host::root;
 use crate::os::room_for;
 use crate::program::fourier::Passes;
+use crate::runtime::Expr;
 use crate::threads::{in_parallel, lock};
 
 /// Roots that repay waking a thread.

@@ -3,8 +3,8 @@
 use super::GpuArray;
 use crate::dtype::DType;
 use crate::error::{Result, or_panic};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::vec::{Element, Float, FloatOrComplex, Handle, Integer, Number, unless_lost};
 
 /// A row names a lazy reduction along an axis, the vector's call that each lane gets, and its formula.

@@ -12,8 +12,8 @@ pub use self::part::{AxisPart, Parts, Step, VecPart, step};
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, or_panic};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::shape::Shape;
 use crate::vec::{Element, GpuVec, Handle, Number};
 

@@ -2,7 +2,7 @@
 
 use super::GpuArray;
 use crate::error::{Result, error, or_panic};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::shape::Shape;
 use crate::vec::{GpuVec, Handle, Number};
 

@@ -2,7 +2,7 @@
 
 use super::{AxisPart, Bounds, GpuArray, Parts};
 use crate::error::{Result, ensure, error, or_panic};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 use crate::vec::{ArrayOperand, Element, GpuVec, Handle, Integer, Number, unless_lost};
 

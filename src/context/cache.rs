@@ -58,8 +58,6 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
 pub(crate) struct Kernels {
     all: Cache<Routine, Box<dyn Executable>>,
     latest: VecDeque<(Workload, Arc<KernelSlot>)>,
-    /// Whether a thread waits for another's launch.
-    pub is_awaited: bool,
 }
 
 type KernelSlot = Slot<Box<dyn Executable>>;

@@ -12,7 +12,7 @@ mod tables;
 mod work;
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 pub(crate) use self::boards::Poster;
@@ -23,9 +23,9 @@ use crate::backend::{Backend, Signal, View};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::graph::Ledger;
 use crate::opencl::{UserCode, UserProgram};
 use crate::pool::Pool;
+use crate::runtime::Backlog;
 use crate::schedule::Limits;
 use crate::threads::lock;
 
@@ -47,10 +47,11 @@ struct Shared {
     limits: Limits,
     backend: Box<dyn Backend>,
     pool: Arc<Pool>,
-    /// Its lock also covers the planning of every kernel, and the claims on nodes.
     kernels: Mutex<Kernels>,
     claim_released: Condvar,
-    ledger: Ledger,
+    backlog: Mutex<Backlog>,
+    /// Whether the backlog has reductions that wait, which saves taking its lock.
+    has_reductions: AtomicBool,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     tables: Mutex<tables::Tables>,
     /// For each [`Poster`], with its latest mark.
@@ -168,13 +169,13 @@ impl Context {
 
     /// Gives the pool's free buffers, and the tables of Fourier transforms, back to the driver.
     pub fn trim(&self) {
+        self.backlog().reset_watermark();
         lock(&self.0.tables).clear();
         self.0.pool.trim();
     }
 
-    /// The counters, as they stand now. Any `+=` that was waiting for company is queued first.
+    /// The counters, as they stand now. Looking at them starts no work.
     pub fn stats(&self) -> Stats {
-        self.start_updates();
         let usage = self.0.pool.usage();
         let kernels = lock(&self.0.kernels).len();
         Stats {

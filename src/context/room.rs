@@ -16,7 +16,7 @@ impl Context {
             crate::os::check_room(total.saturating_sub(self.pool().usage().pooled as u128), 0)
         };
         check().or_else(|_| {
-            self.catch_up();
+            self.make_room(usize::try_from(total).unwrap_or(usize::MAX));
             self.retrying(|| total, |_| check())
         })
     }

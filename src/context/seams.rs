@@ -14,6 +14,7 @@ use crate::device::Device;
 use crate::error::{Error, ErrorKind, Result};
 pub use crate::opencl::seams::{driver_calls, end_thread_as_on_windows};
 use crate::pool::{Buffer, Memory};
+use crate::program::{Axes, Code, Extents, Op, Program, Role, Sweep};
 use crate::schedule::{Limits, Routine, Speed};
 use crate::threads::lock;
 
@@ -69,7 +70,16 @@ pub fn stop_rounding_buffers() {
 
 /// Counts a context's calls into its back end, and fails some of them.
 #[derive(Debug, Default)]
-pub struct Faults(Mutex<Schedule>);
+pub struct Faults(Mutex<Schedule>, Mutex<Costs>);
+
+/// What a context has spent, in counts that no clock affects.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Costs {
+    /// The elements that kernels have computed, loaded and stored.
+    pub work: u64,
+    /// The nodes that planning has walked or fused.
+    pub visits: u64,
+}
 
 #[derive(Debug, Default)]
 struct Schedule {
@@ -95,6 +105,10 @@ impl Faults {
         lock(&self.0).failure
     }
 
+    pub fn costs(&self) -> Costs {
+        *lock(&self.1)
+    }
+
     fn call(&self, kind: ErrorKind) -> Result<()> {
         let mut schedule = lock(&self.0);
         schedule.calls += 1;
@@ -107,6 +121,40 @@ impl Faults {
 }
 
 impl Context {
+    pub(crate) fn count_visits(&self, visits: usize) {
+        self.0.faults.iter().for_each(|faults| lock(&faults.1).visits += visits as u64);
+    }
+
+    /// Each instruction counts once for every index of the loops around it, and a scalar once. The arithmetic
+    /// for the address of a lookup does not count, as that for a load does not.
+    pub(crate) fn count_work(&self, program: &Program, extents: &Extents) {
+        let Some(faults) = &self.0.faults else { return };
+        let (varies, swept) = (program.varies(), program.axes_that(|role| role == Role::Swept));
+        let count = |axes: Axes| match axes {
+            Axes::NONE => 1,
+            _ if axes.meets(swept) => program.count(axes, extents),
+            _ => program.count(program.around(axes), extents),
+        };
+        let mut is_value = vec![false; program.instrs.len()];
+        program.outputs().for_each(|id| is_value[usize::from(id)] = true);
+        for (id, instr) in program.instrs.iter().enumerate().rev() {
+            is_value[id] |= matches!(instr.code, Code::Load(_));
+            for (n, &operand) in instr.operands().iter().enumerate() {
+                is_value[usize::from(operand)] |=
+                    is_value[id] && (n != 1 || instr.code != Code::Apply(Op::Gather));
+            }
+        }
+        let values = program.instrs.iter().zip(&varies).zip(is_value).filter(|&(_, is_value)| is_value);
+        let computed = values.map(|((instr, &axes), _)| match instr.code {
+            Code::Fold(_, axis) => count(axes | Axes::one(axis.into())),
+            Code::Sweep(Sweep::Product) => count(axes | swept),
+            _ => count(axes),
+        });
+        let stored = program.stores.iter().map(|store| count(store.access.moving));
+        let written = program.values.iter().map(|_| count(program.parallel()));
+        lock(&faults.1).work += computed.chain(stored).chain(written).sum::<usize>() as u64;
+    }
+
     /// Compiles and launches fail here, as users' own kernels do not pass through [`Backend`].
     pub(super) fn inject(&self, kind: ErrorKind) -> Result<()> {
         self.0.faults.as_ref().map_or(Ok(()), |faults| self.guarded(|_| faults.call(kind)))

@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
@@ -13,10 +13,10 @@ use super::{Context, Kernels};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
-use crate::graph::Ledger;
 use crate::host::Host;
 use crate::opencl::{OpenCl, UserCode, UserProgram};
 use crate::pool::{Buffer, Pool};
+use crate::runtime::Backlog;
 use crate::schedule::{Limits, Routine};
 use crate::threads::lock;
 
@@ -32,26 +32,33 @@ impl Context {
         &self.0.pool
     }
 
-    pub(crate) fn ledger(&self) -> &Ledger {
-        &self.0.ledger
-    }
-
-    /// The lock under which kernels are planned. Nothing that is slow or a user's runs under it.
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Kernels> {
+    pub(crate) fn kernels(&self) -> MutexGuard<'_, Kernels> {
         lock(&self.0.kernels)
     }
 
-    /// Lets go of the lock until another thread has released its claims on nodes.
-    pub(crate) fn wait_for_claims(&self, mut kernels: MutexGuard<'_, Kernels>) {
-        kernels.is_awaited = true;
-        drop(self.0.claim_released.wait(kernels));
+    /// The lock under which nodes are made, walked and claimed. Nothing that is slow or a user's runs under it.
+    #[inline]
+    pub(crate) fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        lock(&self.0.backlog)
     }
 
-    pub(crate) fn release_claims(&self, release: impl FnOnce()) {
-        let mut kernels = self.lock();
-        release();
+    #[inline]
+    pub(crate) fn has_reductions(&self) -> &AtomicBool {
+        &self.0.has_reductions
+    }
+
+    /// Lets go of the lock until another thread has given up its claims on nodes.
+    pub(crate) fn wait_for_claims<'a>(
+        &self,
+        mut backlog: MutexGuard<'a, Backlog>,
+    ) -> MutexGuard<'a, Backlog> {
+        backlog.is_awaited = true;
+        self.0.claim_released.wait(backlog).unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    pub(crate) fn wake_waiters(&self, backlog: &mut Backlog) {
         // Waking nobody is a system call too.
-        if std::mem::take(&mut kernels.is_awaited) {
+        if std::mem::take(&mut backlog.is_awaited) {
             self.0.claim_released.notify_all();
         }
     }
@@ -112,7 +119,7 @@ impl Context {
             |result: &Result<T>| result.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutOfMemory);
         let mut result = self.guarded(&mut call);
         if is_full(&result) {
-            self.0.ledger.give_up_spares();
+            self.evict();
             self.trim();
             self.drain()?;
             result = self.guarded(call);

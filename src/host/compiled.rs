@@ -226,7 +226,7 @@ impl Compiled {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::graph::Expr;
+    use crate::runtime::Expr;
     use crate::schedule::Workload;
     use crate::{Context, Device};
 
@@ -239,7 +239,7 @@ mod tests {
         let scaled = Expr::sequence(&ctx, 1 << 16, 0, 1).cast(scale.dtype()).binary(Op::Mul, scale);
         let program = scaled.next_routine(crate::schedule::Limits::GPU).unwrap().program;
         let exp = program.instrs.iter().position(|instr| instr.code == Code::Apply(Op::Exp)).unwrap();
-        let routine = Workload::new(program, [1 << 16; crate::shape::MAX_AXES], &[], 0).routine(None);
+        let routine = Workload::new(program, [1 << 16; crate::shape::MAX_AXES], 0).routine(None);
         let compiled = Compiled::new(&routine).unwrap();
         assert!(compiled.invariant.contains(&Statement::Value(exp as Id)));
         assert_eq!((compiled.steps[exp].along, compiled.steps[exp].is_spread), (None, true));

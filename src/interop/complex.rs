@@ -3,8 +3,8 @@
 use num_complex::Complex;
 
 use crate::error::or_panic;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
 use crate::{
     ArrayOperand, Element, Float, FloatOrComplex, GpuArray, GpuScalar, GpuVec, Operand, ScalarOperand,

@@ -6,7 +6,7 @@ use ocl::OclPrm;
 
 use crate::backend::View;
 use crate::error::ensure;
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::vec::Handle;
 use crate::{Context, GpuVec, Number, Result};
 

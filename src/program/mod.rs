@@ -180,6 +180,11 @@ pub(crate) enum Counts {
 impl Ending {
     /// Whether its kernel computes each element exactly once, as a store needs.
     pub fn can_store(self) -> bool {
+        self.updates()
+    }
+
+    /// Whether it writes to a target that it is given, rather than to a new buffer.
+    pub fn updates(self) -> bool {
         matches!(self, Self::Scatter | Self::Raise | Self::Count | Self::Tally)
     }
 }

@@ -17,7 +17,6 @@ pub(crate) use self::kept::Kept;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
 pub(crate) use self::work::{Speed, Work};
-use crate::backend::Input;
 use crate::program::{Axes, Extents, Id, Op, Program};
 use crate::shape::MAX_AXES;
 
@@ -37,8 +36,9 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
+    /// `largest_buffer` has the bytes of the largest that it loads from or stores to.
     #[inline]
-    pub fn new(program: Program, extents: Extents, inputs: &[Input<'_>], largest_store: usize) -> Self {
+    pub fn new(program: Program, extents: Extents, largest_buffer: usize) -> Self {
         const SAFE: usize = 1 << 30;
         let axes = program.axes.len();
         // Any other kernel has little to gain, and serves every length.
@@ -47,12 +47,8 @@ impl Workload {
             _ => (Axes::first(axes) - program.tiles_of(program.folded())).count() > 1,
         };
         let is_narrow = gains && {
-            let loads = inputs.iter().filter_map(|input| {
-                if let Input::Load(buffer, _) = input { Some(buffer.capacity()) } else { None }
-            });
             let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
-            let mut bytes = loads.chain([largest_store]);
-            bytes.all(|bytes| bytes / narrowest <= SAFE)
+            largest_buffer / narrowest <= SAFE
                 && extents.iter().all(|&extent| extent <= SAFE)
                 && program.count(program.parallel(), &extents) <= SAFE
         };

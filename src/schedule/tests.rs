@@ -2,8 +2,8 @@
 
 use super::{Fit, Limits, Routine, Speed, Work};
 use crate::dtype::DType::{self, *};
-use crate::graph::Expr;
 use crate::program::{Op, Role};
+use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device};
 
@@ -91,7 +91,7 @@ fn columns_are_folded_side_by_side() {
 fn a_transpose_goes_through_squares_and_unaligned_rows_are_read_across() {
     let (_, axes) = shares(negated(stored(F32, &[512, 512]).move_axis(0, 1)), GPU);
     assert!(axes.iter().all(|axis| axis[0] == 4) && axes[0][1] * axes[1][1] == 256, "{axes:?}");
-    let inner = stored(F32, &[512, 512]).region_of(&[Span::of(1..511); 2]);
+    let inner = stored(F32, &[512, 512]).slice(&[Span::of(1..511); 2]);
     assert_eq!(shares(negated(inner), GPU).1, [[4, 1], [1, 1]]);
 }
 

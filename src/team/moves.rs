@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::Post;
 use super::vec::ShardedVec;
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::os::concatenated;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::vec::Handle;
 use crate::{Element, GpuVec};
 

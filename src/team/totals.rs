@@ -9,10 +9,10 @@ use super::{Call, Post, Team};
 use crate::algorithms::Along;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result};
-use crate::graph::{Expr, eval_together};
 use crate::host::fold_tile;
 use crate::program::Op;
 use crate::program::order::TILE;
+use crate::runtime::{Expr, eval_together};
 use crate::vec::{Handle, Storable, operands};
 use crate::{Element, Float, FloatOrComplex, GpuVec, Number};
 

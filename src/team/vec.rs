@@ -8,7 +8,7 @@ use std::fmt;
 use super::link::Subject;
 use super::{Call, Fingerprint, Team};
 use crate::error::{Result, ensure, or_panic};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::vec::Handle;
 use crate::{Context, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Rng};
 

@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, error};
 use crate::event::Event;
-use crate::graph::Expr;
 use crate::opencl::UserArgument;
+use crate::runtime::Expr;
 use crate::vec::{Element, GpuVec};
 
 /// A number of work-items in one, two or three dimensions: a `usize`, or an array of them.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::normalised;
 use crate::array::GpuArray;
 use crate::error::or_panic;
-use crate::graph::Expr;
 use crate::program::UserFunction;
+use crate::runtime::Expr;
 use crate::vec::{ArrayOperand, Element, GpuVec, Handle, Operand, operands};
 
 /// An OpenCL C function of `N` elements, one to four, that fuses like any other operation.

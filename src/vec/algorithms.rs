@@ -5,8 +5,8 @@ use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands, 
 use crate::algorithms::{Grid, Order, Sort, interpolate};
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 impl<T: Number> GpuVec<T> {
     /// The running sum, in [a fixed order](crate::manual::semantics#the-order-of-scans). Like every

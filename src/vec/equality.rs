@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::{Element, GpuVec, Handle};
 use crate::array::GpuArray;
 use crate::error::or_panic;
-use crate::graph::{Expr, Identity};
+use crate::runtime::{Expr, Identity};
 
 thread_local!(static DIFFERENCE: RefCell<Vec<(Identity, String)>> = const { RefCell::new(Vec::new()) });
 

@@ -2,7 +2,7 @@
 
 use super::{GpuVec, Handle, Number};
 use crate::error::{Result, ensure, or_panic};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 
 /// How far taps may hang over the ends of a signal. These are NumPy's modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,7 @@ use super::{Element, GpuScalar, GpuVec, Handle};
 use crate::array::GpuArray;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::runtime::Expr;
 
 /// Elements shown at each end of a long vector.
 const EDGE: usize = 4;

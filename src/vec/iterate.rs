@@ -5,7 +5,8 @@
 use super::{Element, GpuScalar, GpuVec, Handle, Rng};
 use crate::array::GpuArray;
 use crate::error::{Result, ensure, or_panic};
-use crate::graph::{Expr, Part, Turn, repeat};
+use crate::ops::{Part, Turn, repeat};
+use crate::runtime::Expr;
 
 /// Seals [`LoopState`].
 pub(crate) trait Parts: Sized {

@@ -7,8 +7,8 @@ use super::{
 use crate::array::GpuArray;
 use crate::dtype::Scalar;
 use crate::error::or_panic;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::team::{ShardedVec, of_the_part};
 
 /// A row has a method's docs, its name and further operands, its result's element type, and either

@@ -37,7 +37,7 @@ use crate::algorithms::Grid;
 use crate::context::Context;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::schedule::Routine;
 
 /// A vector on a device.

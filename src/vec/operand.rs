@@ -33,7 +33,7 @@ use super::{Element, GpuScalar, GpuVec};
 use crate::array::GpuArray;
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::runtime::Expr;
 
 /// A typed handle to an [`Expr`]. Seals [`Lazy`].
 pub(crate) trait Handle {
@@ -166,7 +166,7 @@ handles! {
 /// An expression and further operands, as a `Result` of expressions that fit together for a `$result`.
 macro_rules! operands {
     ($result:ty, $action:expr, $first:expr $(, $other:ident)*) => {{
-        let first: $crate::graph::Expr = $first;
+        let first: $crate::runtime::Expr = $first;
         $(let $other = $crate::vec::IntoExpr::into_expr($other, first.ctx());)*
         let all = [first $(, $other)*];
         <$result as $crate::vec::Handle>::check($action, &all).map(|()| all)
@@ -192,5 +192,5 @@ pub(crate) use operands;
 ///
 /// If [evaluation fails](GpuVec#errors).
 pub fn eval_together(results: &[&dyn Lazy]) -> Result<()> {
-    crate::graph::eval_together(results.iter().map(|result| result.untyped()))
+    crate::runtime::eval_together(results.iter().map(|result| result.untyped()))
 }

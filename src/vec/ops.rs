@@ -8,8 +8,8 @@ use super::{
 };
 use crate::array::GpuArray;
 use crate::error::{Result, or_panic};
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::{Expr, Tracing, try_eval_together};
 use crate::team::{ShardedOperand, ShardedVec};
 
 macro_rules! binary_operators {
@@ -276,6 +276,8 @@ impl<T: Number> GpuVec<T> {
         self.expr = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
         y.expr = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
         drop([old_x, old_y, c, s]);
-        Expr::settle_together([&self.expr, &y.expr]);
+        if !Tracing::is_on() {
+            try_eval_together([&self.expr, &y.expr]);
+        }
     }
 }

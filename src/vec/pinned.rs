@@ -11,7 +11,7 @@ use crate::backend::{Direction, Pinned, View};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::event::Event;
-use crate::graph::Expr;
+use crate::runtime::Expr;
 
 /// Host memory that the device copies at the bus's full speed, while kernels run.
 ///

@@ -9,8 +9,9 @@ use crate::algorithms::Lottery;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Expr, Stream};
+use crate::ops::Stream;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 /// A stream of random numbers from Philox4x32-10, the same on every device. It is not for
 /// cryptography.

@@ -3,8 +3,8 @@
 use super::operand::unless_lost;
 use super::{Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Storable, operands};
 use crate::error::Result;
-use crate::graph::Expr;
 use crate::program::Op;
+use crate::runtime::Expr;
 
 /// A row gives a reduction that the host waits for, its twin that stays on the device, and perhaps a
 /// quick form for the first, which may decline.

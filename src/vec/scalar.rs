@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::{Element, Handle};
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::Expr;
+use crate::runtime::Expr;
 
 /// A single value on a device, such as [`sum_on_device`](super::GpuVec::sum_on_device) gives.
 ///

@@ -3,7 +3,7 @@
 use super::{Element, GpuVec, Handle, Operand, operands, unless_lost};
 use crate::array::VecPart;
 use crate::error::{Result, ensure, error, or_panic};
-use crate::graph::Expr;
+use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 
 fn resolve(range: impl VecPart, len: usize) -> Result<Span> {

@@ -160,8 +160,9 @@ fn compound_assignment_works_in_place() {
     for _ in 0..10_000 {
         y += &x;
     }
-    assert_eq!((ctx.stats().launches, ctx.stats().allocations, ctx.stats().compiles), (10_000, 2, 1));
     assert_same_bits(&y, &[10_000.0; LEN]);
+    let stats = ctx.stats();
+    assert!(stats.launches <= 110 && stats.allocations == 2 && stats.compiles <= 2, "{stats:?}");
 }
 
 #[test]

@@ -32,6 +32,7 @@ mod memory;
 mod model;
 mod process;
 mod products;
+mod programs;
 mod random;
 mod reductions;
 mod released;

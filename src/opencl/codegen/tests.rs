@@ -6,8 +6,8 @@ use super::generate;
 use super::skeleton::constants;
 use crate::dtype::DType::{self, *};
 use crate::dtype::Scalar;
-use crate::graph::Expr;
 use crate::program::{Code, Counts, Ending, Id, Instr, Op, Program, Role, UserFunction};
+use crate::runtime::Expr;
 use crate::schedule::tests::{CPU, GPU, routine, stored};
 use crate::schedule::{Limits, Routine};
 
@@ -37,7 +37,7 @@ fn constant(ending: Ending, values: &[DType], limits: Limits, name: &str) -> usi
         ..Program::default()
     };
     let Routine { program, schedule } =
-        crate::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], &[], 0).routine(Some(limits));
+        crate::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], 0).routine(Some(limits));
     constants(&program, &schedule, ending, limits).into_iter().find(|found| found.0 == name).unwrap().1
 }
 

@@ -89,11 +89,12 @@ fn nearest_centres_store_no_broadcast() {
     let expected = points.map_axis(Axis(1), |point| {
         (0..64u32).min_by_key(|&c| (&point - &centres.row(c as usize)).mapv(|x| x * x).sum()).unwrap()
     });
-    // What is held and computed again would be stored, if it were no broadcast.
-    for _ in 0..3 {
-        assert_same_array(&distances.argmin_axis(1), &expected.clone().into_dyn(), "nearest");
-    }
-    assert_eq!((ctx.stats().launches, ctx.stats().bytes_peak - before), (3, 4 * 2048));
+    let nearest = || assert_same_array(&distances.argmin_axis(1), &expected.clone().into_dyn(), "nearest");
+    nearest();
+    assert_eq!((ctx.stats().launches, ctx.stats().bytes_peak - before), (1, 4 * 2048));
+    // The distances are worth storing if they are needed again and again, but the gaps never are.
+    (0..9).for_each(|_| nearest());
+    assert_eq!((ctx.stats().launches, ctx.stats().bytes_peak - before), (10, 4 * 2048 * (1 + 64)));
 }
 
 #[test]
@@ -125,7 +126,7 @@ fn updates_and_assignments_work_in_place() {
     expected = (expected + &added) * 3;
     expected.slice_mut(s![..;7, ..]).assign(&added);
     assert_same_array(&a, &expected.into_dyn(), "updated");
-    assert_eq!((ctx.stats().launches, ctx.stats().allocations), (3, 2));
+    assert_eq!((ctx.stats().launches, ctx.stats().allocations), (2, 2));
 }
 
 /// Later turns of a loop with no `eval` compile nothing more, and take no more memory.

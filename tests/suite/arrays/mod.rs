@@ -3,5 +3,4 @@
 mod costs;
 mod filters;
 mod mistakes;
-mod model;
 mod values;

@@ -319,5 +319,6 @@ fn what_a_body_lets_out_or_a_panic_leaves_behind_does_no_harm() {
     let mut y = GpuVec::from_slice(&ctx, &[1, 2]).unwrap();
     panic_message(|| iterate(2, y.clone(), |y| y + &short));
     y += 1;
+    ctx.finish().unwrap();
     assert_eq!(ctx.stats().launches, 1);
 }

@@ -133,9 +133,10 @@ fn an_update_that_waits_is_queued_by_another_threads_finish() {
     let calls = || ctx.profile().unwrap().kernels.iter().map(|kernel| kernel.calls).sum::<u64>();
     a += 1.0;
     b += 1.0;
-    assert_eq!(calls(), 1);
+    assert_eq!(calls(), 0);
     std::thread::scope(|scope| drop(scope.spawn(|| ctx.finish().unwrap())));
-    assert_eq!(calls(), 2);
+    assert_eq!(calls(), 1);
+    assert_same_bits(&(a * b), &[6.0; LEN]);
 }
 
 #[test]

@@ -1,20 +1,20 @@
 //! A value's buffer: getting at it, and copying to and from the host.
 
 use std::mem::MaybeUninit;
-use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
 use super::Expr;
 use crate::backend::{Download, Region, View};
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::shape::{Affine, Shape, Span};
+use crate::graph::{Node, Recipe};
+use crate::program::Op;
+use crate::shape::{Affine, Shape};
 
 impl Context {
     /// Room for `len` elements, which the caller must write before anything reads them.
     pub(crate) fn uninitialised(&self, dtype: DType, len: usize) -> Result<View> {
-        self.catch_up();
+        self.make_room(len.saturating_mul(dtype.size()));
         Ok(View::whole(self.allocate(dtype, len)?, len))
     }
 }
@@ -37,19 +37,23 @@ impl Region {
     }
 }
 
-impl View {
-    pub fn region(&self) -> Region {
-        Region {
-            buffer: self.buffer.clone(),
-            positions: Affine::line(self.offset as i64, self.stride as i64),
-        }
-    }
-}
-
 impl Expr {
+    /// A vector of elements that have been written.
+    pub fn from_view(ctx: &Context, dtype: DType, View { buffer, offset, stride, len }: View) -> Self {
+        Self::new(
+            ctx,
+            Node::given(dtype, Shape::vector(len), buffer, &Affine::line(offset as i64, stride as i64)),
+        )
+    }
+
+    /// The same elements in a node of their own, which will get a buffer of its own.
+    pub fn copied(self) -> Self {
+        Self::derive(Recipe::Apply(Op::Cast), self.dtype(), *self.shape(), [self])
+    }
+
     pub fn from_bytes(ctx: &Context, dtype: DType, bytes: &[u8]) -> Result<Self> {
         if bytes.is_empty() {
-            return ctx.check_not_lost().map(|()| Self::empty(ctx, dtype));
+            return ctx.check_not_lost().map(|()| Self::filled(ctx, Shape::vector(0), Scalar::zero(dtype)));
         }
         let view = ctx.uninitialised(dtype, bytes.len() / dtype.size())?;
         ctx.upload(bytes, &view.buffer, 0)?;
@@ -57,20 +61,17 @@ impl Expr {
     }
 
     /// Evaluates the value, which is not empty.
-    pub(super) fn region(&self) -> Result<Region> {
+    fn region(&self) -> Result<Region> {
         loop {
             self.eval()?;
-            // Another thread may have given it a spare just then.
-            if let Some(region) = self.node.region() {
-                return Ok(region.clone());
+            // Another thread may have claimed it since, to update its buffer in place.
+            let _lock = self.ctx.backlog();
+            if let Some((base, positions)) = self.node.place()
+                && let Some(buffer) = base.buffer()
+            {
+                return Ok(Region { buffer, positions });
             }
         }
-    }
-
-    /// Its elements in a region that is `suitable`: its own, or else a copy at the start of a buffer.
-    pub(super) fn region_that(&self, suitable: impl FnOnce(&Region) -> bool) -> Result<Region> {
-        let region = self.region()?;
-        if suitable(&region) { Ok(region) } else { self.clone().copied().region() }
     }
 
     /// Evaluates the value, which is not empty, and gives its elements in row-major order.
@@ -86,45 +87,35 @@ impl Expr {
         }
     }
 
-    /// Its region, if it is ready, nothing else can see the buffer, and no two elements share a place.
-    /// The caller may write to it.
-    pub(super) fn exclusive_region(&mut self) -> Option<Region> {
-        let is_alone = |region: &&Region| {
-            Arc::strong_count(&region.buffer) == 1 && self.node.summary().footprint == self.len()
-        };
-        let region =
-            self.node.region().filter(|_| Arc::strong_count(&self.node) == 1).filter(is_alone)?.clone();
-        fence(Ordering::Acquire);
+    /// Its elements as neighbours for the caller to write to, if it is stored and nothing else can see the buffer.
+    fn exclusive_view(&mut self) -> Option<View> {
+        let _lock = self.ctx.backlog();
+        let positions =
+            self.node.place().map(|(_, positions)| positions).filter(|_| self.node.is_sole_owner())?;
+        let view = Region { buffer: self.node.place()?.0.buffer()?, positions }
+            .line(self.shape())
+            .filter(|view| view.stride == 1)?;
         // A new node knows no facts about the old elements.
-        *self = Self::from_region(&self.ctx, self.dtype(), *self.shape(), region.clone());
-        Some(region)
+        self.node = Node::given(self.dtype(), *self.shape(), view.buffer.clone(), &positions);
+        Some(view)
     }
 
-    /// A `suitable` region for the caller to write to. A value that has none moves to a copy.
-    pub(super) fn writable_region(&mut self, suitable: impl FnOnce(&Region) -> bool) -> Result<Region> {
-        self.eval()?;
-        if let Some(region) = self.exclusive_region().filter(suitable) {
-            return Ok(region);
-        }
-        let region = self.clone().copied().region()?;
-        *self = Self::from_region(&self.ctx, self.dtype(), *self.shape(), region.clone());
-        Ok(region)
-    }
-
-    /// The start of a buffer that holds this vector, for the caller to write to.
+    /// The start of a buffer that holds this vector, for the caller to write to. If need be, it moves to a copy.
     pub fn writable_view(&mut self) -> Result<View> {
-        let region = self.writable_region(|region| region.positions == Affine::line(0, 1))?;
-        Ok(View::whole(region.buffer, self.len()))
+        self.eval()?;
+        if let Some(view) = self.exclusive_view().filter(View::is_whole) {
+            return Ok(view);
+        }
+        let view = self.clone().copied().view()?;
+        self.node =
+            Node::given(self.dtype(), *self.shape(), view.buffer.clone(), &Affine::row_major(self.shape()));
+        Ok(view)
     }
 
     /// Replaces all the elements of a vector, in place if nothing else can see them.
     pub fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
-        self.ctx.catch_up();
-        match self
-            .exclusive_region()
-            .and_then(|region| region.line(self.shape()))
-            .filter(|view| view.stride == 1)
-        {
+        self.ctx.start_reductions();
+        match self.exclusive_view() {
             Some(view) => self.ctx.upload(bytes, &view.buffer, view.offset * self.dtype().size()),
             None => Self::from_bytes(&self.ctx, self.dtype(), bytes).map(|written| *self = written),
         }
@@ -153,15 +144,5 @@ impl Expr {
     /// The elements as a vector of another context.
     pub fn sent_to(&self, ctx: &Context) -> Result<Self> {
         Self::from_bytes(ctx, self.dtype(), &self.to_bytes()?)
-    }
-
-    /// The element at an index that is in range.
-    pub fn element(&self, index: &[usize]) -> Result<Scalar> {
-        self.region_of(&index.iter().map(|&i| Span::of(i..i + 1)).collect::<Vec<_>>()).read_one()
-    }
-
-    /// Element `i` of a vector.
-    pub fn get(&self, i: usize) -> Result<Scalar> {
-        self.element(&[i])
     }
 }

@@ -4,16 +4,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::body::Template;
-use super::job::{Goal, Job, Pass};
-use super::journal::{self, Pause};
-use super::node::Recipe;
-use super::{Expr, Stream, eval_together};
+use super::Stream;
 use crate::context::Context;
 use crate::dtype::{DType, Scalar};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::graph::{Body, Recipe};
 use crate::program::Op;
-use crate::shape::{Few, Shape};
+use crate::runtime::{Expr, Tracing, eval_together, try_eval_together};
+use crate::schedule::Limits;
+use crate::shape::Shape;
 
 /// In place of an element's count of turns.
 const STOPPED: usize = u32::MAX as usize;
@@ -37,6 +36,10 @@ impl Part {
             Self::Stream(_) => None,
         }
     }
+
+    fn position(&self) -> u64 {
+        if let Self::Stream(stream) = self { stream.position } else { 0 }
+    }
 }
 
 /// The state after `turns`. Only the turn's own errors are reported: a device's show at the next read.
@@ -55,6 +58,7 @@ fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<
     for done in 1..=turns {
         // Without a test, the old state must go, so that its buffers can be reused.
         let old = (done == 1 || goes_on.is_some()).then(|| state.clone());
+        let positions: Vec<_> = state.iter().map(Part::position).collect();
         let (test, mut next) = turn(state)?;
         goes_on =
             test.map(|test| goes_on.into_iter().fold(test, |test, earlier| test.binary(Op::And, earlier)));
@@ -65,9 +69,10 @@ fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<
         }
         state = next;
         let values = || state.iter().filter_map(Part::value).chain(&goes_on);
-        if values().all(Expr::is_worth_a_try) {
-            let has_failed = eval_together(values()).is_err();
-            values().for_each(|value| value.node.has_failed.store(has_failed, Ordering::Relaxed));
+        if !try_eval_together(values())
+            && let Some(cause) = values().find_map(|value| value.node().loss())
+        {
+            return Ok(lost(state, &cause, turns - done, &positions));
         }
         // Asking makes the host wait.
         let may_stop = (done.is_power_of_two() || done % 64 == 0)
@@ -77,6 +82,22 @@ fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<
         }
     }
     Ok(state)
+}
+
+/// The state of a loop that ends early, as a part of it is lost. So is every other part then, but a stream
+/// moves on as it did in the last iteration, which began at these positions.
+fn lost(mut state: Vec<Part>, cause: &Error, left: usize, positions: &[u64]) -> Vec<Part> {
+    for (part, before) in state.iter_mut().zip(positions) {
+        match part {
+            Part::Stream(Stream { position, .. }) => {
+                *position = position.wrapping_add(position.wrapping_sub(*before).wrapping_mul(left as u64));
+            }
+            Part::Elements(value) | Part::Scalar(value) => {
+                *value = Expr::leaf(value.ctx(), value.dtype(), *value.shape(), Recipe::Lost(cause.clone()));
+            }
+        }
+    }
+    state
 }
 
 fn count_of(turns: usize) -> Scalar {
@@ -106,21 +127,21 @@ struct Trace {
 impl Trace {
     fn new(state: &[Part], turn: Turn<'_>) -> Result<Option<Self>> {
         let values = || state.iter().filter_map(Part::value);
-        let Some(Expr { ctx, .. }) = values().next() else { return Ok(None) };
+        let Some(ctx) = values().next().map(Expr::ctx) else { return Ok(None) };
         let shape = values().map(|value| *value.shape()).max_by_key(Shape::rank).unwrap_or(Shape::SCALAR);
         if shape.count() == 0
-            || values().any(|value| value.ctx != *ctx || !value.is_scalar() && *value.shape() != shape)
+            || values().any(|value| value.ctx() != ctx || !value.is_scalar() && *value.shape() != shape)
         {
             return Ok(None);
         }
 
-        let (_pause, was_seen) = (Pause::new(), Arc::new(AtomicBool::new(false)));
+        let (_tracing, was_seen) = (Tracing::new(), Arc::new(AtomicBool::new(false)));
         let carried: Vec<_> = state.iter().map(|part| carry(first_value(ctx, part), &was_seen)).collect();
         let stand_ins = state.iter().zip(&carried).map(|(part, value)| match part {
             Part::Elements(_) => Part::Elements(value.clone()),
             Part::Scalar(_) => Part::Scalar(value.clone()),
             Part::Stream(stream) => {
-                Part::Stream(Stream { offset: Some(value.node.clone()), ..stream.clone() })
+                Part::Stream(Stream { offset: Some(value.node().clone()), ..stream.clone() })
             }
         });
         let (test, after) = turn(stand_ins.collect())?;
@@ -128,13 +149,13 @@ impl Trace {
         let follow = |((before, after), value): ((&Part, Part), &Expr)| match (before, after) {
             (Part::Stream(before), Part::Stream(after)) => {
                 let is_same = after.seed == before.seed
-                    && after.offset.is_some_and(|offset| Arc::ptr_eq(&offset, &value.node));
+                    && after.offset.is_some_and(|offset| Arc::ptr_eq(&offset, value.node()));
                 let stride = after.position.wrapping_sub(before.position);
                 is_same.then(|| (value.clone().with(Op::Add, stride), stride))
             }
             (_, after) => after
                 .value()
-                .filter(|next| next.ctx == *ctx && next.shape() == value.shape())
+                .filter(|next| next.ctx() == ctx && next.shape() == value.shape())
                 .map(|next| (next.clone(), 0)),
         };
         let followed: Option<(Vec<_>, Vec<_>)> = state.iter().zip(after).zip(&carried).map(follow).collect();
@@ -152,7 +173,7 @@ impl Trace {
 
     /// Gives the state back if the turn is no kernel after all.
     fn run(mut self, turns: usize, state: Vec<Part>) -> Result<Vec<Part>, Vec<Part>> {
-        let (ctx, shape, first_serial) = (self.ctx.clone(), self.shape, self.carried[0].node.serial);
+        let (ctx, shape, first_serial) = (self.ctx.clone(), self.shape, self.carried[0].node().serial);
         let mut values: Vec<_> = state.iter().map(|part| first_value(&ctx, part)).collect();
         let is_element: Vec<_> = state
             .iter()
@@ -160,8 +181,8 @@ impl Trace {
             .collect();
         let Some(mut kernels) = self.templates(&is_element, first_serial) else { return Err(state) };
         // If it depends on another loop's state, it stays pending to become a part of that one's body.
-        let is_nested = journal::is_paused()
-            && kernels.after(1, values.clone()).iter().any(|value| value.node.summary().carried > 0);
+        let is_nested =
+            Tracing::is_on() && kernels.after(1, values.clone()).iter().any(|value| value.node().carried > 0);
         let most = if is_nested { usize::MAX } else { self.turns_per_launch(kernels.weight()) };
         if self.test.is_some() && turns > most {
             values.push(self.remember_stops());
@@ -216,7 +237,7 @@ impl Trace {
     /// Adds a count of each element's turns to the state, so that one that has stopped in one launch does
     /// not start again in the next. Its count then starts at [`STOPPED`]. Gives the first counts.
     fn remember_stops(&mut self) -> Expr {
-        let (_pause, first) = (Pause::new(), Expr::filled(&self.ctx, self.shape, count_of(0)));
+        let (_tracing, first) = (Tracing::new(), Expr::filled(&self.ctx, self.shape, count_of(0)));
         let count = carry(first.clone(), &Arc::default());
         self.test = self
             .test
@@ -258,7 +279,7 @@ impl Part {
 fn first_value(ctx: &Context, part: &Part) -> Expr {
     match part {
         Part::Elements(value) | Part::Scalar(value) => value.clone(),
-        Part::Stream(Stream { offset: Some(node), .. }) => Expr { ctx: ctx.clone(), node: node.clone() },
+        Part::Stream(Stream { offset: Some(node), .. }) => Expr::new(ctx, node.clone()),
         Part::Stream(_) => Expr::scalar(ctx, Scalar::zero(DType::U64)),
     }
 }
@@ -312,10 +333,45 @@ impl Kernels {
 
     fn fits(&self, values: &[Expr]) -> bool {
         let after = self.after(1, values.to_vec());
+        // All the outcomes of a loop come from one kernel, with an argument for each.
+        let limits = values[0].ctx().limits();
+        let argument_bytes =
+            limits.argument_bytes.saturating_sub(after.iter().map(|value| 16 + 8 * value.rank()).sum());
         [true, false].into_iter().all(|kind| {
-            let own = after.iter().zip(&self.is_element).filter(|&(_, &is_element)| is_element == kind);
-            let roots: Few<_, 8> = own.map(|(value, _)| value.node.clone()).collect();
-            roots.is_empty() || Job::new(&values[0].ctx, &roots, Goal::Store, Pass::Later).fits()
+            let first = after.iter().zip(&self.is_element).find(|&(_, &is_element)| is_element == kind);
+            first.is_none_or(|(value, _)| value.rehearse(Limits { argument_bytes, ..limits }).is_ok())
         })
+    }
+}
+
+/// A body, and what it reads that is the same in every iteration.
+struct Template {
+    body: Arc<Body>,
+    invariants: Vec<Expr>,
+}
+
+impl Template {
+    /// From each part of a state and its next value. `None` if the iteration is not element-wise.
+    fn new(state: &[(&Expr, &Expr)], test: Option<&Expr>, first_serial: u64) -> Option<Self> {
+        let nodes: Vec<_> = state.iter().map(|(part, next)| [part.node(), next.node()]).collect();
+        let (body, invariants) = Body::new(&nodes, test.map(Expr::node), first_serial)?;
+        let invariants = invariants.into_iter().map(|node| Expr::new(state[0].0.ctx(), node)).collect();
+        Some(Self { body: Arc::new(body), invariants })
+    }
+
+    fn weight(&self) -> usize {
+        self.body.weight
+    }
+
+    /// The state after some turns, all of it pending. Only the parts of the loop's `shape` can be evaluated.
+    fn after(&self, turns: usize, shape: Shape, first: Vec<Expr>) -> Vec<Expr> {
+        let (ctx, types): (_, Vec<_>) = (first[0].ctx().clone(), first.iter().map(Expr::dtype).collect());
+        // A GPU counts in 32 bits faster.
+        let count = Scalar::from_bits(DType::index_for(turns as u64), turns as u64);
+        let inputs =
+            [Expr::scalar(&ctx, count)].into_iter().chain(first).chain(self.invariants.iter().cloned());
+        let whole = Expr::derive(Recipe::Loop(self.body.clone()), DType::U8, shape, inputs);
+        let outcome = |(part, dtype)| Expr::derive(Recipe::Outcome(part), dtype, shape, [whole.clone()]);
+        types.into_iter().enumerate().map(outcome).collect()
     }
 }

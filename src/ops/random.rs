@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Expr;
-use super::node::{Node, Recipe};
 use crate::context::Context;
 use crate::dtype::DType;
+use crate::graph::{Node, Recipe};
+use crate::runtime::Expr;
 use crate::shape::Shape;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Stream {
             (Recipe::Random { start: self.position as i64, seed: self.seed }, Shape::vector(len));
         self.position = self.position.wrapping_add(len as u64);
         match self.offset.clone() {
-            Some(node) => Expr::derive(recipe, dtype, shape, [Expr { ctx: ctx.clone(), node }]),
+            Some(node) => Expr::derive(recipe, dtype, shape, [Expr::new(ctx, node)]),
             None => Expr::leaf(ctx, dtype, shape, recipe),
         }
     }

@@ -2,8 +2,9 @@
 //! indices that the kernel has to compute.
 
 use super::lower::Lowering;
-use super::snapshot::{Member, TooLarge};
-use crate::backend::{Input, View};
+use super::space::TooLarge;
+use super::{Argument, Line};
+use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
 use crate::program::{Axes, Code, Id, Op};
 use crate::shape::{Affine, MAX_AXES, Map, Shape, Term};
@@ -14,6 +15,8 @@ pub(super) struct Variable {
     /// A digit gets its instruction only if something needs it.
     id: Option<Id>,
     digit: Option<Digit>,
+    /// The weight of its divisions, and of the lookups that it causes.
+    cost: usize,
 }
 
 /// `number / place % extent`. The digits of one number are neighbours, lowest first.
@@ -26,7 +29,7 @@ struct Digit {
     extent: u64,
 }
 
-impl<'a> Lowering<'a> {
+impl Lowering<'_, '_> {
     pub(super) fn axes_of(&self, map: &Map) -> Axes {
         let of =
             |by: usize| by.checked_sub(MAX_AXES).map_or_else(|| Axes::one(by), |n| self.variables[n].axes);
@@ -40,13 +43,36 @@ impl<'a> Lowering<'a> {
 
     /// The cursor's map, with an instruction's value as the index along one axis.
     pub(super) fn picked(&mut self, cursor: usize, axis: usize, index: Id, axes: Axes) -> Map {
-        let variable = self.add_variable(Variable { axes, id: Some(index), digit: None });
+        let variable = self.add_variable(Variable { axes, id: Some(index), digit: None, cost: 0 });
         let others = self.cursors[cursor].map.0.iter().copied().filter(|term| term.axis != axis);
         Map::new(others.chain([Term::follows(axis, variable)]))
     }
 
+    /// Lowers a reshape, unless finding its elements costs more than storing them.
+    pub(super) fn reshape(&mut self, id: usize, cursor: usize) -> Result<Id, TooLarge> {
+        let (node, input, first) = (self.values[id].node, self.values[id].input(0), self.variables.len());
+        let map = self.reshaped(cursor, &node.shape, &self.values[input].node.shape);
+        let (digits, inner) = (first..self.variables.len(), self.cursor(map, self.cursors[cursor].covers)?);
+        let instr = self.visit(input, inner)?;
+        let cost: usize = self.variables[digits].iter().map(|digit| digit.cost).sum();
+        if cost == 0
+            || !self.needs.is_empty()
+            || self.values[id].entry.is_inner
+            || self.values.place(id).is_some()
+        {
+            return Ok(instr);
+        }
+        let elements =
+            self.space.count(self.space.program.around(self.cursors[cursor].axes) - self.segment_axes);
+        if self.values.budget.should_buy_reshape(&self.values[id], elements as u64, cost) {
+            self.need(id)
+        } else {
+            Ok(instr)
+        }
+    }
+
     /// The map that gives, in the shape `to`, the elements that the cursor gives in the shape `from`.
-    pub(super) fn reshaped(&mut self, cursor: usize, from: &Shape, to: &Shape) -> Map {
+    fn reshaped(&mut self, cursor: usize, from: &Shape, to: &Shape) -> Map {
         let mut terms = Vec::new();
         for [outer, inner] in from.matching_runs(to) {
             let map = &self.cursors[cursor].map;
@@ -61,7 +87,7 @@ impl<'a> Lowering<'a> {
                 let digit = Digit { number: number.clone(), limit, place, extent: to[axis] as u64 };
                 terms.push(Term::follows(
                     axis,
-                    self.add_variable(Variable { axes, id: None, digit: Some(digit) }),
+                    self.add_variable(Variable { axes, id: None, digit: Some(digit), cost: 0 }),
                 ));
             }
         }
@@ -118,15 +144,21 @@ impl<'a> Lowering<'a> {
     }
 
     #[inline(never)]
-    pub(super) fn load(&mut self, member: &'a Member, cursor: usize) -> Result<Id, TooLarge> {
-        let (buffer, dtype) =
-            (member.buffer().expect("a member has a recipe or a buffer"), member.node.dtype);
-        let (positions, computed) = self.locate(&member.positions(), cursor);
+    pub(super) fn load(&mut self, id: usize, cursor: usize) -> Result<Id, TooLarge> {
+        let Some((entry, positions)) = self.values.place(id) else {
+            return self.need(self.values.next_to_store(id));
+        };
+        let (dtype, (positions, computed)) = (self.values[id].node.dtype, self.locate(&positions, cursor));
         if computed.is_empty() {
-            return self.leaf(dtype, Input::Load(buffer, positions));
+            return self.leaf(dtype, Argument::Load(entry, positions));
         }
-        let whole =
-            self.leaf(dtype, Input::Source(View::whole(buffer.clone(), buffer.capacity() / dtype.size())))?;
+        let whole = self.leaf(
+            dtype,
+            Argument::Source(Some(Line { entry, size: dtype.size(), offset: 0, stride: 1, len: None })),
+        )?;
+        if let Some(by) = computed[0].by {
+            self.variables[by - MAX_AXES].cost += Op::Gather.weight();
+        }
         let operands = [whole, self.sum(positions, &computed)?, self.constant(Scalar::zero(dtype))?];
         self.push(Code::Apply(Op::Gather), dtype, &operands)
     }
@@ -137,13 +169,16 @@ impl<'a> Lowering<'a> {
     }
 
     fn sum(&mut self, affine: Affine, computed: &[Term]) -> Result<Id, TooLarge> {
-        computed.iter().try_fold(self.leaf(DType::U64, Input::Index(affine))?, |sum, term| {
-            let mut addend = self.variable(term.by.map_or(0, |by| by - MAX_AXES))?;
-            if term.step != 1 {
-                addend = self.with(addend, Op::Mul, DType::U64, term.step as u64)?;
-            }
-            self.push(Code::Apply(Op::Add), DType::U64, &[sum, addend])
-        })
+        computed.iter().try_fold(
+            self.leaf(DType::U64, Argument::Unstored(Input::Index(affine)))?,
+            |sum, term| {
+                let mut addend = self.variable(term.by.map_or(0, |by| by - MAX_AXES))?;
+                if term.step != 1 {
+                    addend = self.with(addend, Op::Mul, DType::U64, term.step as u64)?;
+                }
+                self.push(Code::Apply(Op::Add), DType::U64, &[sum, addend])
+            },
+        )
     }
 
     fn variable(&mut self, n: usize) -> Result<Id, TooLarge> {
@@ -158,9 +193,11 @@ impl<'a> Lowering<'a> {
         let mut id = self.push(Code::Apply(Op::Cast), dtype, &[number])?;
         if place > 1 {
             id = self.with(id, Op::Div, dtype, place as u64)?;
+            self.variables[n].cost += Op::Div.weight();
         }
         if place as u64 * extent < limit {
             id = self.with(id, Op::Rem, dtype, extent)?;
+            self.variables[n].cost += Op::Rem.weight();
         }
         let id = self.push(Code::Apply(Op::Cast), DType::U64, &[id])?;
         Ok(*self.variables[n].id.insert(id))

@@ -1,30 +1,26 @@
 //! Other arrangements of a value's elements. None of them copies.
 
-use std::sync::atomic::Ordering;
-
-use super::node::Recipe;
-use super::snapshot::Budget;
-use super::{Expr, Pass};
-use crate::backend::Region;
-use crate::dtype::Scalar;
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::graph::Recipe;
 use crate::program::Op;
+use crate::runtime::Expr;
 use crate::shape::{Affine, Map, Shape, Span, Term};
 
 impl Expr {
     /// The elements at the indices that `map` gives, all of which exist.
-    pub(super) fn viewed(&self, shape: Shape, map: Map, is_bijection: bool) -> Self {
+    pub fn viewed(&self, shape: Shape, map: Map, is_bijection: bool) -> Self {
         if shape.count() == 0 || self.len() == 0 {
             return self.zeros_like(shape);
         }
         if shape == *self.shape() && map == Map::identity(shape.rank()) {
             return self.clone();
         }
-        self.node.keep_spare();
-        if let Some(region) = self.node.region() {
-            return self.moved(shape, region, region.positions.through(&map));
+        if let Some(view) = self.strided(shape, |positions| Some(positions.through(&map))) {
+            return view;
         }
-        if let Some(Recipe::View { map: inner, is_bijection: was_bijection }) = &self.node.recipe
-            && let Some(input) = self.input()
+        if let Recipe::View { map: inner, is_bijection: was_bijection } = &self.node().recipe
+            && let Some(input) = self.input(0)
         {
             let is_bijection = is_bijection && *was_bijection;
             return input.rearranged(Recipe::View { map: inner.through(&map), is_bijection }, shape);
@@ -32,62 +28,60 @@ impl Expr {
         self.clone().rearranged(Recipe::View { map, is_bijection }, shape)
     }
 
-    /// What a pending view is of, unless a kernel may be overwriting what that is computed from.
-    pub(super) fn input(&self) -> Option<Self> {
-        let _lock = self.ctx.lock();
-        let node = self.node.inputs().pop().filter(|_| self.node.claimant.load(Ordering::Relaxed) == 0)?;
-        Some(Self { ctx: self.ctx.clone(), node })
-    }
-
-    fn moved(&self, shape: Shape, region: &Region, mut positions: Affine) -> Self {
+    /// A view of a stored value is other positions in the same buffer, however many views led to it.
+    #[inline]
+    fn strided(&self, shape: Shape, moved: impl FnOnce(Affine) -> Option<Affine>) -> Option<Self> {
+        let (base, positions) = self.place()?;
+        let mut positions = moved(positions)?;
         if let [1] = *shape {
             positions.steps[0] = 1;
         }
-        Self::from_region(&self.ctx, self.dtype(), shape, Region { buffer: region.buffer.clone(), positions })
+        Some(Self::derive(Recipe::Strided(positions), self.dtype(), shape, [Self::new(self.ctx(), base)]))
     }
 
     fn rearranged(self, recipe: Recipe, shape: Shape) -> Self {
-        let is_generator = self.node.is_generator() || self.node.is_pending() && !self.node.is_work();
+        let is_generator =
+            self.node().is_generator() || self.node().serial == 0 && !self.node().has_changed();
         let view = Self::derive(recipe, self.dtype(), shape, [self]);
         if is_generator { view.into_generator() } else { view }
     }
 
-    /// Evaluates, before a view that leaves out or repeats elements: fusing through those would make
-    /// a stencil loop's graph grow exponentially. Generators and broadcasts stay as they are.
-    fn settle_for_part(&self) {
-        let summary = self.node.summary();
-        if (summary.reads_memory || summary.depth > Budget::MAX_NODES / 2) && !self.node.is_oversized() {
-            self.settle();
-        }
-    }
-
     /// One span along each axis.
-    pub fn region_of(&self, spans: &[Span]) -> Self {
-        let (shape, map) = Span::region(spans);
-        if (1..self.len()).contains(&shape.count()) {
-            self.settle_for_part();
-        }
-        self.viewed(shape, map, shape == *self.shape())
-    }
-
-    /// A span along one axis, of a value that stays pending.
-    #[cfg(feature = "complex")]
-    pub fn fused_part(&self, axis: usize, span: Span) -> Self {
-        let (shape, map) = Span::region(&self.spans_with(axis, span));
-        self.viewed(shape, map, shape == *self.shape())
-    }
-
-    /// One span along each axis for a user, who may keep it. A small part of a buffer that is being
-    /// assigned to moves to its own, or the next assignment would copy the whole.
     pub fn slice(&self, spans: &[Span]) -> Self {
-        let part = self.region_of(spans);
-        if part.node.region().is_some_and(|region| region.buffer.is_worth_leaving(part.node.bytes())) {
-            let apart = part.clone().copied();
-            if apart.eval_in(Pass::Later).is_ok() {
-                return apart;
-            }
-        }
-        part
+        let shape = Span::shape(spans);
+        let is_part = (1..self.len()).contains(&shape.count());
+        let stored = is_part.then(|| self.strided(shape, |positions| Some(positions.part(spans)))).flatten();
+        stored.unwrap_or_else(|| self.viewed(shape, Span::map(spans), shape == *self.shape()))
+    }
+
+    /// A span along one axis.
+    pub fn part_along(&self, axis: usize, span: Span) -> Self {
+        self.slice(&self.spans_with(axis, span))
+    }
+
+    /// The element at an index that is in range.
+    pub fn element(&self, index: &[usize]) -> Result<Scalar> {
+        self.slice(&index.iter().map(|&i| Span::of(i..i + 1)).collect::<Vec<_>>()).read_one()
+    }
+
+    /// Element `i` of a vector.
+    pub fn get(&self, i: usize) -> Result<Scalar> {
+        self.element(&[i])
+    }
+
+    /// The same bytes in row-major order, as elements of another type. It evaluates.
+    #[cfg_attr(not(feature = "complex"), allow(dead_code))]
+    pub fn reinterpreted(self, dtype: DType, shape: Shape) -> Result<Self> {
+        self.eval()?;
+        let base = self.place().filter(|(_, positions)| positions.is_row_major(self.shape()));
+        let base = base.map_or_else(|| self.clone().copied(), |(base, _)| Self::new(self.ctx(), base));
+        base.eval()?;
+        Ok(Self::derive(Recipe::Strided(Affine::row_major(&shape)), dtype, shape, [base]))
+    }
+
+    /// Whether it is a pending broadcast, larger than anything that it is computed from.
+    fn is_broadcast(&self) -> bool {
+        self.len() > self.node().footprint() && self.is_pending()
     }
 
     /// The spans of all elements, with another along one axis.
@@ -99,17 +93,16 @@ impl Expr {
 
     /// `len` elements of a vector from `start`, `step` apart, all of which exist.
     pub fn part(&self, start: usize, step: isize, len: usize) -> Self {
-        self.region_of(&[Span { start, step, len }])
+        self.slice(&[Span { start, step, len }])
     }
 
     pub fn flip(&self, axis: usize) -> Self {
         let len = self.shape()[axis];
-        self.region_of(&self.spans_with(axis, Span { start: len.saturating_sub(1), step: -1, len }))
+        self.part_along(axis, Span { start: len.saturating_sub(1), step: -1, len })
     }
 
     /// Each run of `len` neighbours in a vector, which has that many.
     pub fn windows(&self, shape: Shape) -> Self {
-        self.settle_for_part();
         self.viewed(shape, Map::new([Term::follows(0, 0), Term::follows(0, 1)]), false)
     }
 
@@ -167,14 +160,16 @@ impl Expr {
         if shape.count() == 0 {
             return self.zeros_like(*shape);
         }
-        if let Some(region) = self.node.region()
-            && let Some(positions) = region.positions.reshaped(self.shape(), shape)
-        {
-            return self.moved(*shape, region, positions);
+        if let Some(view) = self.strided(*shape, |positions| positions.reshaped(self.shape(), shape)) {
+            return view;
         }
-        match matches!(self.node.recipe, Some(Recipe::Reshape)).then(|| self.input()).flatten() {
+        let (node, merges) = (self.node(), |[own, _]: &[Vec<usize>; 2]| own.len() > 1);
+        match matches!(node.recipe, Recipe::Reshape { .. }).then(|| self.input(0)).flatten() {
             Some(input) => input.reshape(shape),
-            None => self.clone().rearranged(Recipe::Reshape, *shape),
+            None => {
+                let divides = node.recipe.is_view() && self.shape().matching_runs(shape).iter().any(merges);
+                self.clone().rearranged(Recipe::Reshape { divides }, *shape)
+            }
         }
     }
 
@@ -188,12 +183,6 @@ impl Expr {
         if shape.count() == 0 {
             return self.zeros_like(shape);
         }
-        self.settle_for_part();
-        self.fused_pick(axis, indices, shape)
-    }
-
-    /// The same, of a value that stays pending.
-    pub fn fused_pick(&self, axis: usize, indices: Self, shape: Shape) -> Self {
         let indices = indices.with(Op::Minimum, self.shape()[axis] - 1);
         Self::derive(Recipe::Pick { axis }, self.dtype(), shape, [self.clone(), indices])
     }
@@ -201,8 +190,8 @@ impl Expr {
     /// The elements moved `offset` places along an axis. The places left empty take `fill`.
     pub fn shift(&self, axis: usize, offset: isize, fill: Self) -> Self {
         let len = self.shape()[axis];
-        let origins = Self::sequence(&self.ctx, len, (offset as u64).wrapping_neg(), 1);
-        if self.rank() == 1 && !self.node.is_oversized() {
+        let origins = Self::sequence(self.ctx(), len, (offset as u64).wrapping_neg(), 1);
+        if self.rank() == 1 && !self.is_broadcast() {
             return self.gather_or(origins, fill);
         }
         let exists = origins.clone().with(Op::Less, len).along(axis, self.rank());
@@ -213,10 +202,10 @@ impl Expr {
     pub fn roll(&self, axis: usize, offset: isize) -> Self {
         let len = self.shape()[axis];
         let offset = (offset as i128).rem_euclid(len.max(1) as i128) as u64;
-        let from = |start| Self::sequence(&self.ctx, len, start, 1);
+        let from = |start| Self::sequence(self.ctx(), len, start, 1);
         // Where the first has wrapped below zero, the second is the smaller.
         let origins = from(offset.wrapping_neg()).binary(Op::Minimum, from(len as u64 - offset));
-        if self.rank() == 1 && !self.node.is_oversized() {
+        if self.rank() == 1 && !self.is_broadcast() {
             self.gather_or_zero(origins)
         } else {
             self.pick(axis, origins, *self.shape())
@@ -232,6 +221,6 @@ impl Expr {
     }
 
     pub fn gather_or_zero(&self, indices: Self) -> Self {
-        self.gather_or(indices, Self::scalar(&self.ctx, Scalar::zero(self.dtype())))
+        self.gather_or(indices, Self::scalar(self.ctx(), Scalar::zero(self.dtype())))
     }
 }

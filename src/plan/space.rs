@@ -1,22 +1,26 @@
 //! The axes of a program that is being made, and the positions that move along them.
 
-use super::snapshot::TooLarge;
+use super::Argument;
+use super::values::Values;
 use crate::backend::Input;
-use crate::pool::Buffer;
 use crate::program::fourier::Passes;
-use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Sweep};
+use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Store, Sweep};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
-/// A program, and the extents and inputs of its launch. Its accesses are filled in last.
-pub(super) struct Space<'a> {
+/// The values do not fit one kernel.
+#[derive(Debug)]
+pub(super) struct TooLarge;
+
+/// A program, and the extents and arguments of its launch. Its accesses are filled in last.
+pub(super) struct Space {
     pub program: Program,
     pub extents: Extents,
-    pub inputs: Vec<Input<'a>>,
+    pub arguments: Vec<Argument>,
     /// The positions of each store.
     pub stores: Few<Affine, 1>,
 }
 
-impl<'a> Space<'a> {
+impl Space {
     #[inline(always)]
     pub fn new(shape: &Shape, instrs: usize) -> Self {
         let mut extents = Extents::default();
@@ -26,7 +30,12 @@ impl<'a> Space<'a> {
             instrs: Vec::with_capacity(instrs),
             ..Program::default()
         };
-        Self { program, extents, inputs: Vec::with_capacity(instrs.div_ceil(2).max(4)), stores: Few::new() }
+        Self {
+            program,
+            extents,
+            arguments: Vec::with_capacity(instrs.div_ceil(2).max(4)),
+            stores: Few::new(),
+        }
     }
 
     pub fn add_axis(&mut self, role: Role, extent: usize) -> Result<usize, TooLarge> {
@@ -40,19 +49,31 @@ impl<'a> Space<'a> {
         self.program.count(axes, &self.extents)
     }
 
-    fn positions(&mut self) -> impl Iterator<Item = &mut Affine> + use<'_, 'a> {
-        let inputs = self.inputs.iter_mut().filter_map(|input| match input {
-            Input::Load(_, positions) | Input::Index(positions) | Input::Random { positions, .. } => {
+    pub fn store(&mut self, value: Id, positions: Affine) {
+        self.program.stores.push(Store { value, access: Access::default() });
+        self.stores.push(positions);
+    }
+
+    /// Takes back the last store.
+    pub fn unstore(&mut self) {
+        self.program.stores.pop();
+        self.stores.pop();
+    }
+
+    fn positions(&mut self) -> impl Iterator<Item = &mut Affine> {
+        let read = self.arguments.iter_mut().filter_map(|argument| match argument {
+            Argument::Load(_, positions)
+            | Argument::Unstored(Input::Index(positions) | Input::Random { positions, .. }) => {
                 Some(positions)
             }
-            Input::Source(_) | Input::Constant(_) => None,
+            _ => None,
         });
-        inputs.chain(&mut self.stores)
+        read.chain(&mut self.stores)
     }
 
     /// Drops parallel axes of extent 1, and merges those that everything walks alike. A contiguous
     /// array then runs a vector's kernel.
-    pub fn collapse(&mut self) {
+    fn collapse(&mut self) {
         let plain = |program: &Program| {
             let mut plain = program.lane_axes() - program.tiles_of(program.folded());
             // An ending works along the last axis.
@@ -107,34 +128,43 @@ impl<'a> Space<'a> {
     /// One node that is read along two short axes, as N-body's gaps are, is then computed once.
     fn find_twins(&mut self) {
         let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.takes_input());
-        let mut earlier: Vec<(Id, Access, &Buffer, &Affine)> = Vec::new();
-        for ((instr, id), input) in leaves.zip(&self.inputs) {
-            if let (Code::Load(access), Input::Load(buffer, at)) = (&mut instr.code, input) {
-                let is_twin = |&&(_, other, its_buffer, its_at): &&(Id, Access, &Buffer, &Affine)| {
-                    std::ptr::eq(its_buffer, *buffer)
+        let mut earlier: Vec<(Id, Access, usize, &Affine)> = Vec::new();
+        for ((instr, id), argument) in leaves.zip(&self.arguments) {
+            if let (Code::Load(access), &Argument::Load(entry, ref at)) = (&mut instr.code, argument) {
+                let is_twin = |&&(_, other, its_entry, its_at): &&(Id, Access, usize, &Affine)| {
+                    its_entry == entry
                         && (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
                         && other.words(its_at).eq(access.words(at))
                 };
                 access.twin = earlier.iter().find(is_twin).map(|&(id, ..)| id);
-                earlier.push((id, *access, buffer, at));
+                earlier.push((id, *access, entry, at));
             }
         }
     }
 
-    /// Fills in the accesses. Gives the most argument space that the inputs, stores and extents take.
-    pub fn classify(&mut self) -> usize {
+    /// Merges axes and fills in the accesses. Gives the most space that the arguments, stores and extents take.
+    pub fn finish(&mut self, values: &Values<'_>) -> usize {
+        if self.program.axes_that(|role| matches!(role, Role::Parallel | Role::Walked)).count() > 1 {
+            self.collapse();
+        }
         let axes = self.program.axes.len();
-        let (mut inputs, mut words) = (self.inputs.iter(), axes);
+        let (mut arguments, mut words) = (self.arguments.iter(), axes);
         for instr in self.program.instrs.iter_mut().filter(|instr| instr.takes_input()) {
             let size = instr.dtype.size();
-            (instr.code, words) = match inputs.next().expect("each leaf has an input") {
-                Input::Load(buffer, at) => {
-                    (Code::Load(Access::of_buffer(at, axes, size, buffer.capacity())), words + 1)
+            (instr.code, words) = match arguments.next().expect("each leaf has an argument") {
+                Argument::Load(entry, at) => {
+                    let buffer = values[*entry].entry.buffer.as_ref();
+                    let capacity = buffer.map_or(values[*entry].owned_bytes, |buffer| buffer.capacity());
+                    (Code::Load(Access::of_buffer(at, axes, size, capacity)), words + 1)
                 }
-                Input::Index(at) => (Code::Index(Access::of(at, axes)), words),
-                Input::Random { positions, .. } => (Code::Random(Access::of(positions, axes)), words + 1),
-                Input::Source(view) => (Code::Source { is_consecutive: view.stride == 1 }, words + 4),
-                Input::Constant(_) => (Code::Constant, words + if size > 8 { 3 } else { 1 }),
+                Argument::Source(line) => {
+                    (Code::Source { is_consecutive: line.is_none_or(|line| line.stride == 1) }, words + 4)
+                }
+                Argument::Unstored(Input::Index(at)) => (Code::Index(Access::of(at, axes)), words),
+                Argument::Unstored(Input::Random { positions, .. }) => {
+                    (Code::Random(Access::of(positions, axes)), words + 1)
+                }
+                Argument::Unstored(_) => (Code::Constant, words + if size > 8 { 3 } else { 1 }),
             };
             words += instr.code.access().map_or(0, |access| 1 + access.strided().count());
         }

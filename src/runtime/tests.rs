@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::snapshot::{Budget, Snapshot};
-use super::{Expr, Pass, Stream, eval_together};
-use crate::backend::Targets;
+use super::{Expr, Pass, eval_together};
 use crate::dtype::{DType, Scalar};
-use crate::program::{Axes, Op, Program, Role};
+use crate::ops::Stream;
+use crate::program::{Axes, Ending, Op, Program, Role};
 use crate::schedule::Limits;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device, ErrorKind};
@@ -157,8 +156,7 @@ fn a_graph_that_is_too_large_is_evaluated_in_parts() {
     tree.eval_in(Pass::Later).unwrap();
     assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
 
-    let out = &target.writable_view().unwrap();
-    Expr::feed([branch(0, 110), branch(9, 120)], Targets::Scatter { out }, Pass::Later).unwrap();
+    target.write(Ending::Scatter, [branch(0, 110), branch(9, 120)]).unwrap();
     assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
 }
 
@@ -170,14 +168,6 @@ fn results_share_a_kernel_as_far_as_they_fit() {
     eval_together(&results).unwrap();
     assert_eq!((ctx.stats().launches, other.stats().launches), (3, 1));
     assert!(results.iter().all(|result| !result.is_pending() && elements(result)[0] == 7));
-}
-
-#[test]
-fn a_stored_result_takes_argument_space() {
-    let a = stored(&context(), &[1]);
-    let fits =
-        |argument_bytes| Snapshot::new(Budget { nodes: 9, argument_bytes }).add_stored(&a.node).is_ok();
-    assert_eq!([fits(24 + 7), fits(24 + 8)], [false, true]);
 }
 
 #[test]
@@ -456,7 +446,7 @@ fn a_spare_that_is_asked_for_is_kept_without_a_launch() {
     let ctx = context();
     let ((_input, twice), before) = (with_spare(&ctx), ctx.stats().launches);
     twice.eval().unwrap();
-    ctx.ledger().give_up_spares();
+    ctx.evict();
     assert_eq!((elements(&twice), ctx.stats().launches), (vec![2; 1024], before));
 }
 
@@ -465,7 +455,7 @@ fn a_write_does_not_reach_what_a_spare_was_computed_from() {
     let ctx = context();
     let (mut input, twice) = with_spare(&ctx);
     input.assign(&[Span::of(0..9)], Expr::scalar(&ctx, 7u64.into()));
-    ctx.ledger().give_up_spares();
+    ctx.evict();
     assert_eq!(elements(&twice), [2; 1024]);
 }
 

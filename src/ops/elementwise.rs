@@ -1,29 +1,18 @@
 //! Adds element-wise nodes and folds to the graph. Operands have been checked to fit together.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::Expr;
-use super::journal;
-use super::node::{Inputs, Node, Recipe};
 use crate::context::Context;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, ensure, error};
+use crate::graph::Recipe;
 use crate::host::apply_once;
 use crate::program::order::TILE;
 use crate::program::{Op, UserFunction};
+use crate::runtime::Expr;
 use crate::shape::{Few, Shape};
 
 impl Expr {
-    #[inline]
-    pub(super) fn leaf(ctx: &Context, dtype: DType, shape: Shape, recipe: Recipe) -> Self {
-        Self { ctx: ctx.clone(), node: Node::leaf(dtype, shape, recipe) }
-    }
-
-    pub fn filled(ctx: &Context, shape: Shape, value: Scalar) -> Self {
-        Self::leaf(ctx, value.dtype, shape, Recipe::Constant(value))
-    }
-
     pub fn scalar(ctx: &Context, value: Scalar) -> Self {
         Self::filled(ctx, Shape::SCALAR, value)
     }
@@ -38,12 +27,12 @@ impl Expr {
 
     /// Zeros of this type, in this context.
     pub fn zeros_like(&self, shape: Shape) -> Self {
-        Self::filled(&self.ctx, shape, Scalar::zero(self.dtype()))
+        Self::filled(self.ctx(), shape, Scalar::zero(self.dtype()))
     }
 
     /// A scalar of this float type.
     pub fn float_like(&self, value: f64) -> Self {
-        Self::scalar(&self.ctx, Scalar::float(self.dtype().computed_as(), value)).cast(self.dtype())
+        Self::scalar(self.ctx(), Scalar::float(self.dtype().computed_as(), value)).cast(self.dtype())
     }
 
     /// `start + i * step` as a wrapping `u64`.
@@ -53,12 +42,12 @@ impl Expr {
 
     /// The position of each element of a vector, as a `u64`.
     pub fn positions(&self) -> Self {
-        Self::sequence(&self.ctx, self.len(), 0, 1)
+        Self::sequence(self.ctx(), self.len(), 0, 1)
     }
 
-    /// Marks a new node as cheaper to compute again than to keep.
+    /// Marks a new node as one that should take no memory, such as `iota`.
     pub fn into_generator(self) -> Self {
-        self.node.make_generator();
+        self.node().make_generator();
         self
     }
 
@@ -67,7 +56,7 @@ impl Expr {
     pub fn check_fit<'a>(action: &str, operands: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let (mut ctx, mut len) = (None, None);
         for operand in operands {
-            operand.check_context(action, ctx.get_or_insert(&operand.ctx))?;
+            operand.check_context(action, ctx.get_or_insert(operand.ctx()))?;
             if !operand.is_scalar() {
                 let (first, other) = (*len.get_or_insert(operand.len()), operand.len());
                 ensure!(
@@ -83,7 +72,7 @@ impl Expr {
     /// Checks that operands share a context and broadcast together. Gives their joint shape.
     pub fn check_broadcast(action: &str, operands: &[Self]) -> Result<Shape> {
         operands.iter().try_fold(Shape::SCALAR, |shape, operand| {
-            operand.check_context(action, &operands[0].ctx)?;
+            operand.check_context(action, operands[0].ctx())?;
             let other = operand.shape();
             shape.joined(other).unwrap_or_else(|| {
                 let (long, short) = if shape.rank() < other.rank() { (other, &shape) } else { (&shape, other) };
@@ -101,41 +90,12 @@ impl Expr {
     #[inline]
     pub fn check_context(&self, action: &str, ctx: &Context) -> Result<()> {
         ensure!(
-            *ctx == self.ctx,
+            ctx == self.ctx(),
             InvalidInput,
             "cannot {action} vectors of different contexts, {ctx:?} and {:?}; move one with `to_context`",
-            self.ctx
+            self.ctx()
         );
         Ok(())
-    }
-
-    /// A node with inputs, which the thread's journal takes note of. A source of lookups is evaluated.
-    #[inline(always)]
-    pub(super) fn derive(
-        recipe: Recipe,
-        dtype: DType,
-        shape: Shape,
-        operands: impl IntoIterator<Item = Self>,
-    ) -> Self {
-        let (mut ctx, mut inputs) = (None, Inputs::new());
-        for operand in operands {
-            if operand.node.is_deferred.load(Ordering::Relaxed) {
-                operand.ctx.start_deferred();
-            }
-            if inputs.is_empty() && recipe.looks_up() && operand.node.is_pending() {
-                operand.settle();
-            }
-            inputs.push(operand.node);
-            ctx.get_or_insert(operand.ctx);
-        }
-        let ctx = ctx.expect("an operation has an operand");
-        if shape.count() == 0 {
-            return Self::filled(&ctx, shape, Scalar::zero(dtype));
-        }
-        let node = journal::record(&ctx, inputs, |inputs, serial| {
-            Node::derived(dtype, shape, recipe, inputs, serial)
-        });
-        Self { ctx, node }
     }
 
     /// An element-wise node, of operands that broadcast together.
@@ -164,7 +124,7 @@ impl Expr {
     pub fn fold(mut self, op: Op, axis: usize) -> Self {
         let (dtype, shape) = (self.dtype(), self.shape().without(axis));
         if self.len() == 0 {
-            return Self::filled(&self.ctx, shape, op.of_nothing(dtype));
+            return Self::filled(self.ctx(), shape, op.of_nothing(dtype));
         }
         while self.shape()[axis] > TILE {
             self = self.fold_tiles(op, axis);
@@ -199,7 +159,7 @@ impl Expr {
 
     fn worked_out(op: Op, dtype: DType, operands: &[Self]) -> Option<Self> {
         let known = operands.iter().map(Self::known).collect::<Option<Few<_, 3>>>()?;
-        apply_once(op, dtype, &known).map(|value| Self::scalar(&operands[0].ctx, value))
+        apply_once(op, dtype, &known).map(|value| Self::scalar(operands[0].ctx(), value))
     }
 
     pub fn call<const N: usize>(function: &Arc<UserFunction>, operands: [Self; N]) -> Self {
@@ -218,7 +178,7 @@ impl Expr {
 
     /// An operation with a constant on the right.
     pub fn with(self, op: Op, constant: impl Into<Scalar>) -> Self {
-        let constant = Self::scalar(&self.ctx, constant.into());
+        let constant = Self::scalar(self.ctx(), constant.into());
         self.binary(op, constant)
     }
 
@@ -233,15 +193,10 @@ impl Expr {
         Self::apply(Op::Select, [if_true, if_false, self])
     }
 
-    /// The same elements in a node of their own, which will get a buffer of its own.
-    pub fn copied(self) -> Self {
-        self.unary(Op::Cast)
-    }
-
     /// A scalar in this shape, as large as any input. Anything else stays as it is.
     pub fn repeated(self, shape: Shape) -> Self {
         if self.is_scalar() && shape.rank() > 0 {
-            Self::filled(&self.ctx, shape, Scalar::from_bits(DType::Bool, 1)).select(self.clone(), self)
+            Self::filled(self.ctx(), shape, Scalar::from_bits(DType::Bool, 1)).select(self.clone(), self)
         } else {
             self
         }

@@ -3,12 +3,11 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
-use super::job::eval_together_in;
-use super::node::{Recipe, State};
-use super::{Expr, Pass};
+use super::{Expr, Pass, eval_together_in};
 use crate::backend::Download;
 use crate::dtype::Scalar;
 use crate::error::Result;
+use crate::graph::Recipe;
 use crate::host::fold_tile;
 use crate::program::Op;
 use crate::shape::Few;
@@ -18,8 +17,12 @@ const HOSTS_BYTES: usize = 32 << 10;
 
 impl Expr {
     /// The value of all its elements, if it is a constant.
-    pub(super) fn known(&self) -> Option<Scalar> {
-        if let State::Pending(&Recipe::Constant(known), _) = self.node.state() { Some(known) } else { None }
+    pub fn known(&self) -> Option<Scalar> {
+        if let Recipe::Constant(known) = self.node.recipe {
+            (!self.node.has_changed()).then_some(known)
+        } else {
+            None
+        }
     }
 
     /// The only element.
@@ -64,12 +67,12 @@ impl Expr {
 
     /// If all that is left of a reduction is to fold its tiles' totals, and the host should, the operation and those.
     fn last_fold(&self, most_bytes: usize) -> Option<(Op, Self)> {
-        let is_wanted_now = !self.node.is_deferred.load(Ordering::Relaxed);
-        let fold =
-            (is_wanted_now && matches!(self.node.recipe, Some(Recipe::Reshape))).then(|| self.input())??;
-        let Some(Recipe::Fold { op, .. }) = fold.node.recipe else { return None };
-        let totals = fold.input()?;
-        let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Some(Recipe::Fold { .. }));
+        let is_wanted_now = !self.node.is_due.load(Ordering::Relaxed);
+        let fold = (is_wanted_now && matches!(self.node.recipe, Recipe::Reshape { .. }))
+            .then(|| self.input(0))??;
+        let Recipe::Fold { op, .. } = fold.node.recipe else { return None };
+        let totals = fold.input(0)?;
+        let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Recipe::Fold { .. });
         (are_totals && totals.node.bytes() <= most_bytes).then_some((op, totals))
     }
 }

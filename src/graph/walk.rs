@@ -1,0 +1,192 @@
+//! The one walk over the graph. It gives the nodes in topological order, and says which of them
+//! anything else refers to. It runs under the context's lock.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use super::node::State;
+use super::{Body, Claim, Inputs, Node, Recipe};
+use crate::pool::Buffer;
+use crate::shape::Few;
+use crate::threads::lock;
+
+/// Nodes and their state at the time of a walk. Inputs come before their users.
+pub(crate) struct Graph(pub Vec<Entry>);
+
+pub(crate) struct Entry {
+    pub node: Arc<Node>,
+    /// Those of a loop go on with its [ends](Body::ends).
+    pub inputs: Few<u32, 4>,
+    pub buffer: Option<Arc<Buffer>>,
+    /// As an evictable node, or 0.
+    pub generation: u8,
+    /// How many old values are pending patches on its buffer.
+    pub patches: u8,
+    /// Whether it belongs to a loop's body, and so can have no buffer.
+    pub is_inner: bool,
+    /// Whether anything outside the graph refers to it: a user's handle, or a node that was not walked.
+    pub is_held: bool,
+    /// Whether its node is the only way to its buffer.
+    pub owns_buffer: bool,
+    is_alias: bool,
+    /// How many of the inputs its node refers to, and how many entries' nodes refer to this one.
+    references: [u32; 2],
+}
+
+/// Why a node could not be added.
+pub(crate) enum Stop {
+    /// A thread is evaluating a part of it.
+    Claimed(Claim),
+    TooLong,
+}
+
+pub(crate) struct Walk {
+    entries: Vec<Entry>,
+    /// The most entries.
+    pub limit: usize,
+    /// Whether to go on to the inputs that evictable nodes keep.
+    is_deep: bool,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn new(node: Arc<Node>) -> Self {
+        let (inputs, buffer, generation, patches, is_inner, is_held, owns_buffer, is_alias, references) =
+            Default::default();
+        Self {
+            node,
+            inputs,
+            buffer,
+            generation,
+            patches,
+            is_inner,
+            is_held,
+            owns_buffer,
+            is_alias,
+            references,
+        }
+    }
+
+    #[inline]
+    pub fn recipe(&self) -> &Recipe {
+        State::recipe(self.is_alias, &self.node)
+    }
+}
+
+impl Walk {
+    pub fn new(is_deep: bool) -> Self {
+        // Growing is a large part of a small launch's cost.
+        Self { entries: Vec::with_capacity(16), limit: usize::MAX, is_deep }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Adds a node and all that it needs, or nothing. Gives its number.
+    pub fn add(&mut self, node: Arc<Node>) -> Result<usize, Stop> {
+        let before = self.len();
+        self.find(&node).map_or_else(|| self.add_new(node), Ok).inspect_err(|_| self.entries.truncate(before))
+    }
+
+    /// A node's mark is its number only if that entry leads back to it, so marks never need clearing.
+    #[inline(always)]
+    fn find(&self, node: &Arc<Node>) -> Option<usize> {
+        let id = node.mark.load(Ordering::Relaxed) as usize;
+        self.entries.get(id).is_some_and(|entry| Arc::ptr_eq(&entry.node, node)).then_some(id)
+    }
+
+    /// Depth first, with a stack of entries and their inputs that are still to be visited.
+    fn add_new(&mut self, node: Arc<Node>) -> Result<usize, Stop> {
+        let (mut stack, mut current) = (Few::<_, 8>::new(), self.enter(node)?);
+        loop {
+            let id = match current.1.pop() {
+                Some(input) => match self.find(&input) {
+                    Some(id) => id,
+                    None if self.len() + stack.len() >= self.limit => return Err(Stop::TooLong),
+                    None => {
+                        stack.push(std::mem::replace(&mut current, self.enter(input)?));
+                        continue;
+                    }
+                },
+                None => match stack.pop() {
+                    Some(user) => self.leave(std::mem::replace(&mut current, user).0),
+                    None => return Ok(self.leave(current.0)),
+                },
+            };
+            current.0.inputs.push(id as u32);
+        }
+    }
+
+    /// Its entry, and its inputs from the last.
+    #[inline(always)]
+    fn enter(&self, node: Arc<Node>) -> Result<(Entry, Inputs), Stop> {
+        if node.claim() != Claim::NONE {
+            return Err(Stop::Claimed(node.claim()));
+        }
+        let (mut entry, mut inputs) = (Entry::new(node), Inputs::new());
+        if entry.node.has_changed() || !matches!(entry.node.recipe, Recipe::Constant(_)) {
+            let state = lock(&entry.node.state);
+            (entry.buffer, entry.generation) = (state.buffer.clone(), state.generation);
+            entry.is_alias = state.is_alias;
+            if state.buffer.is_none() || self.is_deep {
+                state.inputs.iter().rev().for_each(|input| inputs.push(input.clone()));
+                entry.references[0] = inputs.len() as u32;
+            }
+        }
+        Ok((entry, inputs))
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, mut entry: Entry) -> usize {
+        match &entry.node.recipe {
+            Recipe::Carried(_) => entry.node.mark_seen(),
+            Recipe::Loop(body) => self.add_body(body, &mut entry.inputs),
+            _ => {}
+        }
+        entry.node.mark.store(self.len() as u32, Ordering::Relaxed);
+        self.entries.push(entry);
+        self.len() - 1
+    }
+
+    /// Adds the steps of a loop that has these inputs.
+    fn add_body(&mut self, body: &Body, inputs: &mut Few<u32, 4>) {
+        let mut ids = inputs.to_vec();
+        for (node, operands) in &body.steps {
+            let mut step = Entry { is_inner: true, ..Entry::new(node.clone()) };
+            step.inputs.extend(operands.iter().map(|&operand| ids[operand]));
+            if let Recipe::Loop(inner) = &node.recipe {
+                self.add_body(inner, &mut step.inputs);
+            }
+            ids.push(self.len() as u32);
+            self.entries.push(step);
+        }
+        inputs.extend(body.ends().map(|end| ids[end]));
+    }
+
+    /// Counts references. No other function may conclude that a kernel can overwrite a buffer.
+    ///
+    /// Whatever can read a node holds an `Arc` of it, and whatever can read a buffer holds an `Arc` of that
+    /// or of its node. So if the entries account for all of them, there is no other way to it. A reference
+    /// that appears meanwhile is cloned from one that was counted, and so already said no. Weak
+    /// references and the inputs of nodes are taken only under the context's lock, and never past a claim.
+    pub fn finish(self) -> Graph {
+        let mut entries = self.entries;
+        for id in (0..entries.len()).rev() {
+            let (earlier, [entry, ..]) = entries.split_at_mut(id) else { unreachable!("it has that entry") };
+            let [inputs, users] = entry.references;
+            entry.inputs[..inputs as usize]
+                .iter()
+                .for_each(|&input| earlier[input as usize].references[1] += 1);
+            entry.is_held = !entry.is_inner && Arc::strong_count(&entry.node) > users as usize + 1;
+            // Whatever a thread did before it let go, such as cloning the buffer, is seen from here on.
+            fence(Ordering::Acquire);
+            if let Some(buffer) = &entry.buffer {
+                entry.owns_buffer = Arc::strong_count(buffer) == 2;
+                entry.patches = Arc::weak_count(buffer).try_into().unwrap_or(u8::MAX);
+                fence(Ordering::Acquire);
+            }
+        }
+        Graph(entries)
+    }
+}

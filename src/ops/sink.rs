@@ -1,0 +1,45 @@
+//! Nodes whose kernels write at places that they compute: scans, compactions, scatters, counts and a sort's passes.
+
+use crate::context::Context;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::graph::Recipe;
+use crate::program::Ending;
+use crate::runtime::{Expr, Pass};
+use crate::shape::Shape;
+
+impl Expr {
+    /// A target, all of which must be written before it is read.
+    pub fn blank(ctx: &Context, dtype: DType, shape: Shape) -> Self {
+        Self::leaf(ctx, dtype, shape, Recipe::Blank)
+    }
+
+    /// What an ending makes of values that are not empty, and have the first one's shape or none. This is its
+    /// target or its table.
+    pub fn sink(
+        self,
+        ending: Ending,
+        values: impl IntoIterator<Item = Self>,
+        dtype: DType,
+        shape: Shape,
+    ) -> Self {
+        Self::derive(Recipe::Sink { ending, inner: 1 }, dtype, shape, [self].into_iter().chain(values))
+    }
+
+    /// This target, after an ending has written to it.
+    pub fn written(self, ending: Ending, values: impl IntoIterator<Item = Self>) -> Self {
+        let (dtype, shape) = (self.dtype(), *self.shape());
+        self.sink(ending, values, dtype, shape)
+    }
+
+    /// Lets an ending write to this target now. After a failure it is unchanged.
+    pub fn write(&mut self, ending: Ending, values: impl IntoIterator<Item = Self>) -> Result<()> {
+        *self = self.clone().written(ending, values);
+        self.eval().inspect_err(|_| *self = self.input(0).unwrap_or_else(|| self.clone()))
+    }
+
+    /// The same value, once it is evaluated.
+    pub fn evaluated(self, pass: Pass) -> Result<Self> {
+        self.eval_in(pass).map(|()| self)
+    }
+}

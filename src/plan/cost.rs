@@ -1,0 +1,96 @@
+//! The cost model, and the first rule for stores: rent or buy.
+//!
+//! Computing a node again is rent, and storing it has a price. Buying once the rent passes the price costs at
+//! most twice the best choice, whatever follows. The unit is one instruction on one element.
+
+use super::values::Value;
+use crate::schedule::Limits;
+
+/// What the planner knows of a device.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    pub argument_bytes: usize,
+    /// The free memory for stores that only save time. It is 0 after a plan has run out of memory.
+    pub room: usize,
+    /// Whether an allocation is about to fail.
+    pub is_short: bool,
+    /// Reading or writing an element.
+    pub(super) moved: f32,
+    launch: f32,
+}
+
+/// Where a node would be stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purchase {
+    /// In a kernel that computes it anyway.
+    InPassing,
+    OwnLaunch,
+}
+
+impl Budget {
+    /// A GPU has many instructions to spare for each element that it moves, and is idle during a launch.
+    pub fn new(limits: Limits, is_host: bool, room: usize) -> Self {
+        let (moved, launch) = match limits.group {
+            _ if is_host => (4, 1 << 12),
+            1 => (4, 1 << 18),
+            _ => (32, 16 * limits.busy_items),
+        };
+        let argument_bytes = limits.argument_bytes;
+        Self { argument_bytes, room, is_short: false, moved: moved as f32, launch: launch as f32 }
+    }
+
+    /// Whether a store that only saves time may take so much memory.
+    pub(super) fn affords(self, bytes: usize) -> bool {
+        bytes <= self.room / 8
+    }
+
+    /// An element that costs this much, as a product's or a long reduction's does, adds little by being stored.
+    pub(super) fn costly(self) -> f32 {
+        32.0 * self.moved
+    }
+
+    /// Whether to store a value, if otherwise so many of its elements are computed in all.
+    pub(super) fn should_buy(
+        self,
+        value: &Value<'_>,
+        elements: u64,
+        is_generated: bool,
+        how: Purchase,
+    ) -> bool {
+        let repeats = elements.saturating_sub(value.node.len() as u64);
+        // Users count on generators and broadcasts taking no memory, so those must save much more.
+        let reluctance = if is_generated {
+            16.0
+        } else if value.is_broadcast() {
+            4.0
+        } else {
+            1.0
+        };
+        // A reduction that is computed again has too few work-items, which is worse than any launch.
+        let is_launch = how == Purchase::OwnLaunch && value.summary.folds == 0;
+        self.rent(repeats, value.summary.cost) > self.price(value, reluctance, is_launch)
+    }
+
+    /// Whether to store a reshape, if otherwise so many of its elements each cost so much to find. A kernel of its
+    /// own goes through its input's axes, and divides nothing. The terms of an all-pairs sum must stay unstored.
+    pub(super) fn should_buy_reshape(self, value: &Value<'_>, elements: u64, index_cost: usize) -> bool {
+        let reluctance = if value.is_broadcast() || value.summary.largest_read == 0 { 32.0 } else { 1.0 };
+        self.rent(elements, index_cost as f32) > self.price(value, reluctance, true)
+    }
+
+    /// A stored element must be read too, and a few instructions hide behind that.
+    fn rent(self, elements: u64, cost: f32) -> f32 {
+        elements as f32 * (cost - 1.5 * self.moved)
+    }
+
+    /// Writing the elements and holding the memory, which is dearer as it gets scarce.
+    fn price(self, value: &Value<'_>, reluctance: f32, is_launch: bool) -> f32 {
+        let scarcity = match value.node.bytes() {
+            bytes if self.affords(bytes) => 1.0,
+            bytes if bytes <= self.room / 2 => 16.0,
+            _ => 1024.0,
+        };
+        2.0 * self.moved * value.node.len() as f32 * reluctance.max(scarcity)
+            + if is_launch { self.launch } else { 0.0 }
+    }
+}
