@@ -1,9 +1,9 @@
 //! On 64-bit Linux and Windows, puts a stand-in for OpenCL's library on the linker's path, so that a
-//! program builds and starts without OpenCL. See `src/opencl/loader.c`. Also sets `cfg(optimised)`.
+//! program builds and starts without OpenCL. See `src/backend/opencl/loader.c`. Also sets `cfg(optimised)`.
 
 use std::env::var;
 
-const LOADER: &str = "src/opencl/loader.c";
+const LOADER: &str = "src/backend/opencl/loader.c";
 
 fn main() {
     println!("cargo::rerun-if-changed={LOADER}");

@@ -19,37 +19,30 @@
 //!
 //! Start with [`GpuVec`] or [`GpuArray`], or with the [guide](manual::guide).
 
-mod algorithms;
-mod array;
+mod api;
 mod backend;
-mod context;
-mod device;
 mod dtype;
 mod error;
-mod event;
-#[cfg(feature = "complex")]
-mod fourier;
 mod graph;
-mod host;
 mod inexact;
 mod interop;
+mod ir;
 pub mod manual;
-pub mod math;
-mod opencl;
 mod ops;
 mod os;
 mod plan;
-mod pool;
-mod program;
 mod runtime;
-mod schedule;
 mod shape;
 mod sorting;
-mod sparse;
 mod team;
-mod threads;
-mod user;
-mod vec;
+
+/// For this crate's own tests. Nothing here is part of the interface.
+#[cfg(feature = "__seams")]
+#[doc(hidden)]
+pub mod seams {
+    pub use crate::ops::sampled_bytes;
+    pub use crate::runtime::seams::*;
+}
 
 /// The version of `mpi` whose communicators [`Team::mpi`] takes.
 #[cfg(feature = "mpi")]
@@ -57,21 +50,21 @@ pub use mpi;
 /// The version of `ocl` whose queues and buffers this crate shares.
 pub use ocl;
 
-pub use crate::array::{AxisPart, GpuArray, Parts, Step, VecPart, step};
-#[cfg(feature = "__seams")]
-#[doc(hidden)]
-pub use crate::context::seams;
-pub use crate::context::{Context, ContextBuilder, KernelProfile, Profile, Stats};
-pub use crate::device::{Device, DeviceKind};
-pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::event::Event;
-#[cfg(feature = "proptest")]
-pub use crate::interop::proptest as testing;
-pub use crate::sparse::GpuCsr;
-pub use crate::team::{ShardedCsr, ShardedOperand, ShardedVec, SolverVec, Team};
-pub use crate::user::{Function, Kernel, KernelCall, Module, WorkSize};
-pub use crate::vec::{
+pub use crate::api::array::{AxisPart, GpuArray, Parts, Step, VecPart, step};
+#[doc(inline)]
+pub use crate::api::math;
+pub use crate::api::sharded::{ShardedCsr, ShardedOperand, ShardedVec, SolverVec};
+pub use crate::api::sparse::GpuCsr;
+pub use crate::api::user::{Function, Kernel, KernelCall, Module, WorkSize};
+pub use crate::api::vec::{
     ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask,
     Number, Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together, iterate, iterate_while,
     try_iterate,
 };
+pub use crate::backend::device::{Device, DeviceKind};
+pub use crate::error::{Error, ErrorKind, Result};
+#[cfg(feature = "proptest")]
+pub use crate::interop::proptest as testing;
+pub use crate::runtime::Event;
+pub use crate::runtime::{Context, ContextBuilder, KernelProfile, Profile, Stats};
+pub use crate::team::Team;

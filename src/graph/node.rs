@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering,
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use super::Recipe;
+use crate::backend::pool::Buffer;
 use crate::dtype::DType;
 use crate::error::Error;
-use crate::pool::Buffer;
-use crate::program::MAX_OPERANDS;
+use crate::ir::MAX_OPERANDS;
+use crate::os::threads::lock;
 use crate::shape::{Affine, Few, Shape};
-use crate::threads::lock;
 
 /// The most views of views that still count as a place in a buffer.
 pub(crate) const MAX_VIEWS: usize = 6;

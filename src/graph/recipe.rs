@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::Body;
 use crate::dtype::Scalar;
 use crate::error::Error;
-use crate::program::{Ending, Op, Sweep, UserFunction};
+use crate::ir::{Ending, Op, Sweep, UserFunction};
 use crate::shape::{Affine, Few, Map, Shape, Span};
 
 /// How a node's elements follow from its inputs.

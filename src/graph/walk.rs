@@ -6,9 +6,9 @@ use std::sync::atomic::{Ordering, fence};
 
 use super::node::State;
 use super::{Body, Claim, Inputs, Node, Recipe};
-use crate::pool::Buffer;
+use crate::backend::pool::Buffer;
+use crate::os::threads::lock;
 use crate::shape::Few;
-use crate::threads::lock;
 
 /// Nodes and their state at the time of a walk. Inputs come before their users.
 pub(crate) struct Graph(pub Vec<Entry>);

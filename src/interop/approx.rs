@@ -1,6 +1,6 @@
 //! `approx`'s comparisons, for each of its versions.
 
-use crate::vec::matches;
+use crate::api::vec::matches;
 use crate::{Element, GpuArray, GpuVec};
 
 /// `$relative` has the methods that only some versions' `RelativeEq` has.

@@ -2,10 +2,10 @@
 
 use num_complex::Complex;
 
+use crate::api::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
 use crate::error::or_panic;
-use crate::program::Op;
+use crate::ir::Op;
 use crate::runtime::Expr;
-use crate::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
 use crate::{
     ArrayOperand, Element, Float, FloatOrComplex, GpuArray, GpuScalar, GpuVec, Operand, ScalarOperand,
 };
@@ -101,7 +101,7 @@ impl<R: Float> crate::ShardedVec<Complex<R>>
 where
     Complex<R>: Element,
 {
-    crate::team::of_the_part! {
+    crate::api::sharded::of_the_part! {
         re() -> R;  im() -> R;  modulus() -> R;  norm_sqr() -> R;  arg() -> R;  conj() -> Complex<R>;
         scale(factor: R) -> Complex<R>;  unscale(divisor: R) -> Complex<R>;  fdiv(divisor: Complex<R>) -> Complex<R>;
     }

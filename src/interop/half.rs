@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use crate::Float;
-use crate::vec::{Storable, elements, numbers, scalar_on_the_left};
+use crate::api::vec::{Storable, elements, numbers, scalar_on_the_left};
 
 numbers!(f16 => F16, bf16 => BF16; |value| num_traits::AsPrimitive::as_(value as f32));
 

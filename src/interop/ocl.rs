@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ocl::OclPrm;
 
+use crate::api::vec::Handle;
 use crate::backend::View;
 use crate::error::ensure;
 use crate::runtime::Expr;
-use crate::vec::Handle;
 use crate::{Context, GpuVec, Number, Result};
 
 const FEATURE: &str = "sharing with ocl";

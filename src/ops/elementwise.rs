@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::context::Context;
+use crate::backend::host::apply_once;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::{Result, ensure, error};
 use crate::graph::Recipe;
-use crate::host::apply_once;
-use crate::program::order::TILE;
-use crate::program::{Op, UserFunction};
+use crate::ir::order::TILE;
+use crate::ir::{Op, UserFunction};
+use crate::runtime::Context;
 use crate::runtime::Expr;
 use crate::shape::{Few, Shape};
 

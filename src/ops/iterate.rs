@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Stream;
-use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
 use crate::graph::{Body, Recipe};
-use crate::program::Op;
+use crate::ir::Op;
+use crate::ir::schedule::Limits;
+use crate::runtime::Context;
 use crate::runtime::{Expr, Tracing, eval_together, try_eval_together};
-use crate::schedule::Limits;
 use crate::shape::Shape;
 
 /// In place of an element's count of turns.

@@ -1,12 +1,40 @@
 //! The operations, with one file for each family. Each checks its shapes and adds nodes to the graph.
 
+mod complex;
+mod convolve;
+mod digits;
 mod elementwise;
+#[cfg(feature = "complex")]
+mod fourier;
 mod iterate;
+mod lanes;
 mod product;
+#[cfg(feature = "complex")]
+mod quotient;
 mod random;
+mod reduce;
+mod sampling;
+mod scan;
+mod scatter;
+mod segments;
+mod select;
 mod sink;
+mod sort;
+mod sparse;
+mod statistics;
+mod top;
+#[cfg(feature = "complex")]
+mod twiddles;
 mod update;
 mod view;
 
+#[cfg(feature = "__seams")]
+pub use self::digits::sampled_bytes;
 pub(crate) use self::iterate::{Part, Turn, repeat};
 pub(crate) use self::random::Stream;
+pub(crate) use self::reduce::Along;
+pub(crate) use self::sampling::Lottery;
+use self::segments::Segments;
+pub(crate) use self::sort::{Order, Sort};
+pub(crate) use self::sparse::Csr;
+pub(crate) use self::statistics::{Grid, interpolate};

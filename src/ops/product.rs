@@ -2,8 +2,8 @@
 
 use crate::dtype::Scalar;
 use crate::graph::Recipe;
-use crate::program::order::PRODUCT_RUN;
-use crate::program::{Op, Sweep};
+use crate::ir::order::PRODUCT_RUN;
+use crate::ir::{Op, Sweep};
 use crate::runtime::Expr;
 use crate::shape::{MAX_RANK, Map, Shape, Span, Term};
 

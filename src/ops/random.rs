@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::context::Context;
 use crate::dtype::DType;
 use crate::graph::{Node, Recipe};
+use crate::runtime::Context;
 use crate::runtime::Expr;
 use crate::shape::Shape;
 
@@ -28,7 +28,7 @@ impl Stream {
         self.position
     }
 
-    /// See [`Code::Random`](crate::program::Code::Random).
+    /// See [`Code::Random`](crate::ir::Code::Random).
     pub fn draw(&mut self, ctx: &Context, dtype: DType, len: usize) -> Expr {
         let (recipe, shape) =
             (Recipe::Random { start: self.position as i64, seed: self.seed }, Shape::vector(len));

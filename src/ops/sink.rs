@@ -1,10 +1,10 @@
 //! Nodes whose kernels write at places that they compute: scans, compactions, scatters, counts and a sort's passes.
 
-use crate::context::Context;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::program::Ending;
+use crate::ir::Ending;
+use crate::runtime::Context;
 use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::program::Op;
+use crate::ir::Op;
 use crate::runtime::{Expr, try_eval_together};
 use crate::shape::{Shape, Span};
 

@@ -3,7 +3,7 @@
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::program::Op;
+use crate::ir::Op;
 use crate::runtime::Expr;
 use crate::shape::{Affine, Map, Shape, Span, Term};
 

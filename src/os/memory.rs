@@ -40,7 +40,7 @@ pub(crate) fn physical_memory() -> Option<usize> {
         use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
         // Wine gives zeros to a thread that asks while another does.
         static ALONE: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        let _alone = crate::threads::lock(&ALONE);
+        let _alone = crate::os::threads::lock(&ALONE);
         let mut status =
             MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
         // SAFETY: it fills the structure, whose size it is told.

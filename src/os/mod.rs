@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod limits;
 mod memory;
+pub(crate) mod threads;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

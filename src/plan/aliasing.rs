@@ -2,7 +2,7 @@
 
 use super::space::Space;
 use super::{Argument, Line};
-use crate::program::{Code, Id};
+use crate::ir::{Code, Id};
 use crate::shape::Affine;
 
 impl Space {

@@ -4,7 +4,7 @@
 //! most twice the best choice, whatever follows. The unit is one instruction on one element.
 
 use super::values::Value;
-use crate::schedule::Limits;
+use crate::ir::schedule::Limits;
 
 /// What the planner knows of a device.
 #[derive(Clone, Copy)]

@@ -5,9 +5,9 @@ use super::lower::Lowering;
 use super::space::{Space, TooLarge};
 use super::values::{Ids, Values};
 use super::{Fate, Kernel, Line, Output, Planner, Reason, Step, cut, memory};
+use crate::backend::pool::size_class;
 use crate::graph::Recipe;
-use crate::pool::size_class;
-use crate::program::{Ending, Id};
+use crate::ir::{Ending, Id};
 use crate::shape::{Affine, Few};
 
 /// How many values a kernel stores in passing for their own sake.

@@ -8,8 +8,8 @@ use super::{Argument, Line};
 use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
 use crate::graph::{Body, Recipe};
-use crate::program::order::{SHORT, TILE};
-use crate::program::{Axes, Code, Ending, Id, Instr, Loop, MAX_OPERANDS, Role};
+use crate::ir::order::{SHORT, TILE};
+use crate::ir::{Axes, Code, Ending, Id, Instr, Loop, MAX_OPERANDS, Role};
 use crate::shape::{Affine, Few, MAX_AXES, Map, Shape, Term};
 
 /// A parallel axis this short is unrolled, so what does not vary along it is computed once.

@@ -6,7 +6,7 @@ use super::space::TooLarge;
 use super::{Argument, Line};
 use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
-use crate::program::{Axes, Code, Id, Op};
+use crate::ir::{Axes, Code, Id, Op};
 use crate::shape::{Affine, MAX_AXES, Map, Shape, Term};
 
 /// A computed index.

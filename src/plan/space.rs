@@ -3,8 +3,8 @@
 use super::Argument;
 use super::values::Values;
 use crate::backend::Input;
-use crate::program::fourier::Passes;
-use crate::program::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Store, Sweep};
+use crate::ir::fourier::Passes;
+use crate::ir::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Store, Sweep};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
 /// The values do not fit one kernel.

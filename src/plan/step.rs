@@ -2,7 +2,7 @@
 
 use crate::backend::Input;
 use crate::graph::Node;
-use crate::program::{Extents, Program};
+use crate::ir::{Extents, Program};
 use crate::shape::{Affine, Few};
 
 pub(crate) struct Step {

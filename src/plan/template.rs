@@ -2,8 +2,8 @@
 
 use super::lower::{Cursor, Lowering};
 use super::space::TooLarge;
-use crate::program::fourier::Passes;
-use crate::program::{Axes, Code, Id, Role, Sweep};
+use crate::ir::fourier::Passes;
+use crate::ir::{Axes, Code, Id, Role, Sweep};
 use crate::shape::{Few, MAX_AXES, Map, Term};
 
 impl Lowering<'_, '_> {

@@ -7,7 +7,7 @@ use super::space::Space;
 use super::values::{Ids, Values};
 use super::{Argument, Fate, Kernel, Output, Plan, Planner, Reason};
 use crate::graph::Recipe;
-use crate::program::{Code, Op};
+use crate::ir::{Code, Op};
 use crate::shape::{Affine, Span};
 
 /// The most patches that wait on one buffer. Reading the oldest takes a launch for each.

@@ -7,11 +7,11 @@ use std::sync::{Arc, MutexGuard};
 
 use super::flush::Scope;
 use super::{Backlog, Expr, Pass, Tracing};
-use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
+use crate::ir::schedule::{Limits, Routine, Workload};
 use crate::plan::{Budget, Fate, Plan, Request, plan};
-use crate::schedule::{Limits, Routine, Workload};
+use crate::runtime::Context;
 use crate::shape::Few;
 
 /// The most elements that are computed, even if they never need a buffer.

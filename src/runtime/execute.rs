@@ -3,15 +3,15 @@
 
 use std::sync::Arc;
 
+use crate::backend::pool::Buffer;
 use crate::backend::{Input, Launch, Region, Targets, View};
-use crate::context::{Context, Poster};
 use crate::error::{Result, ensure};
 use crate::graph::{Claim, Entry, Graph, Node, Recipe};
+use crate::ir::order::{SORT_BOARD, TILE, board_len};
+use crate::ir::schedule::Workload;
+use crate::ir::{Axes, Carries, Code, Counts, Ending, Extents, PACK_BYTES, Program, Sweep};
 use crate::plan::{Argument, Fate, Kernel, Line, Output, Step};
-use crate::pool::Buffer;
-use crate::program::order::{SORT_BOARD, TILE, board_len};
-use crate::program::{Axes, Carries, Code, Counts, Ending, Extents, PACK_BYTES, Program, Sweep};
-use crate::schedule::Workload;
+use crate::runtime::{Context, Poster};
 use crate::shape::{Affine, Few, Span};
 
 /// The most that one kernel goes through, with all that it folds.

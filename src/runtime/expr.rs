@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::graph::{Claim, Facts, Inputs, Node, Recipe};
+use crate::runtime::Context;
 use crate::shape::{Affine, Shape};
 
 /// A handle to a value with any number of axes. One with none stands for a value of any shape.

@@ -7,9 +7,9 @@ use std::sync::{Arc, Weak};
 
 use super::evaluate::Occasion;
 use super::{Expr, Pass};
-use crate::context::Context;
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
 use crate::plan::NEGLIGIBLE_BYTES;
+use crate::runtime::Context;
 use crate::shape::Few;
 
 /// So many new nodes show several iterations of any body that fits a kernel, and are then cut into pieces.

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering;
 
 use super::{Expr, Pass, eval_together_in};
 use crate::backend::Download;
+use crate::backend::host::fold_tile;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::host::fold_tile;
-use crate::program::Op;
+use crate::ir::Op;
 use crate::shape::Few;
 
 /// The host fetches and folds so many bytes of totals sooner than a device can be asked to fold them.

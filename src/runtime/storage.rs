@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 
 use super::Expr;
 use crate::backend::{Download, Region, View};
-use crate::context::Context;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::{Node, Recipe};
-use crate::program::Op;
+use crate::ir::Op;
+use crate::runtime::Context;
 use crate::shape::{Affine, Shape};
 
 impl Context {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Expr, Pass, eval_together};
 use crate::dtype::{DType, Scalar};
+use crate::ir::schedule::Limits;
+use crate::ir::{Axes, Ending, Op, Program, Role};
 use crate::ops::Stream;
-use crate::program::{Axes, Ending, Op, Program, Role};
-use crate::schedule::Limits;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device, ErrorKind};
 
@@ -330,7 +330,7 @@ fn a_write_reuses_only_a_buffer_that_is_its_own_and_consecutive() {
 #[test]
 fn a_read_follows_offset_and_stride() {
     let a = stored(&context(), &[1, 2, 3, 4, 5]);
-    let read = |part: Expr| <crate::GpuVec<u64> as crate::vec::Handle>::wrap(part).to_vec().unwrap();
+    let read = |part: Expr| <crate::GpuVec<u64> as crate::api::vec::Handle>::wrap(part).to_vec().unwrap();
     assert_eq!([read(a.part(3, 1, 2)), read(a.part(4, -3, 2))], [[4, 5], [5, 2]]);
 }
 

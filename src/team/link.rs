@@ -10,10 +10,10 @@ use std::thread::ThreadId;
 
 use super::fingerprint::Fingerprint;
 use super::head::{Head, State, Words};
-use crate::device::Device;
+use crate::backend::device::Device;
 use crate::error::{Error, Result, ensure, error};
 use crate::os::concatenated;
-use crate::threads::lock;
+use crate::os::threads::lock;
 
 /// Before a longer body moves, the members take a round to confirm that they have room for it.
 const LONG_BODY: usize = 1 << 20;
@@ -23,7 +23,7 @@ pub(crate) type Body = Arc<Vec<u8>>;
 /// A buffer for each body that will arrive.
 pub(super) type Room = Option<Vec<Vec<u8>>>;
 
-pub(super) fn joined(bodies: &[Body]) -> Result<Vec<u8>> {
+pub(crate) fn joined(bodies: &[Body]) -> Result<Vec<u8>> {
     concatenated(bodies.iter().map(|body| &body[..]))
 }
 

@@ -3,14 +3,9 @@
 mod fingerprint;
 mod head;
 mod link;
-mod moves;
 #[cfg(feature = "mpi")]
 mod mpi;
-mod solver;
-mod sparse;
 mod threads;
-mod totals;
-mod vec;
 
 use std::fmt;
 use std::ops::Range;
@@ -18,17 +13,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 pub(crate) use self::fingerprint::Fingerprint;
-pub(crate) use self::link::{Call, Post};
-use self::link::{Link, Subject};
-pub use self::solver::SolverVec;
-pub use self::sparse::ShardedCsr;
-pub(crate) use self::vec::of_the_part;
-pub use self::vec::{ShardedOperand, ShardedVec};
-use crate::context::Context;
+use self::link::Link;
+pub(crate) use self::link::{Call, Post, Subject, joined};
 use crate::error::Result;
-use crate::program::order::TILE;
+use crate::ir::order::TILE;
+use crate::runtime::Context;
 
-/// One member's place among several that share [`ShardedVec`]s: threads of one process, or MPI's ranks.
+/// One member's place among several that share [`ShardedVec`](crate::ShardedVec)s: threads of one process, or MPI's ranks.
 ///
 /// All members make the same [collective calls](crate::manual::teams) in the same order. A result has
 /// the bits of the same call on one [`GpuVec`](crate::GpuVec), for any number of members and any
@@ -91,7 +82,11 @@ impl Team {
         self.0.link.allows_different_bits.store(true, Ordering::Relaxed);
     }
 
-    fn range_of(&self, rank: usize, len: usize) -> Range<usize> {
+    pub(crate) fn host(&self) -> &Context {
+        &self.0.host
+    }
+
+    pub(crate) fn range_of(&self, rank: usize, len: usize) -> Range<usize> {
         let start = |rank: usize| {
             let tiles = (len.div_ceil(TILE) as u128 * rank as u128).div_ceil(self.size() as u128);
             (tiles as usize).saturating_mul(TILE).min(len)
@@ -99,7 +94,7 @@ impl Team {
         start(rank)..start(rank + 1)
     }
 
-    fn ranges(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
+    pub(crate) fn ranges(&self, len: usize) -> impl Iterator<Item = Range<usize>> {
         (0..self.size()).map(move |rank| self.range_of(rank, len))
     }
 

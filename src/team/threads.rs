@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::Team;
 use super::head::{Head, Words};
 use super::link::{Body, Link, Post, Room, Transport};
-use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::threads::lock;
+use crate::os::threads::lock;
+use crate::runtime::Context;
 
 /// How long a member stays awake for a message. Waking would take as long as a kernel, while its GPU idles.
 const POLLING: Duration = Duration::from_millis(1);

@@ -6,12 +6,12 @@ use std::path::Path;
 
 use super::header::Header;
 use super::type_code;
+use crate::api::vec::Handle;
 use crate::dtype::DType;
 use crate::error::{ensure, error};
 use crate::interop::file::{open, unreadable};
 use crate::runtime::Expr;
 use crate::shape::Shape;
-use crate::vec::Handle;
 use crate::{Context, Element, GpuArray, Result};
 
 /// Which shapes the caller can take.

@@ -53,7 +53,7 @@ impl<T: Number> GpuCsr<T> {
         );
         let entries = rows.into_iter().zip(columns).zip(values.elements());
         triplets.extend(entries.map(|((row, column), value)| (row, column, value)));
-        crate::sparse::check_triplets(shape, &triplets).map_err(|cause| unreadable(&name, cause))?;
+        crate::api::sparse::check_triplets(shape, &triplets).map_err(|cause| unreadable(&name, cause))?;
         Self::merging(ctx, shape, &triplets, |place, pair| sum(&name, 0, place, pair))
     }
 }

@@ -10,8 +10,8 @@ use std::thread::ThreadId;
 
 use mpi::ffi::{self, MPI_Comm, MPI_Request};
 
+use crate::os::threads::lock;
 use crate::team::head::{Head, Words};
-use crate::threads::lock;
 
 static MEMBERSHIPS: Mutex<Vec<Membership>> = Mutex::new(Vec::new());
 

@@ -16,10 +16,10 @@ use self::departure::Round;
 use super::Team;
 use super::head::Head;
 use super::link::{Body, Link, Post, Room, Transport};
-use crate::context::Context;
-use crate::device::Device;
+use crate::backend::device::Device;
 use crate::error::{Result, ensure};
 use crate::os::collected;
+use crate::runtime::Context;
 
 /// MPI counts in 32 bits, so a longer body goes in pieces.
 const PIECE_BYTES: usize = 1 << 30;

@@ -1,0 +1,191 @@
+//! The typed surface of arrays. Their element-wise calls come from the same macros as a vector's.
+
+mod axis;
+mod part;
+mod product;
+mod view;
+
+use std::marker::PhantomData;
+
+pub(crate) use self::part::Bounds;
+pub use self::part::{AxisPart, Parts, Step, VecPart, step};
+use crate::api::vec::{Element, GpuVec, Handle, Number};
+use crate::dtype::Scalar;
+use crate::error::{Result, ensure, or_panic};
+use crate::ir::Op;
+use crate::runtime::Context;
+use crate::runtime::Expr;
+use crate::shape::Shape;
+
+/// An array on a device, with 0 to 8 axes.
+///
+/// It is a lazy value, as a [`GpuVec`] is, and has the same element-wise operators and methods, with
+/// NumPy's broadcasting. Views and broadcasts copy nothing, and reductions along an axis fuse with
+/// what feeds them and with what uses them. Each lane of a result has the bits of the same call on a
+/// vector.
+///
+/// ```
+/// # use gpuvec::{Context, GpuArray};
+/// # let ctx = Context::new()?;
+/// let x = GpuArray::from_slice(&ctx, [2, 3], &[1.0f32, 2.0, 5.0, 4.0, 4.0, 8.0])?;
+/// let shares = &x / x.sum_axis(1).insert_axis(1);
+/// assert_eq!(shares.t().to_vec()?, [0.125, 0.25, 0.25, 0.25, 0.625, 0.5]);
+/// # Ok::<(), gpuvec::Error>(())
+/// ```
+///
+/// # Panics
+///
+/// A call that returns no `Result` panics if its operands' shapes or contexts do not fit together, an
+/// axis or a range does not exist, or a shape has more than 8 axes or `usize::MAX` elements. A call
+/// that returns a `Result` never panics.
+///
+/// # Errors
+///
+/// Those mistakes, and the [failures of evaluation](GpuVec#errors).
+#[derive(Clone)]
+#[must_use = "an array is lazy, and computes nothing unless it is used"]
+pub struct GpuArray<T: Element> {
+    pub(crate) expr: Expr,
+    pub(crate) element: PhantomData<T>,
+}
+
+impl<T: Element> GpuArray<T> {
+    /// Copies `data`, which is in row-major order, to the device.
+    ///
+    /// # Errors
+    ///
+    /// If the shape has another number of elements, memory runs out, or the context is lost.
+    pub fn from_slice(ctx: &Context, shape: impl AsRef<[usize]>, data: &[T]) -> Result<Self> {
+        let (shape, len) = (Shape::new(shape.as_ref())?, data.len());
+        ensure!(
+            shape.count() == len,
+            InvalidInput,
+            "the shape {shape:?} has {} elements, but the slice has {len}",
+            shape.count()
+        );
+        Ok(Self::wrap(GpuVec::from_slice(ctx, data)?.expr.reshape(&shape)))
+    }
+
+    /// Copies of `value`. It takes no memory until it is read or written.
+    #[track_caller]
+    pub fn full(ctx: &Context, shape: impl AsRef<[usize]>, value: T) -> Self {
+        Self::wrap(Expr::filled(ctx, or_panic(Shape::new(shape.as_ref())), value.to_scalar()))
+    }
+
+    /// Zeros, or `false`s. It takes no memory until it is read or written.
+    #[track_caller]
+    pub fn zeros(ctx: &Context, shape: impl AsRef<[usize]>) -> Self {
+        Self::full(ctx, shape, T::from_scalar(Scalar::zero(T::DTYPE)))
+    }
+
+    /// The `n` × `n` identity. It takes no memory until it is read or written.
+    #[doc(alias = "identity")]
+    #[track_caller]
+    pub fn eye(ctx: &Context, n: usize) -> Self {
+        or_panic(Shape::new(&[n, n]));
+        let indices = Expr::sequence(ctx, n, 0, 1);
+        Self::wrap(indices.along(0, 2).binary(Op::Equal, indices).cast(T::DTYPE).into_generator())
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.expr.shape()
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.expr.rank()
+    }
+
+    /// The number of elements.
+    #[doc(alias = "size")]
+    pub fn len(&self) -> usize {
+        self.expr.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The context that the array belongs to.
+    pub fn context(&self) -> &Context {
+        self.expr.ctx()
+    }
+
+    /// Queues the work that is pending, and does not wait for it. A view of what is stored has none.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](GpuVec#errors).
+    pub fn eval(&self) -> Result<()> {
+        self.expr.eval()
+    }
+
+    /// Evaluates, and copies the elements to the host in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](GpuVec#errors), or the host has no room.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.eval()?;
+        self.flatten().to_vec()
+    }
+
+    /// Reads the element at `index`.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such element, or [evaluation fails](GpuVec#errors).
+    pub fn get(&self, index: impl AsRef<[usize]>) -> Result<T> {
+        let (index, shape) = (index.as_ref(), self.shape());
+        ensure!(
+            index.len() == shape.len(),
+            InvalidInput,
+            "the index {index:?} does not have the axes of the shape {shape:?}"
+        );
+        let is_inside = index.iter().zip(shape).all(|(index, extent)| index < extent);
+        ensure!(is_inside, IndexOutOfRange, "the index {index:?} is out of range for the shape {shape:?}");
+        self.expr.element(index).map(T::from_scalar)
+    }
+
+    /// The same elements in another context, by way of the host.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](GpuVec#errors), or the other context has no room.
+    pub fn to_context(&self, ctx: &Context) -> Result<Self> {
+        Ok(self.flatten().to_context(ctx)?.reshape(self.shape()))
+    }
+
+    /// As [`GpuVec::opencl_source`].
+    pub fn opencl_source(&self) -> Option<String> {
+        self.flatten().opencl_source()
+    }
+
+    /// `axis`, if the array has it. `action` completes "cannot".
+    fn axis(&self, action: &str, axis: usize) -> Result<usize> {
+        ensure!(
+            axis < self.ndim(),
+            InvalidInput,
+            "cannot {action} axis {axis} of an array of shape {:?}",
+            self.shape()
+        );
+        Ok(axis)
+    }
+}
+
+impl<T: Number> GpuArray<T> {
+    /// The [`dot`](GpuVec::dot) of all elements, after broadcasting. It is no matrix product.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes or contexts do not fit, or [evaluation fails](GpuVec#errors).
+    #[doc(alias = "vdot")]
+    pub fn dot(&self, other: impl crate::ArrayOperand<T>) -> Result<T> {
+        let operands = [self.expr.clone(), other.into_expr(self.context())];
+        Expr::check_broadcast("take the dot product of", &operands)?;
+        let [x, y] = operands;
+        x.dot(y, 0).read_one().map(T::from_scalar)
+    }
+}

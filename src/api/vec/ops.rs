@@ -1,0 +1,283 @@
+//! The operators in every form, their `try_` twins, and the updates of BLAS.
+
+use std::ops;
+
+use super::operand::{IntoOwnExpr, unless_lost};
+use super::{
+    ArrayOperand, Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands,
+};
+use crate::api::array::GpuArray;
+use crate::api::sharded::{ShardedOperand, ShardedVec};
+use crate::error::{Result, or_panic};
+use crate::ir::Op;
+use crate::runtime::{Expr, Tracing, try_eval_together};
+
+macro_rules! binary_operators {
+    ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
+       $symbol:literal $action:literal => $op:ident;)*) => {$(
+        binary_operators!(@operator $bound $trait $method $action $op:
+            GpuVec<T> => R::WithVec, &GpuVec<T> => R::WithVec,
+            GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
+            GpuScalar<T> => R::WithScalar, &GpuScalar<T> => R::WithScalar);
+
+        /// Works in place if nothing else sees the vector's buffer. It is queued at once, or in a loop
+        /// along with the work that follows, and at the latest by [`finish`](crate::Context::finish).
+        impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                let value = ops::$trait::$method(&*self, other);
+                self.expr.update(value.expr);
+            }
+        }
+
+        /// The other operand is broadcast to the array. It is queued as a vector's is, and works in
+        /// place if nothing else sees the array's buffer.
+        impl<T: $bound, R: ArrayOperand<T>> ops::$assign_trait<R> for GpuArray<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                let other = or_panic(self.operand($action, other, self.expr.shape()));
+                self.expr.update(self.expr.clone().binary(Op::$op, other));
+            }
+        }
+
+        impl<T: $bound, R: ScalarOperand<T>> ops::$assign_trait<R> for GpuScalar<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                self.expr.update(Expr::apply(Op::$op, or_panic(operands!(Self, $action, self.expr.clone(), other))));
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$trait<R> for &ShardedVec<T> {
+            type Output = ShardedVec<T>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> ShardedVec<T> {
+                let mut made = self.made.then($symbol);
+                let other = or_panic(self.part_of($action, other, &mut made));
+                self.with(made, ops::$trait::$method(&self.local, other))
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$trait<R> for ShardedVec<T> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self {
+                ops::$trait::$method(&self, other)
+            }
+        }
+
+        impl<T: $bound, R: ShardedOperand<T>> ops::$assign_trait<R> for ShardedVec<T> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                let mut made = self.made.then($symbol);
+                let other = or_panic(self.part_of($action, other, &mut made));
+                ops::$assign_trait::$assign(&mut self.local, other);
+                self.made = made;
+            }
+        }
+
+        binary_operators!(@try $bound $try $symbol $action $op: GpuVec Operand "lengths", GpuArray ArrayOperand "shapes");
+    )*};
+    (@try $bound:ident $try:ident $symbol:literal $action:literal $op:ident: $($handle:ident $operand:ident $sizes:literal),*) => {$(
+        impl<T: $bound> $handle<T> {
+            #[doc = concat!("`self ", $symbol, " other`, with an error in place of the panic.")]
+            ///
+            /// # Errors
+            ///
+            #[doc = concat!("If the ", $sizes, " or contexts do not fit, or the context is lost.")]
+            pub fn $try(&self, other: impl $operand<T>) -> Result<Self> {
+                unless_lost(Expr::apply(Op::$op, operands!(Self, $action, self.expr.clone(), other)?))
+            }
+        }
+    )*};
+    (@operator $bound:ident $trait:ident $method:ident $action:literal $op:ident: $($left:ty => $output:ty),*) => {$(
+        impl<T: $bound, R: ArrayOperand<T>> ops::$trait<R> for $left {
+            type Output = $output;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self::Output {
+                Handle::wrap(Expr::apply(Op::$op, or_panic(operands!($output, $action, self.into_own_expr(), other))))
+            }
+        }
+    )*};
+}
+
+binary_operators! {
+    Number: Add add AddAssign add_assign try_add "+" "add" => Add;
+    Number: Sub sub SubAssign sub_assign try_sub "-" "subtract" => Sub;
+    Number: Mul mul MulAssign mul_assign try_mul "*" "multiply" => Mul;
+    Number: Div div DivAssign div_assign try_div "/" "divide" => Div;
+    Number: Rem rem RemAssign rem_assign try_rem "%" "take the remainder of" => Rem;
+    Bitwise: BitAnd bitand BitAndAssign bitand_assign try_bitand "&" "apply & to" => And;
+    Bitwise: BitOr bitor BitOrAssign bitor_assign try_bitor "|" "apply | to" => Or;
+    Bitwise: BitXor bitxor BitXorAssign bitxor_assign try_bitxor "^" "apply ^ to" => Xor;
+    Integer: Shl shl ShlAssign shl_assign try_shl "<<" "shift" => Shl;
+    Integer: Shr shr ShrAssign shr_assign try_shr ">>" "shift" => Shr;
+}
+
+macro_rules! unary_operators {
+    (|$x:ident, $op:ident| $value:expr; $($operand:ty => $output:ty),*) => {$(
+        impl<T: Number> ops::Neg for $operand {
+            type Output = $output;
+
+            fn neg(self) -> Self::Output {
+                let ($x, $op) = (self, Op::Neg);
+                $value
+            }
+        }
+
+        impl<T: Bitwise> ops::Not for $operand {
+            type Output = $output;
+
+            fn not(self) -> Self::Output {
+                let ($x, $op) = (self, Op::Not);
+                $value
+            }
+        }
+    )*};
+}
+unary_operators! {
+    |x, op| x.with(x.made.then(if op == Op::Neg { "neg" } else { "not" }), Handle::wrap(x.local.expr.clone().unary(op)));
+    ShardedVec<T> => ShardedVec<T>, &ShardedVec<T> => ShardedVec<T>
+}
+unary_operators! {
+    |x, op| Handle::wrap(x.into_own_expr().unary(op));
+    GpuVec<T> => GpuVec<T>, &GpuVec<T> => GpuVec<T>,
+    GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
+    GpuScalar<T> => GpuScalar<T>, &GpuScalar<T> => GpuScalar<T>
+}
+
+macro_rules! totals_of_iterators {
+    ($($trait:ident $method:ident $symbol:tt),*) => {$(
+        totals_of_iterators!(@each $trait $method $symbol: GpuVec, GpuArray);
+    )*};
+    (@each $trait:ident $method:ident $symbol:tt: $($handle:ident),*) => {$(
+        /// Element-wise, from left to right.
+        ///
+        /// # Panics
+        ///
+        /// If the iterator is empty, or its items do not fit together.
+        impl<T: Number> std::iter::$trait for $handle<T> {
+            #[track_caller]
+            fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
+                let total = items.reduce(|total, item| total $symbol item);
+                total.expect(concat!("cannot take the ", stringify!($method), " of an empty iterator, which has no length or context; use fold"))
+            }
+        }
+
+        impl<'a, T: Number> std::iter::$trait<&'a Self> for $handle<T> {
+            #[track_caller]
+            fn $method<I: Iterator<Item = &'a Self>>(items: I) -> Self {
+                items.cloned().$method()
+            }
+        }
+    )*};
+}
+totals_of_iterators!(Sum sum +, Product product *);
+
+/// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
+macro_rules! scalar_on_the_left {
+    ($t:ty: $($trait:ident $method:ident),*) => {$(
+        scalar_on_the_left!(@one $t, $trait $method:
+            $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
+            $crate::GpuArray<$t> => GpuArray, &$crate::GpuArray<$t> => GpuArray,
+            $crate::GpuScalar<$t> => GpuScalar, &$crate::GpuScalar<$t> => GpuScalar);
+        scalar_on_the_left!(@sharded $t, $trait $method: $crate::ShardedVec<$t>, &$crate::ShardedVec<$t>);
+    )*};
+    (@sharded $t:ty, $trait:ident $method:ident: $($right:ty),*) => {$(
+        impl std::ops::$trait<$right> for $t {
+            type Output = $crate::ShardedVec<$t>;
+
+            #[inline]
+            fn $method(self, right: $right) -> Self::Output {
+                let left = $crate::team::Fingerprint::default().and_elements(&[self]);
+                right.with(left.then(stringify!($method)).and(right.made), std::ops::$trait::$method(self, right.local()))
+            }
+        }
+    )*};
+    (@one $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {$(
+        impl std::ops::$trait<$right> for $t {
+            type Output = $crate::$output<$t>;
+
+            #[inline]
+            fn $method(self, right: $right) -> Self::Output {
+                std::ops::$trait::$method($crate::GpuScalar::new(right.context(), self), right)
+            }
+        }
+    )*};
+}
+pub(crate) use scalar_on_the_left;
+
+impl<T: Number> GpuArray<T> {
+    /// [`GpuVec::saxpy`], with `alpha` and `x` broadcast to this array.
+    #[track_caller]
+    pub fn saxpy(&mut self, alpha: impl ArrayOperand<T>, x: impl ArrayOperand<T>) {
+        let (action, shape) = ("apply saxpy", self.expr.shape());
+        let [alpha, x] =
+            [or_panic(self.operand(action, alpha, shape)), or_panic(self.operand(action, x, shape))];
+        self.expr.update(alpha.binary(Op::Mul, x).binary(Op::Add, self.expr.clone()));
+    }
+}
+
+impl<T: Number> GpuVec<T> {
+    /// `self = alpha * x + self`, rounded twice. It is queued as `+=` is, and works in place if
+    /// nothing else sees the vector's buffer.
+    ///
+    /// # Panics
+    ///
+    /// If the lengths or contexts differ.
+    #[doc(alias = "axpy", alias = "daxpy")]
+    #[track_caller]
+    pub fn saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) {
+        or_panic(self.checked_saxpy(alpha, x))
+    }
+
+    /// [`saxpy`](Self::saxpy), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths or contexts differ, or the context is lost.
+    pub fn try_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
+        self.checked_saxpy(alpha, x)?;
+        self.context().check_not_lost()
+    }
+
+    fn checked_saxpy(&mut self, alpha: impl Operand<T>, x: impl Operand<T>) -> Result<()> {
+        let [y, alpha, x] = operands!(Self, "apply saxpy to", self.expr.clone(), alpha, x)?;
+        self.expr.update(alpha.binary(Op::Mul, x).binary(Op::Add, y));
+        Ok(())
+    }
+
+    /// [`mul_add`](Self::mul_add), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths or contexts differ, or the context is lost.
+    pub fn try_mul_add(&self, factor: impl Operand<T>, addend: impl Operand<T>) -> Result<Self> {
+        unless_lost(Expr::apply(
+            Op::MulAdd,
+            operands!(Self, "apply mul_add to", self.expr.clone(), factor, addend)?,
+        ))
+    }
+
+    /// The plane rotation `(self, y) = (c * self + s * y, c * y - s * self)`. It runs at once, as
+    /// one kernel.
+    ///
+    /// # Panics
+    ///
+    /// If the lengths or contexts differ.
+    #[doc(alias = "srot", alias = "drot")]
+    #[track_caller]
+    pub fn rot(&mut self, y: &mut Self, c: impl Operand<T>, s: impl Operand<T>) {
+        let other = &*y;
+        let [old_x, old_y, c, s] = or_panic(operands!(Self, "rotate", self.expr.clone(), other, c, s));
+        let times = |factor: &Expr, vector: &Expr| factor.clone().binary(Op::Mul, vector.clone());
+        self.expr = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
+        y.expr = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
+        drop([old_x, old_y, c, s]);
+        if !Tracing::is_on() {
+            try_eval_together([&self.expr, &y.expr]);
+        }
+    }
+}

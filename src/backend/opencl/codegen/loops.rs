@@ -1,0 +1,429 @@
+//! A kernel's own loops in C: its cell, its folds in the fixed order, and a walked axis.
+//!
+//! A fold adds up each column of a tile, and then the upper half of the columns onto the lower. So
+//! from its highest bits to its lowest, a column's number says which of a work-item's packs it is in,
+//! which block, which member of the team, and which lane. Packs are halved in registers, blocks are
+//! visited in bit-reversed order with a stack of totals, and the rest is halved in local memory.
+
+use super::body::{Writer, put};
+use super::functions::{fold_name, literal};
+use crate::ir::order::{ROW, TILE};
+use crate::ir::schedule::{Fit, Kept};
+use crate::ir::{Axes, Id, Op, PACK_BYTES, Role};
+
+/// A loop of `q` over some accumulators.
+fn all(len: usize) -> String {
+    format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_LANE" } else { "UNROLL_FEW" })
+}
+
+impl Writer<'_> {
+    pub fn write_kernel(&mut self) {
+        let (program, schedule, nest) = (self.program, self.schedule, self.nest.clone());
+        let parameters: Vec<_> = self.parameters().into_iter().map(|(kind, name)| kind + &name).collect();
+        put!(self, "\nKERNEL {}({}, long first_group) {{", program.name(), parameters.join(", "));
+        for axis in (schedule.outer_loops(program) & program.folded()).that(|_| schedule.team > 1) {
+            for (id, ..) in program.folds(axis) {
+                let sizes = self.sizes(program.within(axis));
+                put!(
+                    self,
+                    "local {} columns{id}{sizes}[{}];",
+                    program.dtype(id).c_name(),
+                    schedule.group * self.lanes[axis]
+                );
+            }
+        }
+        if let Some(Kept { written: (id, _), room, .. }) = schedule.kept {
+            let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
+            put!(self, "local {element} kept[{len}] __attribute__((aligned({PACK_BYTES})));");
+        }
+        if schedule.group == 1 {
+            // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
+            // some statements twice. It cannot tell that all pass this.
+            put!(self, "if (get_local_id(0) != 0) return;");
+        }
+        self.write_whole_axes();
+        let free = program.parallel().that(|axis| schedule.shares[axis].fit != Fit::Whole);
+        self.write_cell(free);
+
+        let ragged = free.that(|axis| self.lanes[axis] > 1 && schedule.shares[axis].fit == Fit::Any);
+        let end = |writer: &Self, axis| {
+            format!("first{axis} + {}", (writer.lanes[axis] - 1) * writer.spacing(axis) + 1)
+        };
+        let is_full: Vec<_> = ragged.map(|axis| format!("{} <= (Index)n{axis}", end(self, axis))).collect();
+        for axis in free - ragged {
+            put!(
+                self,
+                "const Index i{axis} = {}first{axis};",
+                if schedule.team > 1 { "!is_live ? 0 : " } else { "" }
+            );
+        }
+        if !ragged.is_empty() {
+            put!(self, "if ({}) {{", is_full.join(" && "));
+            ragged.for_each(|axis| put!(self, "const Index i{axis} = first{axis};"));
+        }
+        self.write_body(&nest.root);
+        if !ragged.is_empty() {
+            let each = |axis| {
+                let (end, spacing) = (end(self, axis), self.spacing(axis));
+                format!(
+                    "ROLLED for (Index i{axis} = first{axis}; i{axis} < min({end}, (Index)n{axis}); i{axis} += {spacing}) "
+                )
+            };
+            put!(self, "}} else {}{{", ragged.map(each).collect::<String>());
+            self.with_one_lane(ragged, |writer| writer.write_body(&nest.root));
+            put!(self, "}}");
+        }
+        if schedule.turns > 1 {
+            put!(self, "}}");
+        }
+        put!(self, "}}");
+    }
+
+    pub fn write_whole_axes(&mut self) {
+        for axis in
+            Axes::first(self.program.axes.len()).that(|axis| self.schedule.shares[axis].fit == Fit::Whole)
+        {
+            put!(self, "const Index i{axis} = 0;");
+        }
+    }
+
+    /// Finds the work-item's first index along each of these axes.
+    fn write_cell(&mut self, axes: Axes) {
+        let (schedule, cell_items) = (self.schedule, self.schedule.cell_items());
+        if schedule.turns > 1 {
+            // The loop is counted beforehand, as PoCL 7.1 miscompiles a `return` or `continue` in it.
+            let cells = |axis| format!(" * (long)((ulong)(n{axis} + {0} - 1) / {0})", self.lanes[axis]);
+            let (cells, most) = (axes.map(cells).collect::<String>(), schedule.cells_in_group());
+            put!(self, "const int slots = min(1L{cells} - GROUP_ID * {most}, {most}L);");
+            put!(self, "ROLLED for (int slot = ITEM; slot < slots; slot += GROUP) {{");
+        } else if schedule.cells_in_group() == 1 {
+            // What a whole group shares then takes none of a work-item's registers.
+            put!(self, "const int slot = 0;");
+        } else {
+            put!(self, "const int slot = ITEM / {};", cell_items * schedule.team);
+        }
+        if schedule.team > 1 {
+            put!(self, "const int member = ITEM / {cell_items} % {};", schedule.team);
+        }
+        put!(
+            self,
+            "{} cell = GROUP_ID * {} + slot;",
+            if schedule.is_narrow { "uint" } else { "ulong" },
+            schedule.cells_in_group()
+        );
+        let (outermost, mut earlier_items) = (axes.into_iter().next(), 1);
+        for axis in axes.rev() {
+            let (items, lanes) = (schedule.items(axis), self.lanes[axis]);
+            let item = match (items, schedule.is_spaced) {
+                (1, _) => String::new(),
+                (_, is_spaced) => {
+                    format!(" + ITEM / {earlier_items} % {items} * {}", if is_spaced { 1 } else { lanes })
+                }
+            };
+            earlier_items *= items;
+            if Some(axis) == outermost {
+                put!(self, "const Index first{axis} = cell * {}{item};", items * lanes);
+            } else {
+                put!(self, "const Index cells{axis} = (ulong)(n{axis} + {0} - 1) / {0};", items * lanes);
+                put!(self, "const Index first{axis} = cell % cells{axis} * {}{item};", items * lanes);
+                put!(self, "cell /= cells{axis};");
+            }
+        }
+        if schedule.turns > 1 {
+            return;
+        }
+        let has_spare_cells = schedule.cells_in_group() > 1;
+        let checked =
+            axes.that(|axis| Some(axis) == outermost && has_spare_cells || schedule.items(axis) > 1);
+        let checks = checked.map(|axis| format!(" && first{axis} < (Index)n{axis}")).collect::<String>();
+        put!(self, "const bool is_live = {}{checks};", if axes.is_empty() { "slot == 0" } else { "true" });
+        // A team's idle work-items must still reach its barriers.
+        if schedule.team == 1 {
+            put!(self, "if (!is_live) return;");
+        }
+    }
+
+    /// Replaces the first `last` of `len` elements with the folds of all, upper half onto lower.
+    fn write_halving(&mut self, id: Id, op: Op, mut len: usize, last: usize) {
+        let (within, fold) = (self.varies(id), fold_name(op, self.program.dtype(id)));
+        let (each, parts) = (self.each(within), format!("parts{id}{}", self.subscripts(within)));
+        // Level by level, as a compiler may not unroll a loop whose bound is another's index.
+        while len > last {
+            let half = len.next_power_of_two() / 2;
+            put!(self, "{each}{} {parts}[q] = {fold}({parts}[q], {parts}[q + {half}]);", all(len - half));
+            len = half;
+        }
+    }
+
+    fn write_total(&mut self, id: Id, op: Op, len: usize) {
+        self.write_halving(id, op, len, 1);
+        let within = self.varies(id);
+        put!(self, "{}{} = parts{id}{}[0];", self.each(within), self.name(id), self.subscripts(within));
+    }
+
+    pub fn lane(&self, axis: usize) -> String {
+        if self.lanes[axis] > 1 { format!("k{axis}") } else { "0".to_owned() }
+    }
+
+    pub fn write_unrolled_fold(&mut self, id: Id, op: Op, axis: usize) {
+        let (within, operand) = (self.varies(id), self.program.instr(id).operands()[0]);
+        self.declare(id);
+        put!(
+            self,
+            "{} parts{id}{}[{}];",
+            self.program.dtype(id).c_name(),
+            self.sizes(within),
+            self.lanes[axis]
+        );
+        let each = self.each(within | Axes::one(axis));
+        put!(
+            self,
+            "{each}parts{id}{}[{}] = {};",
+            self.subscripts(within),
+            self.lane(axis),
+            self.name(operand)
+        );
+        self.write_total(id, op, self.lanes[axis]);
+    }
+
+    pub fn write_loop(&mut self, axis: usize) {
+        let (program, schedule) = (self.program, self.schedule);
+        let team = schedule.team_for(program, axis);
+        program.folds(axis).for_each(|(id, ..)| self.declare(id));
+        put!(self, "{{");
+        let count = match program.tiles(axis) {
+            Some(tiles) => format!("min(n{axis} - (long)i{tiles} * {TILE}, {TILE}L)"),
+            None => format!("n{axis}"),
+        };
+        put!(self, "const int count{axis} = {}{count};", if team > 1 { "!is_live ? 0 : " } else { "" });
+        put!(self, "const int member{axis} = {};", if team > 1 { "member" } else { "0" });
+        if program.axes[axis] == Role::Walked {
+            self.write_walk(axis, team)
+        } else {
+            self.write_folds(axis, team)
+        }
+        put!(self, "}}");
+    }
+
+    fn write_walk(&mut self, axis: usize, team: usize) {
+        let (nest, share, lanes) = (self.nest.clone(), self.schedule.shares[axis], self.lanes[axis]);
+        let (i, count) = (format!("i{axis}"), format!("count{axis}"));
+        put!(
+            self,
+            "_Pragma(\"unroll {}\") for (Index {i} = member{axis} * {lanes}; {i} + {lanes} <= {count}; {i} += {}) {{",
+            share.rows,
+            team * lanes
+        );
+        self.write_body(&nest.bodies[axis]);
+        put!(self, "}}");
+        if share.fit == Fit::Any {
+            put!(
+                self,
+                "ROLLED for (Index {i} = {count} / {lanes} * {lanes} + member{axis}; {i} < {count}; {i} += {team}) {{"
+            );
+            self.with_one_lane(Axes::one(axis), |writer| writer.write_body(&nest.bodies[axis]));
+            put!(self, "}}");
+        }
+    }
+
+    /// Writes a statement for each fold along an axis, for all the lanes that it lies within. It is
+    /// given the fold's number, identity, function and subscripts.
+    fn for_each_fold(&mut self, axis: usize, statement: impl Fn(Id, &str, &str, &str) -> String) {
+        let (program, within) = (self.program, self.program.within(axis));
+        for (id, op, _) in program.folds(axis) {
+            let (dtype, at) = (program.dtype(id), self.subscripts(within));
+            put!(
+                self,
+                "{}{}",
+                self.each(within),
+                statement(id, &literal(op.identity(dtype)), &fold_name(op, dtype), &at)
+            );
+        }
+    }
+
+    /// Declares `len` accumulators for each fold.
+    fn declare_sums(&mut self, axis: usize, name: &str, outer: &str, len: usize) {
+        let program = self.program;
+        for (id, ..) in program.folds(axis) {
+            put!(
+                self,
+                "{} {name}{id}{outer}{}[{len}];",
+                program.dtype(id).c_name(),
+                self.sizes(program.within(axis))
+            );
+        }
+    }
+
+    /// Runs the body at an index, and folds its values into the accumulators from `first` on. If that is
+    /// no constant, it is one of `among`.
+    fn write_step(&mut self, axis: usize, first: &str, among: Option<usize>) {
+        let (program, nest, within) = (self.program, self.nest.clone(), self.program.within(axis));
+        self.write_body(&nest.bodies[axis]);
+        for (id, op, operand) in program.folds(axis) {
+            let (each, parts) =
+                (self.each(within | Axes::one(axis)), format!("parts{id}{}", self.subscripts(within)));
+            let (dtype, mut term) = (program.dtype(id), self.name(operand));
+            if self.schedule.shares[axis].fit == Fit::Masked {
+                term = format!("wanted{axis} < count{axis} ? {term} : {}", literal(op.identity(dtype)));
+            }
+            let folded = |sum: &str| format!("{}({sum}, {term})", fold_name(op, dtype));
+            match among.filter(|_| self.schedule.group > 1) {
+                // An index that is not constant would keep them out of a GPU's registers.
+                Some(len) => put!(
+                    self,
+                    "{each}{} {parts}[q] = q == {first} ? {} : {parts}[q];",
+                    all(len),
+                    folded(&format!("{parts}[q]"))
+                ),
+                None => {
+                    let sum = format!("{parts}[{first} + {}]", self.lane(axis));
+                    put!(self, "{each}{sum} = {};", folded(&sum));
+                }
+            }
+        }
+    }
+
+    fn write_folds(&mut self, a: usize, team: usize) {
+        let (program, share, lanes) = (self.program, self.schedule.shares[a], self.lanes[a]);
+        let (packs, is_long) = (usize::from(share.packs), share.rows > 0);
+        let (sums, levels) = (packs * lanes, self.schedule.levels(program, a));
+        put!(self, "const int blocks{a} = {}, apart{a} = {};", 1 << levels, share.columns / share.packs);
+        self.declare_sums(a, "parts", "", sums);
+        if levels > 0 {
+            self.declare_sums(a, "stack", &format!("[{levels}]"), lanes);
+        }
+        put!(
+            self,
+            "IN_ORDER ROLLED for (int block{a} = 0, reversed{a} = 0; block{a} < blocks{a}; block{a}++) {{"
+        );
+        put!(self, "const int column{a} = (reversed{a} * {team} + member{a}) * {lanes};");
+        self.for_each_fold(a, |id, identity, _, at| format!("{} parts{id}{at}[q] = {identity};", all(sums)));
+
+        let each_pack = format!("UNROLL for (int pack{a} = 0; pack{a} < {packs}; pack{a}++) {{");
+        let has_full_rows = is_long || share.fit == Fit::Rows;
+        if share.fit == Fit::Masked {
+            let span = usize::from(share.rows) * ROW;
+            put!(
+                self,
+                "IN_ORDER ROLLED for (int top{a} = column{a}; top{a} < count{a}; top{a} += {span}) {{"
+            );
+            put!(self, "UNROLL for (int row{a} = 0; row{a} < {}; row{a}++) {each_pack}", share.rows);
+            put!(self, "const int wanted{a} = top{a} + row{a} * {ROW} + pack{a} * apart{a};");
+            put!(self, "const Index i{a} = min(wanted{a}, count{a} - 1);");
+            self.write_step(a, &format!("pack{a}"), None);
+            put!(self, "}}");
+            put!(self, "}}");
+        } else if has_full_rows {
+            let rows = if is_long { format!("count{a} / {ROW}") } else { format!("(count{a} > 0)") };
+            put!(
+                self,
+                "IN_ORDER _Pragma(\"unroll {}\") for (int row{a} = 0; row{a} < {rows}; row{a}++) {each_pack}",
+                share.rows.max(1)
+            );
+            put!(self, "const Index i{a} = row{a} * {ROW} + pack{a} * apart{a} + column{a};");
+            self.write_step(a, &format!("pack{a} * {lanes}"), None);
+            put!(self, "}}");
+        }
+        if matches!(share.fit, Fit::Any | Fit::Lanes) {
+            put!(
+                self,
+                "const int rest{a} = {}column{a};",
+                if is_long { format!("count{a} / {ROW} * {ROW} + ") } else { String::new() }
+            );
+        }
+        // Two copies of the body at most: a long lane's ragged last row goes an element at a time.
+        let has_packs = share.fit == Fit::Lanes || share.fit == Fit::Any && !is_long;
+        if has_packs {
+            put!(self, "{each_pack}");
+            put!(self, "const Index i{a} = rest{a} + pack{a} * apart{a};");
+            put!(self, "if (i{a} + {lanes} <= count{a}) {{");
+            self.write_step(a, &format!("pack{a} * {lanes}"), None);
+            put!(self, "}}");
+            put!(self, "}}");
+        }
+        if share.fit == Fit::Any {
+            let start = if has_packs { format!("count{a} / {lanes} * {lanes}") } else { "0".to_owned() };
+            put!(self, "IN_ORDER ROLLED for (int tail{a} = 0; tail{a} < {sums}; tail{a}++) {{");
+            put!(self, "const Index i{a} = rest{a} + tail{a} / {lanes} * apart{a} + tail{a} % {lanes};");
+            put!(self, "if (i{a} >= count{a}) break;");
+            put!(self, "if (i{a} < {start}) continue;");
+            self.with_one_lane(Axes::one(a), |writer| writer.write_step(a, &format!("tail{a}"), Some(sums)));
+            put!(self, "}}");
+        }
+
+        program.folds(a).for_each(|(id, op, _)| self.write_halving(id, op, sums, lanes));
+        if levels > 0 {
+            self.write_stack(a, levels);
+        }
+        put!(self, "}}");
+        if team > 1 {
+            self.write_team_halving(a, team);
+        }
+        program.folds(a).for_each(|(id, op, _)| self.write_total(id, op, if team > 1 { 1 } else { lanes }));
+    }
+
+    /// Folds a block's total with those before it, as far as they make whole subtrees, and keeps it.
+    fn write_stack(&mut self, a: usize, levels: usize) {
+        let each = all(self.lanes[a]);
+        let pop = |writer: &mut Self, level: &str| {
+            writer.for_each_fold(a, |id, _, fold, at| {
+                format!("{each} parts{id}{at}[q] = {fold}(stack{id}[{level}]{at}[q], parts{id}{at}[q]);")
+            });
+        };
+        let push = |writer: &mut Self, level: &str| {
+            writer.for_each_fold(a, |id, _, _, at| {
+                format!("{each} stack{id}[{level}]{at}[q] = parts{id}{at}[q];")
+            });
+        };
+        put!(self, "const int depth{a} = popcount(block{a} & ~(block{a} + 1));");
+        if self.schedule.shares[a].stacks_in_registers {
+            for level in (0..levels).map(|level| level.to_string()) {
+                put!(self, "if (depth{a} > {level}) {{");
+                pop(self, &level);
+                put!(self, "}} else if (depth{a} == {level}) {{");
+                push(self, &level);
+                put!(self, "}}");
+            }
+        } else {
+            put!(self, "IN_ORDER ROLLED for (int level = 0; level < depth{a}; level++) {{");
+            pop(self, "level");
+            put!(self, "}}");
+            put!(self, "if (depth{a} < {levels}) {{");
+            push(self, &format!("depth{a}"));
+            put!(self, "}}");
+        }
+        put!(self, "reversed{a} ^= blocks{a} - (blocks{a} >> (depth{a} + 1));");
+    }
+
+    /// Leaves the total of all the team's columns in each member's first accumulator.
+    fn write_team_halving(&mut self, axis: usize, team: usize) {
+        let (lanes, items) = (self.lanes[axis], self.schedule.cell_items());
+        put!(self, "const int own = slot * {} + ITEM % {items};", team * lanes * items);
+        let column = |id: Id, at: &str, index: &str| format!("columns{id}{at}[own + ({index}) * {items}]");
+        self.for_each_fold(axis, |id, _, _, at| {
+            format!(
+                "UNROLL for (int q = 0; q < {lanes}; q++) {} = parts{id}{at}[q];",
+                column(id, at, &format!("member * {lanes} + q"))
+            )
+        });
+        let mut width = team * lanes;
+        while width > 1 {
+            // Two halvings for each barrier.
+            let is_twice = width >= 4;
+            width /= if is_twice { 4 } else { 2 };
+            put!(self, "BARRIER();");
+            put!(self, "ROLLED for (int c = member; c < {width}; c += {team}) {{");
+            self.for_each_fold(axis, |id, _, fold, at| {
+                let [a, b, c, d] = [0, 1, 2, 3].map(|n| column(id, at, &format!("c + {}", n * width)));
+                if is_twice {
+                    format!("{a} = {fold}({fold}({a}, {c}), {fold}({b}, {d}));")
+                } else {
+                    format!("{a} = {fold}({a}, {b});")
+                }
+            });
+            put!(self, "}}");
+        }
+        put!(self, "BARRIER();");
+        self.for_each_fold(axis, |id, _, _, at| format!("parts{id}{at}[0] = {};", column(id, at, "0")));
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns a routine into OpenCL C: sizes, the prelude, a function for each operation, and the program's
+//! own statements. Those are the kernel, or functions for a skeleton in `kernels/` to call.
+
+mod body;
+mod fourier;
+mod functions;
+mod inexact;
+mod loops;
+mod memory;
+mod skeleton;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use self::body::Writer;
+pub(super) use self::skeleton::groups;
+pub(super) use self::sweep::{tensor_check, uses_tensor_cores};
+use crate::dtype::DType;
+use crate::ir::Program;
+use crate::ir::order::REACH;
+use crate::ir::schedule::{Limits, Schedule};
+
+/// Appends a formatted line.
+macro_rules! emit {
+    ($source:expr, $($line:tt)+) => {{
+        let line = format!($($line)+);
+        $source.push_str(&line);
+        $source.push('\n');
+    }};
+}
+use emit;
+
+const PRELUDE: &str = include_str!("../../../../kernels/prelude.cl");
+
+pub(super) const ENABLE_F64: &str = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+
+/// The line before a user's own text, which makes a compiler count lines as the user does.
+pub(super) const USERS_TEXT: &str = "#line 1 \"source\"";
+
+pub(super) fn needs_f64(program: &Program) -> bool {
+    program.uses(|instr| instr.dtype.real() == DType::F64)
+}
+
+pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -> String {
+    let mut source = String::new();
+    if needs_f64(program) {
+        source += ENABLE_F64;
+    }
+    // Before our macros, whose names a user's variables might have.
+    functions::write_users(&mut source, program);
+    emit!(
+        source,
+        "#define GROUP {}\n#define REACH {REACH}\n#define PTX {}\ntypedef {} Index;",
+        schedule.group,
+        u8::from(limits.ptx),
+        if schedule.is_narrow { "int" } else { "long" }
+    );
+    // NVIDIA's compiler takes a known group for a demand to use few registers.
+    let size = if schedule.registers.is_some() && limits.ptx {
+        ""
+    } else {
+        "__attribute__((reqd_work_group_size(GROUP, 1, 1)))"
+    };
+    emit!(source, "#define KERNEL kernel {size} void");
+    source += PRELUDE;
+    if limits.ptx {
+        source += include_str!("../../../../kernels/ptx.cl");
+        source += if needs_f64(program) { include_str!("../../../../kernels/ptx_f64.cl") } else { "" };
+    }
+    functions::write_generators(&mut source, program);
+    functions::write_operations(&mut source, program);
+    let mut writer = Writer::new(program, schedule);
+    match program.ending {
+        Some(ending) => writer.write_skeleton(ending, limits),
+        None if program.sweep().is_some() => writer.write_sweep(limits),
+        None => writer.write_kernel(),
+    }
+    source + &writer.finish()
+}

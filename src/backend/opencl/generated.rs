@@ -1,0 +1,132 @@
+//! Compiles and launches generated kernels.
+
+use std::time::Duration;
+
+use super::OpenCl;
+use super::build::Text;
+use super::codegen;
+use super::entry::{Call, EntryPoint, WorkItems};
+use crate::backend::pool::Buffer;
+use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
+use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::ir::Access;
+use crate::ir::schedule::{Routine, Work};
+use crate::shape::Affine;
+
+pub(super) struct Generated {
+    entry: EntryPoint,
+    routine: Routine,
+    /// The access of each input that has one, and then of each store.
+    accesses: Vec<Access>,
+    work: Work,
+}
+
+impl Generated {
+    pub fn compile(backend: &OpenCl, routine: &Routine) -> Result<(Self, Origin)> {
+        let (Routine { program, mut schedule }, mut limits) = (routine.clone(), backend.device.limits);
+        ensure!(
+            limits.has_f64 || !codegen::needs_f64(&program),
+            Unsupported,
+            "{} has no f64, which {program} needs; use f32 or another device",
+            backend.device.name
+        );
+        if codegen::uses_tensor_cores(&program, &schedule, limits) {
+            limits.has_tensor_cores = backend.tensor_cores_are_exact();
+        }
+        loop {
+            let source = codegen::generate(&program, &schedule, limits);
+            if backend.dumps_sources {
+                eprintln!("// {program}\n{source}");
+            }
+            // Without warnings, which some drivers print.
+            let options = match schedule.registers {
+                Some(registers) if limits.ptx => format!("-w -cl-nv-maxrregcount={registers}"),
+                _ => "-w".to_owned(),
+            };
+            let built = backend.build(Text::Source(&source), &options, &program, |_| String::new())?;
+            let entry = EntryPoint::new(&built.program, program.name(), backend.queue.clone())?;
+            // A kernel that needs many registers may allow a smaller group than its device does. NVIDIA
+            // reports 256 even for one that it has compiled for more.
+            if schedule.group.min(limits.group) <= entry.largest_group(backend.device.id.0).max(1) {
+                let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
+                let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
+                let routine = Routine { program, schedule };
+                let work = Work::new(&routine, limits);
+                return Ok((Self { entry, routine, accesses, work }, built.origin));
+            }
+            schedule = schedule.halved();
+        }
+    }
+
+    /// Sets all the arguments but the last, in the order in which the parameters were generated.
+    ///
+    /// # Safety
+    ///
+    /// The launch is one of this routine's.
+    unsafe fn pass(&self, call: &mut Call<'_>, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: each of these is passed for a parameter of the type `long`.
+        let word = |call: &mut Call<'_>, word: i64| unsafe { call.scalar((word as u64).into()) };
+        let mut accesses = self.accesses.iter();
+        let mut positions = |call: &mut Call<'_>, buffer: Option<&Buffer>, positions: &Affine| {
+            let Some(access) = accesses.next().filter(|access| access.twin.is_none()) else { return Ok(()) };
+            buffer.map_or(Ok(()), |buffer| call.buffer(Some(buffer)))?;
+            access.words(positions).try_for_each(|value| word(call, value))
+        };
+        let view = |call: &mut Call<'_>, view: &View| {
+            call.buffer(Some(&view.buffer))?;
+            [view.offset as i64, view.stride as i64, view.len as i64]
+                .into_iter()
+                .try_for_each(|value| word(call, value))
+        };
+        for input in launch.inputs {
+            match input {
+                Input::Load(buffer, at) => positions(call, Some(buffer), at),
+                Input::Index(at) => positions(call, None, at),
+                Input::Random { positions: at, seed } => {
+                    positions(call, None, at).and_then(|()| word(call, *seed as i64))
+                }
+                Input::Source(source) => view(call, source),
+                Input::Constant(_) => Ok(()),
+            }?;
+        }
+        for store in launch.stores {
+            positions(call, Some(&store.buffer), &store.positions)?;
+        }
+        launch.extents[..self.routine.program.axes.len()]
+            .iter()
+            .try_for_each(|&extent| word(call, extent as i64))?;
+        for input in launch.inputs {
+            if let Input::Constant(value) = input {
+                // SAFETY: the parameter has the constant's type.
+                unsafe { call.scalar(*value) }?;
+            }
+        }
+        launch.targets.into_iter().flat_map(Targets::views).try_for_each(|target| view(call, target))?;
+        launch.targets.into_iter().flat_map(Targets::numbers).try_for_each(|number| word(call, number as i64))
+    }
+}
+
+impl Executable for Generated {
+    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        let Routine { program, schedule } = &self.routine;
+        let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
+        let most = self.work.groups_per_piece(groups, launch.extents, launch.inputs);
+        for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
+            let (mut call, items) = (self.entry.call(), most.min(groups - first) * schedule.group);
+            // SAFETY: a kernel reaches only the positions that its extents give, checks every index that
+            // it computes, and writes only stores and targets.
+            let piece = unsafe {
+                self.pass(&mut call, launch).and_then(|()| call.scalar(first.into())).and_then(|()| {
+                    // Always with a local size: PoCL compiles again for each one that it chooses.
+                    call.enqueue(WorkItems { global: &[items], local: Some(&[schedule.group]) }, launch.timed)
+                })
+            };
+            // The earlier pieces may have overwritten an input.
+            let piece = piece.map_err(|error| {
+                if first > 0 { Error::new(ErrorKind::ContextLost, error.to_string()) } else { error }
+            })?;
+            time = piece.map(|piece| piece + time.unwrap_or_default());
+        }
+        Ok(time)
+    }
+}

@@ -1,0 +1,102 @@
+//! Chooses how many passes of a Fourier transform share a kernel, and how many lanes a group.
+
+use super::choice::round_down;
+use super::{Limits, Schedule};
+use crate::dtype::DType;
+use crate::inexact::MAX_RADIX;
+use crate::ir::fourier::Passes;
+use crate::ir::{Code, Extents, Program, Sweep};
+
+/// The least that a GPU moves to or from memory, and what it moves at full speed.
+pub(crate) const SECTOR_BYTES: usize = 32;
+const LINE_BYTES: usize = 128;
+
+/// Short lanes share a group until it has so many points.
+const FEW_POINTS: usize = 1024;
+
+/// The most points that a work-item holds in registers.
+const HELD: usize = 24;
+
+/// The lanes that are transformed together. They are neighbours along the last of the other axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bundle {
+    pub lanes: u16,
+    /// Whether neighbours in memory belong to neighbouring lanes, rather than to one.
+    pub reads_across: bool,
+    pub writes_across: bool,
+}
+
+impl Bundle {
+    /// Of one lane.
+    fn new(program: &Program) -> Option<(Self, Passes)> {
+        let (sweep, Sweep::Fourier(passes), swept) = program.sweep()? else { return None };
+        let across = program.lane_axes().next_back();
+        let needed = program.instrs.iter().zip(program.needed_for([sweep.operands()[0]]));
+        let mut reads =
+            needed.filter(|&(_, is_needed)| is_needed).filter_map(|(instr, _)| match instr.code {
+                Code::Load(access) if access.moving.has(swept) => Some(access.unit),
+                Code::Index(access) => Some(access.unit),
+                _ => None,
+            });
+        let reads_across = across.is_some_and(|axis| reads.any(|unit| unit.has(axis) && !unit.has(swept)));
+        let writes_across =
+            across.is_some_and(|axis| program.stores.iter().any(|store| store.access.unit.has(axis)));
+        Some((Self { lanes: 1, reads_across, writes_across }, passes))
+    }
+
+    pub fn is_across(self) -> bool {
+        self.reads_across || self.writes_across
+    }
+
+    /// How far apart its lanes start in local memory. There a gap follows every 16 points, and with
+    /// this it spreads the work-items of each pass over the banks.
+    pub fn pitch(self, points: usize) -> usize {
+        let (len, lanes) = (points + points / 16, usize::from(self.lanes));
+        match lanes {
+            _ if lanes == 1 || !self.is_across() && points >= 16 => len,
+            16.. => len | 1,
+            _ => len.next_multiple_of(16) + 16 / lanes,
+        }
+    }
+}
+
+impl Limits {
+    /// The most points of a bundle, with room for the gaps.
+    fn points(self, dtype: DType) -> usize {
+        let held = if self.group == 1 { 1 << 13 } else { HELD * self.group };
+        held.min((self.usable_local_bytes() / dtype.size()) / 17 * 16)
+    }
+
+    /// The longest lane of a kernel, if so many lanes are neighbours in memory.
+    #[cfg(feature = "complex")]
+    pub fn longest_lane(self, dtype: DType, neighbours: usize) -> usize {
+        (self.points(dtype) / (SECTOR_BYTES / dtype.size()).min(neighbours.next_power_of_two()))
+            .max(MAX_RADIX)
+    }
+}
+
+/// The host goes across short lanes too, as each block has a cost. A bundle fits its second-level cache.
+pub(super) fn for_host(program: &Program, extents: &Extents) -> Option<Bundle> {
+    let (bundle, passes) = Bundle::new(program)?;
+    let is_wide = program.lane_axes().next_back().is_some_and(|axis| extents[axis] >= 8);
+    let [reads_across, writes_across] = [bundle.reads_across, bundle.writes_across]
+        .map(|is_across| is_wide && (is_across || passes.points() < 64));
+    let lanes =
+        if reads_across || writes_across { round_down((1 << 15) / passes.points()).min(128) } else { 1 };
+    Some(Bundle { lanes: lanes as u16, reads_across, writes_across })
+}
+
+pub(super) fn share(schedule: &mut Schedule, program: &Program, dtype: DType, limits: Limits) {
+    let Some((mut bundle, passes)) = Bundle::new(program) else { return };
+    let points = passes.points();
+    let wanted = (FEW_POINTS / points).max(if bundle.is_across() { LINE_BYTES / dtype.size() } else { 1 });
+    bundle.lanes = round_down(wanted.min(limits.points(dtype) / points)) as u16;
+    while bundle.lanes > 1
+        && usize::from(bundle.lanes) * bundle.pitch(points) * dtype.size() > limits.usable_local_bytes()
+    {
+        bundle.lanes /= 2;
+    }
+    // A work-item for each of the largest butterflies, and at least a warp.
+    let items = (usize::from(bundle.lanes) * points).div_ceil(MAX_RADIX).next_power_of_two();
+    (schedule.group, schedule.bundle) = (items.max(32).min(limits.group), Some(bundle));
+}

@@ -1,0 +1,304 @@
+//! Reductions along an axis, or over a vector that a team shares. A vector's is the one along its only axis.
+
+use std::cell::RefCell;
+
+use crate::dtype::{Class, DType, Scalar};
+use crate::error::Result;
+use crate::ir::Op;
+use crate::ir::order::ROW;
+use crate::runtime::{Expr, Pass};
+use crate::shape::Shape;
+
+const MEAN_SCALE: f64 = (1u64 << 48) as f64;
+
+/// Where a reduction's lanes lie. A number is an axis, along which folds are lazy.
+pub(crate) trait Along: Copy {
+    fn axis(self) -> usize {
+        0
+    }
+
+    /// The length of a whole lane, of which `x` may have only a part.
+    fn len(self, x: &Expr) -> usize;
+
+    /// Where that part starts.
+    fn first(self) -> usize {
+        0
+    }
+
+    /// The fold of each whole lane, for several values in one pass.
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N];
+
+    fn fold(self, op: Op, values: Expr) -> Expr {
+        let [total] = self.folds([(op, values)]);
+        total
+    }
+}
+
+impl Along for usize {
+    fn axis(self) -> usize {
+        self
+    }
+
+    fn len(self, x: &Expr) -> usize {
+        x.shape()[self]
+    }
+
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
+        folds.map(|(op, values)| values.fold(op, self))
+    }
+}
+
+/// A vector's lane, whose folds the host waits for, so that no kernel has to work on their totals. After
+/// a failure they give zeros.
+struct Awaited(RefCell<Result<Pass>>);
+
+impl Along for &Awaited {
+    fn len(self, x: &Expr) -> usize {
+        x.len()
+    }
+
+    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
+        let folds = 0.folds(folds);
+        let totals =
+            self.0.replace(Ok(Pass::Later)).and_then(|pass| Expr::read_together(folds.each_ref(), pass));
+        let totals = totals.unwrap_or_else(|cause| {
+            *self.0.borrow_mut() = Err(cause);
+            folds.each_ref().map(|fold| Scalar::zero(fold.dtype()))
+        });
+        totals.map(|total| Expr::scalar(folds[0].ctx(), total))
+    }
+}
+
+impl Expr {
+    /// The operands for a fold or a scan by `op`, the operation to run on them, and any that gives
+    /// back the type that the elements are computed in.
+    pub(super) fn prepared_for(self, op: Op) -> (Self, Op, Option<Op>) {
+        let wide = self.widened();
+        match (op, wide.dtype().class()) {
+            (Op::Mul, Class::Float) => (wide.unary(Op::Scaled), Op::Product, Some(Op::Unscaled)),
+            (Op::Mul, Class::Complex) => (wide, Op::Product, None),
+            _ => (wide, op, None),
+        }
+    }
+
+    /// In the type that the elements are computed in.
+    fn wide_fold(self, op: Op, along: impl Along) -> Self {
+        let (values, op, finish) = self.prepared_for(op);
+        finish.into_iter().fold(along.fold(op, values), Self::unary)
+    }
+
+    pub fn reduce(self, op: Op, along: impl Along) -> Self {
+        let dtype = self.dtype();
+        self.wide_fold(op, along).cast(dtype)
+    }
+
+    /// The fold of all of a vector, which the host waits for.
+    pub fn total(self, op: Op) -> Result<Scalar> {
+        self.check_len()?;
+        self.reduce(op, 0).read_one()
+    }
+
+    pub fn dot(self, other: Self, along: impl Along) -> Self {
+        let dtype = self.dtype();
+        along.fold(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
+    }
+
+    /// The largest of these integers, as `u64`s. It waits, once for each value of the vector.
+    pub(super) fn largest(&self) -> Result<u64> {
+        if let Some(&known) = self.facts().largest.get() {
+            return Ok(known);
+        }
+        // Without a cast, one kernel serves the tiles and their totals.
+        let unsigned = if self.dtype().class() == Class::Unsigned { self.dtype() } else { DType::U64 };
+        let found = self.clone().cast(unsigned).total(Op::Maximum)?.to_bits();
+        Ok(*self.facts().largest.get_or_init(|| found))
+    }
+
+    /// For each lane, a key whose low half says how far from the end its first element with the
+    /// highest `rank` is. That is `Rank` or `RankDescending`.
+    fn highest(self, rank: Op, along: impl Along) -> Self {
+        let (len, axis) = (along.len(&self), along.axis());
+        // Counting down, so that the first position is the largest.
+        let countdown = Self::sequence(
+            self.ctx(),
+            self.shape()[axis],
+            ((len - along.first()) as u64).wrapping_sub(1),
+            -1,
+        )
+        .along(axis, self.rank());
+        let (join, half) = if self.dtype().size() <= 4 && len as u64 <= 1 << 32 {
+            (Op::Join, DType::U32)
+        } else {
+            (Op::Pair, DType::U64)
+        };
+        along.fold(Op::Maximum, self.widened().unary(rank).cast(half).binary(join, countdown.cast(half)))
+    }
+
+    /// For each lane, which is not empty, the first position with the highest `rank`, as an `index`.
+    pub fn positions_of_highest(self, rank: Op, axis: usize, index: DType) -> Self {
+        let last = Self::scalar(self.ctx(), Scalar::from_bits(index, self.shape()[axis] as u64 - 1));
+        let key = self.highest(rank, axis);
+        let from_end = if key.dtype() == DType::Pair { key.unary(Op::Second) } else { key.cast(DType::U32) };
+        last.binary(Op::Sub, from_end.cast(index))
+    }
+
+    /// The same for a vector, which the host waits for.
+    pub fn position_of_highest(self, rank: Op, along: impl Along) -> Result<Option<usize>> {
+        self.check_len()?;
+        let (len, key) = (along.len(&self), self.highest(rank, along).read_one()?);
+        let from_end = if key.dtype == DType::Pair {
+            key.get::<[u64; 2]>()[1]
+        } else {
+            key.get::<u64>() & u64::from(u32::MAX)
+        };
+        Ok(len.checked_sub(1).map(|last| last.wrapping_sub(from_end as usize)))
+    }
+
+    /// Absolute values. As unsigned, that of an integer's `MIN` is right too.
+    pub fn magnitudes(self) -> Self {
+        let dtype = self.dtype();
+        self.unary(Op::Abs).cast(if dtype.class() == Class::Signed { dtype.unsigned() } else { dtype })
+    }
+
+    /// A result of each lane beside that lane's elements.
+    fn beside(self, axis: usize) -> Self {
+        if self.is_scalar() { self } else { self.insert_axis(axis) }
+    }
+
+    fn squared(self) -> Self {
+        self.clone().binary(Op::Mul, self)
+    }
+
+    /// Where the plain sum overflows, a sum of scaled elements from the same pass stands in.
+    fn sums_for_mean(&self) -> [(Op, Self); 2] {
+        [self.clone(), self.clone().with_float(Op::Mul, MEAN_SCALE.recip())].map(|x| (Op::Add, x))
+    }
+
+    fn mean_of_sums([plain, scaled]: [Self; 2], len: usize) -> Self {
+        let (plain, scaled) =
+            (plain.with_float(Op::Div, len as f64), scaled.with_float(Op::Div, len as f64 / MEAN_SCALE));
+        plain.clone().unary(Op::IsFinite).select(plain, scaled)
+    }
+
+    pub fn mean(self, along: impl Along) -> Self {
+        if self.is_complex() {
+            return Self::of_parts(self.parts().map(|part| part.mean(along)));
+        }
+        let (dtype, len) = (self.dtype(), along.len(&self));
+        Self::mean_of_sums(along.folds(self.widened().sums_for_mean()), len).cast(dtype)
+    }
+
+    /// The variance, or if `is_root` its square root. Elements are first scaled, which is exact, so that the
+    /// largest lies near 1.
+    pub fn variance(self, along: impl Along, ddof: usize, is_root: bool) -> Self {
+        let (dtype, len, axis, x) = (self.dtype(), along.len(&self), along.axis(), self.widened());
+        let [plain, scaled] = x.sums_for_mean();
+        let [largest, sums @ ..] = along.folds([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
+        let unit = largest.unary(Op::Binade);
+        let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
+        let centre = Self::mean_of_sums(sums, len).binary(Op::Mul, scale.clone());
+        let deviations = x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis));
+        let [squares, drift] = along.folds([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
+
+        // The mean is rounded. Where that accounts for much of the sum, as for equal elements, it is taken out.
+        let surplus = drift.squared().with_float(Op::Div, len as f64);
+        let corrected = squares.clone().binary(Op::Sub, surplus.clone());
+        let epsilon = if squares.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let is_noise = corrected.clone().binary(Op::Less, squares.clone().with_float(Op::Mul, 8.0 * epsilon));
+        let corrected = is_noise.select(squares.float_like(0.0), corrected);
+        let squares =
+            squares.clone().binary(Op::Less, surplus.with_float(Op::Mul, 1024.0)).select(corrected, squares);
+
+        let divisor = len.checked_sub(ddof).filter(|&count| count > 0).map_or(f64::NAN, |count| count as f64);
+        let scaled = squares.with_float(Op::Div, divisor);
+        if is_root { scaled.unary(Op::Sqrt) } else { scaled.binary(Op::Mul, unit.clone()) }
+            .binary(Op::Mul, unit)
+            .cast(dtype)
+    }
+
+    /// The same for a vector, with a wait for each pass. There is none for a long one, whose device
+    /// should not idle between them.
+    pub fn quick_variance(&self, ddof: usize, is_root: bool) -> Result<Option<Self>> {
+        let along = Awaited(RefCell::new(Ok(Pass::First)));
+        let variance = (self.len() <= 1 << 23).then(|| self.clone().variance(&along, ddof, is_root));
+        along.0.into_inner().and(Ok(variance))
+    }
+
+    /// Below the first, squares that underflowed could matter to their sum. The second lifts the smallest
+    /// subnormal's square to a normal number, and its inverse keeps the largest sum finite.
+    fn safe_squares(&self) -> (f64, f64) {
+        if self.dtype().computed_as() == DType::F32 {
+            (2f64.powi(-60), 2f64.powi(90))
+        } else {
+            (2f64.powi(-900), 2f64.powi(600))
+        }
+    }
+
+    /// The Euclidean norm. One pass sums the squares at three scales, one of which is in range.
+    pub fn norm(self, along: impl Along) -> Self {
+        if self.is_complex() {
+            let [re, im] = self.parts().map(|part| part.norm(along));
+            return re.binary(Op::Hypot, im);
+        }
+        let (dtype, (smallest, scale), x) = (self.dtype(), self.safe_squares(), self.widened());
+        let scaled = |factor: f64| x.clone().with_float(Op::Mul, factor);
+        let [plain, lowered, raised] =
+            along.folds([x.clone(), scaled(scale.recip()), scaled(scale)].map(|x| (Op::Add, x.squared())));
+        let root = |squares: Self, factor: f64| squares.unary(Op::Sqrt).with_float(Op::Mul, factor);
+        let unless_small =
+            plain.clone().unary(Op::IsInfinite).select(root(lowered, scale), plain.clone().unary(Op::Sqrt));
+        plain.with_float(Op::Less, smallest).select(root(raised, scale.recip()), unless_small).cast(dtype)
+    }
+
+    /// A vector's mean, if it is real and its plain sum is in range. The host waits for that.
+    pub fn quick_mean(&self, along: impl Along) -> Result<Option<Self>> {
+        if self.is_complex() {
+            return Ok(None);
+        }
+        Ok(self.mean_from(along.fold(Op::Add, self.clone().widened()).read_one()?, along.len(self)))
+    }
+
+    fn mean_from(&self, sum: Scalar, len: usize) -> Option<Self> {
+        let mean = || Self::scalar(self.ctx(), sum).with_float(Op::Div, len as f64).cast(self.dtype());
+        sum.to_f64().is_finite().then(mean)
+    }
+
+    /// Up to a row of evenly spaced elements of a vector.
+    pub(super) fn sample(&self) -> Self {
+        let step = self.len().div_ceil(ROW).max(1);
+        self.part(0, step as isize, self.len().div_ceil(step))
+    }
+
+    /// A vector's mean and variance from one pass, which sums the deviations from a sample's mean. There
+    /// are none if that is far from the mean, or a sum is out of range. The host waits.
+    pub fn quick_mean_and_variance(&self, ddof: usize) -> Result<Option<[Self; 2]>> {
+        if self.len() <= ddof {
+            return Ok(None);
+        }
+        let (len, x, sample) = (self.len() as f64, self.clone().widened(), self.sample().widened());
+        // From the first element on, so that it is exact for equal ones.
+        let (first, count) = (sample.part(0, 1, 1).reshape(&Shape::SCALAR), sample.len() as f64);
+        let offset = sample.binary(Op::Sub, first.clone()).fold(Op::Add, 0).with_float(Op::Div, count);
+        let deviations = x.clone().binary(Op::Sub, offset.binary(Op::Add, first));
+        let sums = [x, deviations.clone(), deviations.squared()].map(|x| x.fold(Op::Add, 0));
+        let [sum, drift, squares] = Self::read_together(sums.each_ref(), Pass::First)?;
+
+        let (drift, squares, smallest) = (drift.to_f64(), squares.to_f64(), self.safe_squares().0);
+        let surplus = drift * (drift / len);
+        // No deviation from a mean this large has a square that underflows.
+        let are_equal = squares == 0.0 && (sum.to_f64() / len).abs() >= smallest.sqrt();
+        let is_sound = are_equal || (smallest..f64::INFINITY).contains(&squares) && surplus <= squares / 8.0;
+        let variance = self.float_like((squares - surplus) / (len - ddof as f64));
+        Ok(self.mean_from(sum, self.len()).filter(|_| is_sound).map(|mean| [mean, variance]))
+    }
+
+    /// As [`quick_mean`](Self::quick_mean), for the norm.
+    pub fn quick_norm(&self, along: impl Along) -> Result<Option<Self>> {
+        if self.is_complex() {
+            return Ok(None);
+        }
+        let sum = along.fold(Op::Add, self.clone().widened().squared()).read_one()?;
+        let root = Self::scalar(self.ctx(), sum).unary(Op::Sqrt);
+        Ok((self.safe_squares().0..f64::INFINITY).contains(&sum.to_f64()).then(|| root.cast(self.dtype())))
+    }
+}

@@ -1,0 +1,108 @@
+//! Writes at indices, with the same result in whatever order a device makes them.
+
+use super::segments::LONGEST;
+use super::{Segments, Sort};
+use crate::backend::device::DeviceKind;
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::ir::{Ending, Op};
+use crate::runtime::{Expr, Pass};
+use crate::shape::Shape;
+
+/// Writes among so many places stay in a device's cache. More are first parted into stretches.
+const CACHED_PLACES: u64 = 1 << 22;
+
+impl Expr {
+    /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
+    fn write_at(&mut self, indices: Self, values: Self) -> Result<()> {
+        self.write(Ending::Scatter, [indices, values])
+    }
+
+    pub fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
+        let largest = indices.check_indices(self.len())?;
+        if indices.len() == 0 {
+            return self.ctx().check_not_lost();
+        }
+        if values.is_scalar() || self.ctx().device().kind() == DeviceKind::Host {
+            return self.write_at(indices.clone().cast(DType::U64), values);
+        }
+        let [indices, values, is_last] = indices.clone().with_lasts(values, largest)?;
+        self.write_at(
+            is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), u64::MAX.into())),
+            values,
+        )
+    }
+
+    /// These indices and their values, in any order, and for each whether it was the last for its place.
+    fn with_lasts(self, values: Self, largest: u64) -> Result<[Self; 3]> {
+        let len = self.len() as u64;
+        if len > 1 << 32 || largest >= (len + len / 2).max(self.ctx().limits().busy_items as u64) {
+            // A number for each place would take more memory than a sort, which puts duplicates side by side.
+            let (indices, values) = Sort::by_indices(self, largest).pairs(values)?;
+            let is_last = indices.differs_from_neighbour(1);
+            return Ok([indices, values, is_last]);
+        }
+        let (indices, values) = if largest < CACHED_PLACES {
+            (self, values)
+        } else {
+            Sort::by_top_byte(self, largest).pairs(values)?
+        };
+        // Both kernels must see the same indices.
+        indices.eval()?;
+        let (places, positions) =
+            (indices.clone().cast(DType::U64).into_generator(), indices.positions_as(DType::U32)?);
+        let lasts = Self::full(indices.ctx(), largest as usize + 1, Scalar::zero(DType::U32));
+        let lasts =
+            lasts.written(Ending::Raise, [places.clone(), positions.clone()]).evaluated(Pass::Later)?;
+        Ok([indices, values, lasts.gather_or_zero(places).binary(Op::Equal, positions)])
+    }
+
+    /// Each element gets the segment sum of its values, in their given order, added to it.
+    pub fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
+        let (largest, len) = (indices.check_indices(self.len())?, indices.len());
+        if len == 0 {
+            return self.ctx().check_not_lost();
+        }
+        let (indices, values) =
+            Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
+        let (starts, lens, places) = indices.runs()?;
+        // The kernel that has counted the runs can tell that none is long.
+        let are_short =
+            indices.differs_from_neighbour(-(LONGEST as i64)).counts_up_to_tiles()?.pop() == Some(len as u64);
+        let longest =
+            if are_short { LONGEST } else { lens.clone().cast(DType::index_for(len as u64)).largest()? };
+        if are_short || starts.len() <= len / 16 {
+            let sums = Segments::new(starts, lens, len, longest)?.sums(values);
+            return self.add_at(places, sums);
+        }
+        // The pieces of a few long runs would otherwise need bounds for all the short ones too.
+        let is_long = || lens.clone().with(Op::LessEqual, LONGEST).unary(Op::Not).into_generator();
+        let short = is_long().select(Self::scalar(self.ctx(), 0u64.into()), lens.clone());
+        let mut sums = Segments::new(starts.clone(), short, len, LONGEST)?.sums(values.clone());
+        let long = is_long().true_positions(DType::U64)?;
+        let segments =
+            Segments::new(starts.filter(is_long())?, lens.clone().filter(is_long())?, len, longest)?;
+        sums.write_at(long, segments.sums(values))?;
+        self.add_at(places, sums)
+    }
+
+    /// The start, the length and the value of each run of equal integers, as `u64`s.
+    pub(super) fn runs(&self) -> Result<(Self, Self, Self)> {
+        let index = DType::index_for(self.len() as u64);
+        let firsts = self.differs_from_neighbour(-1).true_positions(index)?;
+        let end = Self::scalar(self.ctx(), Scalar::from_bits(index, self.len() as u64));
+        // As generators, these are computed again wherever they are used, and take no memory.
+        let ends = firsts.gather_or(Self::sequence(self.ctx(), firsts.len(), 1, 1), end).into_generator();
+        let wide = |numbers: Self| numbers.cast(DType::U64).into_generator();
+        let (lens, starts) = (wide(ends.binary(Op::Sub, firsts.clone()).into_generator()), wide(firsts));
+        Ok((starts.clone(), lens, wide(self.gather_or_zero(starts))))
+    }
+
+    /// Adds sums, in the type that the elements are computed in, at `u64` places that all differ.
+    pub(super) fn add_at(&mut self, places: Self, sums: Self) -> Result<()> {
+        self.eval()?;
+        let totals = self.gather_or_zero(places.clone()).widened().binary(Op::Add, sums).cast(self.dtype());
+        totals.eval()?;
+        self.write_at(places, totals)
+    }
+}

@@ -1,0 +1,135 @@
+//! Evenly spaced values, counts between them, and interpolation.
+
+use crate::dtype::{DType, Scalar};
+use crate::error::Result;
+use crate::ir::Op;
+use crate::runtime::Expr;
+
+/// The points that divide a range into equal steps. `linspace` gives them, and `histogram` counts
+/// between them.
+pub(crate) struct Grid {
+    dtype: DType,
+    start: f64,
+    end: f64,
+    steps: usize,
+    /// A power of two that keeps the step from overflowing or losing digits. It is nearly always 1.
+    scale: f64,
+    scaled_step: f64,
+}
+
+impl Grid {
+    /// `start` and `end` are values of the float type `dtype`.
+    pub fn new(dtype: DType, start: f64, end: f64, steps: usize) -> Self {
+        let wide = dtype.computed_as();
+        let rounded = |value| Scalar::float(wide, value).to_f64();
+        let step = |scale: f64| rounded(rounded(end * scale - start * scale) / rounded(steps as f64));
+        let scale = match step(1.0).abs() {
+            f64::INFINITY => 0.5,
+            size if size < smallest_normal(wide) && start != end => 2f64.powi(64),
+            _ => 1.0,
+        };
+        Self { dtype, start, end, steps, scale, scaled_step: step(scale) }
+    }
+
+    /// The point after each `u64` number of steps.
+    pub fn points(&self, steps: Expr) -> Expr {
+        let constant = |value| Expr::scalar(steps.ctx(), Scalar::float(self.dtype.computed_as(), value));
+        let (mut points, end) = (self.unbounded_points(steps.clone()), constant(self.end));
+        if !self.scaled_step.is_finite() {
+            // Zero times such a step is NaN.
+            points = steps.clone().with(Op::Equal, 0u64).select(constant(self.start), points);
+        }
+        // Rounding can carry the last few past the end.
+        let (lower, upper) = if self.start < self.end { (&points, &end) } else { (&end, &points) };
+        let is_past = upper.clone().binary(Op::Less, lower.clone());
+        steps.with(Op::Equal, self.steps).binary(Op::Or, is_past).select(end, points).cast(self.dtype)
+    }
+
+    fn unbounded_points(&self, steps: Expr) -> Expr {
+        let offsets = steps.cast(self.dtype.computed_as()).with_float(Op::Mul, self.scaled_step);
+        let points = offsets.with_float(Op::Add, self.start * self.scale);
+        if self.scale == 1.0 { points } else { points.with_float(Op::Mul, self.scale.recip()) }
+    }
+
+    /// How many of `values` lie from each point up to the next. The last bin includes the end. The
+    /// grid ascends, and is finite.
+    pub fn histogram(&self, values: Expr) -> Result<Expr> {
+        if self.steps == 0 {
+            return values.cast(DType::U64).count_bins(0);
+        }
+        let x = values.widened();
+        let start = Expr::scalar(x.ctx(), Scalar::float(x.dtype(), self.start));
+        let is_inside = start
+            .binary(Op::LessEqual, x.clone())
+            .binary(Op::And, x.clone().with_float(Op::LessEqual, self.end));
+        let bins = if self.is_coarse() { self.bins_by_rounding(x) } else { self.bins_by_search(x)? };
+        let nowhere = Expr::scalar(bins.ctx(), Scalar::from_bits(bins.dtype(), u64::MAX));
+        is_inside.select(bins, nowhere).cast(DType::U64).count_bins(self.steps)
+    }
+
+    /// Whether all the roundings in a point and in `bins_by_rounding` add up to under half a step.
+    fn is_coarse(&self) -> bool {
+        let largest = self.start.abs().max(self.end.abs()).max(smallest_normal(self.dtype));
+        // They are at most 4.5 epsilons of the arithmetic, and half an epsilon of the element type.
+        let twice_the_error = (10.0 * epsilon(self.dtype.computed_as()) + epsilon(self.dtype)) * largest;
+        self.scale == 1.0 && self.scaled_step > twice_the_error && self.steps < u32::MAX as usize
+    }
+
+    /// The bin either starts or ends at the nearest point, so one comparison settles it.
+    fn bins_by_rounding(&self, x: Expr) -> Expr {
+        let steps = x.clone().with_float(Op::Sub, self.start).with_float(Op::Mul, self.scaled_step.recip());
+        let nearest = steps.unary(Op::RoundTiesEven).with_float(Op::Minimum, (self.steps - 1) as f64);
+        let point = self.unbounded_points(nearest.clone()).cast(self.dtype).widened();
+        nearest.cast(DType::U32).binary(Op::Sub, x.binary(Op::Less, point).cast(DType::U32))
+    }
+
+    /// Right for any grid, even one whose points coincide.
+    fn bins_by_search(&self, x: Expr) -> Result<Expr> {
+        let (ctx, last) = (x.ctx().clone(), self.steps - 1);
+        // A search counts what is below, so mirror both sides. Unlike `-x`, this makes the zeros alike.
+        let mirrored = |x: Expr| Expr::scalar(&ctx, Scalar::zero(x.dtype())).binary(Op::Sub, x);
+        let starts = self.points(Expr::sequence(&ctx, self.steps, last as u64, -1)).widened();
+        let starts_above = mirrored(starts).search(mirrored(x), DType::U64)?;
+        Ok(Expr::scalar(&ctx, last.into()).binary(Op::Sub, starts_above))
+    }
+}
+
+fn epsilon(float: DType) -> f64 {
+    match float {
+        DType::BF16 => 2f64.powi(-7),
+        DType::F16 => 2f64.powi(-10),
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    }
+}
+
+fn smallest_normal(float: DType) -> f64 {
+    match float {
+        DType::F16 => 2f64.powi(-14),
+        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
+        _ => f64::MIN_POSITIVE,
+    }
+}
+
+/// The value that is `fraction` of the way from `low` up to `high`. It is computed in twice the
+/// precision, because each plain formula either leaves the range or can fall as the fraction rises.
+pub fn interpolate(low: f64, high: f64, fraction: f64) -> f64 {
+    match (low.is_finite(), high.is_finite()) {
+        _ if low == high => return low,
+        (false, false) => return if fraction < 0.5 { low } else { high },
+        (false, true) | (true, false) => return low + high,
+        _ if (high - low).is_infinite() => return 2.0 * interpolate(low / 2.0, high / 2.0, fraction),
+        _ => {}
+    }
+    let (gap, gap_error) = sum_and_error(high, -low);
+    let part = fraction * gap;
+    let part_error = fraction.mul_add(gap_error, fraction.mul_add(gap, -part));
+    let (value, error) = sum_and_error(low, part);
+    value + (error + part_error)
+}
+
+/// The rounded sum, and exactly what it lacks.
+fn sum_and_error(a: f64, b: f64) -> (f64, f64) {
+    let (large, small) = if a.abs() < b.abs() { (b, a) } else { (a, b) };
+    (a + b, small - ((a + b) - large))
+}
