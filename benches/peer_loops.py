@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 State = tuple[Any, ...]
-TURNS = 1000
+ITERATIONS = 1000
 
 
 def has(name: str) -> bool:
@@ -18,7 +18,7 @@ def logistic_map(x: Any) -> Any:
     return x
 
 
-def mandelbrot_turn(x: Any, y: Any, count: Any, re: Any, im: Any) -> State:
+def mandelbrot_iteration(x: Any, y: Any, count: Any, re: Any, im: Any) -> State:
     return x * x - y * y + re, x * y * 2 + im, count + (x * x + y * y < 4)
 
 
@@ -38,14 +38,14 @@ def lorenz_step(*state: Any) -> State:
 
 
 def torch_calls(torch: Any, name: str, n: int) -> dict[str, Callable[[], object]]:
-    """The logistic map is compiled whole. The others are too long for that, and call one compiled turn."""
+    """The logistic map is compiled whole. The others are too long, and call one compiled iteration."""
 
-    def looped(turn: Callable[..., State], first: State, *constants: Any) -> Callable[[], State]:
-        compiled = torch.compile(turn, dynamic=False)
+    def looped(iteration: Callable[..., State], first: State, *constants: Any) -> Callable[[], State]:
+        compiled = torch.compile(iteration, dynamic=False)
 
         def call() -> State:
             state = first
-            for _ in range(TURNS):
+            for _ in range(ITERATIONS):
                 state = compiled(*state, *constants)
             return state
 
@@ -58,7 +58,7 @@ def torch_calls(torch: Any, name: str, n: int) -> dict[str, Callable[[], object]
         side, pixel = math.isqrt(n), torch.arange(n, device="cuda")
         re, im = (pixel % side) * (3 / side) - 2, (pixel // side) * (3 / side) - 1.5
         zeros = (torch.zeros_like(re), torch.zeros_like(re), torch.zeros_like(re, dtype=torch.int32))
-        return {"torch.compile": looped(mandelbrot_turn, zeros, re, im)}
+        return {"torch.compile": looped(mandelbrot_iteration, zeros, re, im)}
     if name == "plain Lorenz":
         points = tuple(torch.rand(n, device="cuda", dtype=torch.float64) for _ in range(3))
         return {"torch.compile": looped(lorenz_step, points)}

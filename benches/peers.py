@@ -82,7 +82,7 @@ def adam(gradient: Any, weights: Any, m: Any, v: Any) -> None:
     weights.sub_((m * 1.1) * 0.001 / ((v * 1.01).sqrt() + 1e-8))
 
 
-def solver_turn(x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
+def solver_iteration(x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
     """One of conjugate gradient, with as few kernels as eager PyTorch allows."""
     ap = p * 2
     ap[1:].sub_(p[:-1])
@@ -94,7 +94,7 @@ def solver_turn(x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
     return x, r, r.addcmul(p, following / squares), following
 
 
-def fusable_solver_turn(pad: Any, x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
+def fusable_solver_iteration(pad: Any, x: Any, r: Any, p: Any, squares: Any) -> tuple[Any, ...]:
     """The same without slices that are written to or calls of cuBLAS, which a compiler cannot fuse."""
     ap = p * 2 - pad(p[:-1], (1, 0)) - pad(p[1:], (0, 1))
     alpha = squares / (p * ap).sum()
@@ -103,10 +103,10 @@ def fusable_solver_turn(pad: Any, x: Any, r: Any, p: Any, squares: Any) -> tuple
     return x + p * alpha, r, r + p * (following / squares), following
 
 
-def solver(turn: Callable[..., tuple[Any, ...]], x: Any, r: Any, p: Any) -> Iterator[None]:
+def solver(iteration: Callable[..., tuple[Any, ...]], x: Any, r: Any, p: Any) -> Iterator[None]:
     state: tuple[Any, ...] = (x.clone(), r.clone(), p.clone(), r.dot(r))
     while True:
-        state = turn(*state)
+        state = iteration(*state)
         yield
 
 
@@ -142,7 +142,7 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     # No row that needs these is longer, and at 2^30 they would fill the card.
     wide_places, ordered = places[: 1 << 26].long(), a[: 1 << 26].sort().values
     offsets = wide_places[: n // 16].sort().values
-    steps = solver(solver_turn, a, b, c)
+    steps = solver(solver_iteration, a, b, c)
     host, pinned = (a.cpu(), a.cpu().pin_memory()) if n == 1 << 28 else (a, a)
     eager = common(a, b, c, d, noise, mask, places) | {
         "sqrt": a.sqrt,
@@ -175,14 +175,14 @@ def torch_workloads(torch: Any, n: int) -> dict[str, Workloads]:
     }
     # Each length gets kernels of its own, which takes seconds, so only those with a target do.
     torch.compiler.reset()
-    functions = (polynomial, chain, squared_distance, black_scholes, adam, fusable_solver_turn)
+    functions = (polynomial, chain, squared_distance, black_scholes, adam, fusable_solver_iteration)
     fused = {function.__name__: torch.compile(function, dynamic=False) for function in functions}
     compiled: Workloads = {
         "polynomial": lambda: fused["polynomial"](a),
         "chain": lambda: fused["chain"](a, b, c, d),
         "squared distance": lambda: fused["squared_distance"](a, b).item(),
     }
-    fused_steps = solver(partial(fused["fusable_solver_turn"], torch.nn.functional.pad), a, b, c)
+    fused_steps = solver(partial(fused["fusable_solver_iteration"], torch.nn.functional.pad), a, b, c)
     steps_compiled: Workloads = {
         "conjugate gradient": lambda: next(fused_steps),
         "Black-Scholes": lambda: fused["black_scholes"](a, b, c),
@@ -240,8 +240,8 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
             vector_rows[length][name] = row
     for length, names in sorted(vector_rows.items()):
         peers = workloads(module, length)
-        for turn, who in product(range(max(rounds.values())), peers):
-            for name in (name for name in peers[who] if name in names and turn < rounds[names[name]]):
+        for round_number, who in product(range(max(rounds.values())), peers):
+            for name in (name for name in peers[who] if name in names and round_number < rounds[names[name]]):
                 report(names[name], length, who, peers[who][name])
         del peers
         gc.collect()

@@ -15,7 +15,7 @@ use gpuvec::{Context, Device, Error, GpuCsr, GpuVec, Result, ShardedCsr, Sharded
 const SIDE: usize = 40;
 const LEN: usize = SIDE * SIDE * SIDE;
 
-/// Turns between checkpoints.
+/// Iterations between checkpoints.
 const LEG: usize = 40;
 
 fn poisson(rows: Range<usize>) -> Vec<(usize, usize, f64)> {
@@ -34,11 +34,11 @@ fn poisson(rows: Range<usize>) -> Vec<(usize, usize, f64)> {
 /// Advances the solution, the residual and the direction. It gives the residual's norm.
 fn solve<V: SolverVec<f64>>(
     [x, r, p]: &mut [V; 3],
-    turns: usize,
+    iterations: usize,
     times: impl Fn(&V) -> Result<V>,
 ) -> Result<f64> {
     let mut squares = r.dot(r)?;
-    for _ in 0..turns {
+    for _ in 0..iterations {
         let ap = times(p)?;
         let alpha = squares / p.dot(&ap)?;
         x.saxpy(alpha, p);
@@ -53,31 +53,33 @@ fn digest(solution: &[f64]) -> u64 {
     twox_hash::XxHash64::oneshot(0, bytemuck::cast_slice(solution))
 }
 
-fn alone(turns: usize) -> Result<u64> {
+fn alone(iterations: usize) -> Result<u64> {
     let ctx = Context::on(&Device::host())?;
     let a = GpuCsr::from_triplets(&ctx, [LEN; 2], &poisson(0..LEN))?;
     let mut state = [0.0, 1.0, 1.0].map(|value| GpuVec::full(&ctx, LEN, value));
-    solve(&mut state, turns, |p| Ok(a.matvec(p)))?;
+    solve(&mut state, iterations, |p| Ok(a.matvec(p)))?;
     Ok(digest(&state[0].to_vec()?))
 }
 
 fn one_leg(team: &Team, folder: &Path) -> Result<()> {
     println!("member {} of {}: {}", team.rank(), team.size(), team.context().device());
     // The direction is saved last, so a checkpoint that has one is whole.
-    let files = |turns: usize| ["x", "r", "p"].map(|name| folder.join(format!("{name}-{turns}.npy")));
-    let done = (LEG..).step_by(LEG).take_while(|&turns| files(turns)[2].exists()).last().unwrap_or(0);
+    let files =
+        |iterations: usize| ["x", "r", "p"].map(|name| folder.join(format!("{name}-{iterations}.npy")));
+    let done =
+        (LEG..).step_by(LEG).take_while(|&iterations| files(iterations)[2].exists()).last().unwrap_or(0);
     let mut state = [0.0, 1.0, 1.0].map(|value| ShardedVec::full(team, LEN, value));
     for (vector, file) in state.iter_mut().zip(files(done)).filter(|_| done > 0) {
         *vector = ShardedVec::load_npy(team, file)?;
     }
 
     let a = ShardedCsr::from_triplets(team, [LEN; 2], &poisson(team.range(LEN)))?;
-    let (residual, turns) = (solve(&mut state, LEG, |p| a.matvec(p))?, done + LEG);
-    state.iter().zip(files(turns)).try_for_each(|(vector, file)| vector.save_npy(file))?;
+    let (residual, iterations) = (solve(&mut state, LEG, |p| a.matvec(p))?, done + LEG);
+    state.iter().zip(files(iterations)).try_for_each(|(vector, file)| vector.save_npy(file))?;
     let found = digest(&state[0].to_vec()?);
     if team.rank() == 0 {
-        println!("after {turns} turns the residual is {residual:.3e}, and the digest {found:016x}");
-        assert_eq!(found, alone(turns)?);
+        println!("after {iterations} iterations the residual is {residual:.3e}, and the digest {found:016x}");
+        assert_eq!(found, alone(iterations)?);
     }
     Ok(())
 }

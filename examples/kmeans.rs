@@ -4,12 +4,12 @@ use gpuvec::{Context, GpuArray, GpuVec};
 
 const PIXELS: usize = 50_000;
 const CLUSTERS: usize = 8;
-const TURNS: usize = 10;
+const ITERATIONS: usize = 10;
 
 type Colour = [f32; 3];
 
 /// Moves each centre to the mean of the points that are nearest to it. One with no points stays.
-fn turn(points: &GpuArray<f32>, centres: &GpuArray<f32>) -> GpuArray<f32> {
+fn iteration(points: &GpuArray<f32>, centres: &GpuArray<f32>) -> GpuArray<f32> {
     let points = points.insert_axis(1); // [n, 1, 3]
     let gap = &points - centres; // [n, k, 3], never stored
     let nearest = (&gap * &gap).sum_axis(2).argmin_axis::<u32>(1); // [n]
@@ -20,7 +20,7 @@ fn turn(points: &GpuArray<f32>, centres: &GpuArray<f32>) -> GpuArray<f32> {
 }
 
 /// The same bits: the sums are of whole numbers and below 2²⁴, so they are exact in any order.
-fn turn_in_rust(points: &[Colour], centres: &[Colour]) -> Vec<Colour> {
+fn iteration_in_rust(points: &[Colour], centres: &[Colour]) -> Vec<Colour> {
     let mut members = vec![Vec::new(); CLUSTERS];
     for point in points {
         let distance = |cluster: &usize| {
@@ -48,14 +48,16 @@ fn main() -> gpuvec::Result<()> {
     let points = GpuArray::from_slice(&ctx, [PIXELS, 3], pixels.as_flattened())?;
     let (mut centres, mut expected) = (points.slice(..CLUSTERS), pixels[..CLUSTERS].to_vec());
     let mut most_launches = 0;
-    for _ in 0..TURNS {
+    for _ in 0..ITERATIONS {
         let before = ctx.stats().launches;
-        centres = turn(&points, &centres);
+        centres = iteration(&points, &centres);
         centres.eval()?;
         most_launches = most_launches.max(ctx.stats().launches - before);
-        expected = turn_in_rust(&pixels, &expected);
+        expected = iteration_in_rust(&pixels, &expected);
     }
-    println!("after {TURNS} turns of at most {most_launches} launches, the palette is\n{centres:.0}");
+    println!(
+        "after {ITERATIONS} iterations of at most {most_launches} launches, the palette is\n{centres:.0}"
+    );
     assert_eq!(centres.to_vec()?, expected.as_flattened());
     assert!(most_launches <= 8);
     Ok(())

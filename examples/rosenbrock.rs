@@ -44,14 +44,14 @@ fn minimise(ctx: &Context, pairs: usize) -> Result<(u64, Vec<f64>), Error> {
     let start = std::time::Instant::now();
     let state =
         Executor::new(Rosenbrock, solver).configure(|state| state.param(first).max_iters(500)).run()?.state;
-    let (turns, cost, stats) = (state.get_iter(), state.get_best_cost(), ctx.stats());
+    let (iterations, cost, stats) = (state.get_iter(), state.get_best_cost(), ctx.stats());
     println!(
-        "{}: {turns} iterations to {cost:e}, in {:.2?} with {} compiles",
+        "{}: {iterations} iterations to {cost:e}, in {:.2?} with {} compiles",
         ctx.device(),
         start.elapsed(),
         stats.compiles
     );
-    Ok((turns, state.get_best_param().expect("there was an iteration").to_vec()?))
+    Ok((iterations, state.get_best_param().expect("there was an iteration").to_vec()?))
 }
 
 fn main() -> Result<(), Error> {
@@ -60,11 +60,11 @@ fn main() -> Result<(), Error> {
     let usage =
         || Error::msg(format!("usage: rosenbrock [PAIRS], with a whole number from 1, not {given:?}"));
     let pairs = given.parse().ok().filter(|&pairs| pairs > 0).ok_or_else(usage)?;
-    let (turns, point) = minimise(&ctx, pairs)?;
+    let (iterations, point) = minimise(&ctx, pairs)?;
     assert!(point.iter().all(|part| (part - 1.0).abs() < 1e-6), "the minimum is where every variable is 1");
     if *ctx.device() != Device::host() {
         assert!(
-            (turns, point) == minimise(&Context::on(&Device::host())?, pairs)?,
+            (iterations, point) == minimise(&Context::on(&Device::host())?, pairs)?,
             "the host takes other steps"
         );
     }

@@ -1,5 +1,5 @@
-// Counts the values of one span in each group: the first LOCAL_BINS bins in local memory, and any
-// others straight into the target. With TALLY, each span's counts are kept apart.
+// Counts the values of one partition in each group: the first LOCAL_BINS bins in local memory, and any
+// others straight into the target. With TALLY, each partition's counts are kept apart.
 
 #if TALLY
 typedef uint Count;
@@ -22,17 +22,17 @@ KERNEL count(PARAMETERS, VIEW(Count, out), long first_group) {
     ROLLED for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) counters[bin] = 0;
     BARRIER();
 
-    const long start = GROUP_ID * SPAN;
-    const int length = min(LEN - start, (long)SPAN);
-    const int rows = length / (ROWS * GROUP * LANES) * ROWS;
+    const long start = GROUP_ID * PARTITION;
+    const int length = min(LEN - start, (long)PARTITION);
+    const int rows = length / (ROWS * GROUP * WIDTH) * ROWS;
     ROLLED for (int row = 0; row < rows; row += ROWS) {
-        Value0 values[ROWS * LANES];
+        Value0 values[ROWS * WIDTH];
         UNROLL for (int k = 0; k < ROWS; k++) {
-            compute_pack(ARGUMENTS, 0, start + ((row + k) * GROUP + ITEM) * LANES, values + k * LANES);
+            compute_vector(ARGUMENTS, 0, start + ((row + k) * GROUP + ITEM) * WIDTH, values + k * WIDTH);
         }
-        UNROLL for (int k = 0; k < ROWS * LANES; k++) { COUNT(values[k]); }
+        UNROLL for (int k = 0; k < ROWS * WIDTH; k++) { COUNT(values[k]); }
     }
-    ROLLED for (int i = rows * GROUP * LANES + ITEM; i < length; i += GROUP) {
+    ROLLED for (int i = rows * GROUP * WIDTH + ITEM; i < length; i += GROUP) {
         Value0 value;
         compute_one(ARGUMENTS, 0, start + i, &value);
         COUNT(value);
@@ -41,8 +41,8 @@ KERNEL count(PARAMETERS, VIEW(Count, out), long first_group) {
 
     ROLLED for (int bin = ITEM; bin < LOCAL_BINS; bin += GROUP) {
 #if TALLY
-        const long spans = (LEN + SPAN - 1) / SPAN;
-        out[spans <= FEW_SPANS ? GROUP_ID * LOCAL_BINS + bin : bin * spans + GROUP_ID] = counters[bin];
+        const long partitions = (LEN + PARTITION - 1) / PARTITION;
+        out[partitions <= FEW_PARTITIONS ? GROUP_ID * LOCAL_BINS + bin : bin * partitions + GROUP_ID] = counters[bin];
 #else
         if (bin < out_len && counters[bin] > 0) add_to_count(out + bin, counters[bin]);
 #endif

@@ -1,14 +1,14 @@
 // One pass of the radix sort: moves elements into the order of their buckets, stably. Each group
-// takes one span, a batch at a time. It sorts the batch in local memory, so that what it then
+// takes one partition, a batch at a time. It sorts the batch in local memory, so that what it then
 // writes to each bucket is contiguous.
 //
 // With PAIRS, a second element moves with each, and the first stays behind if its output is empty.
-// With RELAYED, the groups also count the spans, and post the counts in the tally.
+// With POSTED, the groups also count the partitions, and post the counts in the tally.
 //
-// A team of up to 32 work-items ranks a stretch of the batch, one element each at a time.
+// A sub-group of up to 32 work-items ranks a stretch of the batch, one element each at a time.
 
-#define TEAM (GROUP < 32 ? GROUP : 32)
-#define TEAMS (GROUP / TEAM)
+#define SUBGROUP (GROUP < 32 ? GROUP : 32)
+#define SUBGROUPS (GROUP / SUBGROUP)
 #define BATCH (GROUP * ITEMS)
 #define OWN_BUCKETS ((BUCKETS + GROUP - 1) / GROUP)
 #define EACH_OWN_BUCKET(k, bucket) \
@@ -22,8 +22,8 @@
 #endif
 
 #if VOTES
-// A team is a warp, which can wait for itself alone and vote.
-#define TEAM_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
+// A sub-group is a warp, which can wait for itself alone and vote.
+#define SUBGROUP_BARRIER() asm volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 
 // One statement for all the votes compiles faster than one for each.
 #define VOTE(bit)                                                              \
@@ -31,7 +31,7 @@
     "vote.sync.ballot.b32 votes, set, 0xffffffff; @!set not.b32 votes, votes;" \
     "and.b32 %0, %0, votes;"
 
-FUNCTION uint members_with(uint bucket) {
+FUNCTION uint peers_with(uint bucket) {
     uint same;
     asm volatile("{ .reg .pred set; .reg .b32 votes; mov.b32 %0, 0xffffffff;"
                  VOTE(1) VOTE(2) VOTE(4) VOTE(8) VOTE(16) VOTE(32) VOTE(64) VOTE(128) "}"
@@ -39,7 +39,7 @@ FUNCTION uint members_with(uint bucket) {
     return same;
 }
 #else
-#define TEAM_BARRIER() BARRIER()
+#define SUBGROUP_BARRIER() BARRIER()
 #endif
 
 #define LOAD(i, sorted_as)                                          \
@@ -85,40 +85,42 @@ FUNCTION uint members_with(uint bucket) {
 #endif
 
 typedef struct {
-    ushort counts[TEAMS][BUCKETS];
-    uint members[VOTES ? 1 : TEAMS][BUCKETS], sums[2][BUCKETS];
+    ushort counts[SUBGROUPS][BUCKETS];
+    uint peers[VOTES ? 1 : SUBGROUPS][BUCKETS], sums[2][BUCKETS];
 } Ranks;
 
 // Work-items that add up the tally, four buckets each. A wide group has several sets of them.
 #define ADDERS (BUCKETS / 4)
-// Above these bits, a posted count has the mark of its launch.
+// Above these bits, a posted count has the epoch of its launch.
 #define COUNT_BITS 17
 
-// Leaves in the two `sums` how many of each bucket lie before the span `own`, and how many from there on.
-FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, uint mark, int span, int own, local Ranks *ranks) {
-    const int spans = ((int)LEN + span - 1) / span;
-    const bool is_tallied = spans > UNTALLIED_SPANS, draws = RELAYED && is_tallied;
-    local uint *ticket = ranks->members[0];
-    volatile global uint *counter = tally + (draws ? FEW_SPANS * BUCKETS : 0);
+// Leaves in the two `sums` how many of each bucket lie before the partition `own`, and how many from there
+// on.
+FUNCTION void count_partitions(PARAMETERS, volatile global uint *tally, uint epoch, int partition, int own, local Ranks *ranks) {
+    const int partitions = ((int)LEN + partition - 1) / partition;
+    const bool is_tallied = partitions > UNTALLIED_PARTITIONS, draws = POSTED && is_tallied;
+    local uint *ticket = ranks->peers[0];
+    volatile global uint *counter = tally + (draws ? FEW_PARTITIONS * BUCKETS : 0);
     EACH_OWN_BUCKET(k, bucket) ranks->sums[0][bucket] = ranks->sums[1][bucket] = 0;
-    // Groups that have started draw the spans to count, so none waits for one that has yet to. Each ends on a blank.
-    if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * spans) : is_tallied ? spans : 0;
+    // Groups that have started draw the partitions to count, so none waits for one that has yet to. Each
+    // ends on a blank.
+    if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * partitions) : is_tallied ? partitions : 0;
     BARRIER();
-    ROLLED for (int drawn = *ticket; drawn < spans; drawn = *ticket) {
-        const int end = is_tallied ? min((int)LEN, (drawn + 1) * span) : LEN;
-        UNROLL_COUNTING(8) for (int i = drawn * span + ITEM; i < end; i += GROUP) {
+    ROLLED for (int drawn = *ticket; drawn < partitions; drawn = *ticket) {
+        const int end = is_tallied ? min((int)LEN, (drawn + 1) * partition) : LEN;
+        UNROLL_COUNTING(8) for (int i = drawn * partition + ITEM; i < end; i += GROUP) {
             uchar bucket;
             Value1 own1[1];
             IF_PAIRS(Value2 own2[1];)
             compute_one(ARGUMENTS, 0, i, &bucket, PLACES(0));
-            INCREMENT(ranks->sums[is_tallied || i >= own * span][bucket]);
+            INCREMENT(ranks->sums[is_tallied || i >= own * partition][bucket]);
         }
         BARRIER();
         if (draws) EACH_OWN_BUCKET(k, bucket) {
-            tally[drawn * BUCKETS + bucket] = ranks->sums[1][bucket] + mark;
+            tally[drawn * BUCKETS + bucket] = ranks->sums[1][bucket] + epoch;
             ranks->sums[1][bucket] = 0;
         }
-        if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * spans) : spans;
+        if (ITEM == 0) *ticket = draws ? draw_ticket(counter, 2 * partitions) : partitions;
         BARRIER();
     }
 
@@ -127,9 +129,9 @@ FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, uint mark, in
         uint4 earlier, rest;
         for (bool is_missing = true; is_missing;) {
             earlier = rest = 0, is_missing = false;
-            UNROLL_COUNTING(4) for (int other = adder / ADDERS; other < spans; other += max(GROUP / ADDERS, 1)) {
-                const uint4 sizes = *(volatile global uint4 *)(tally + other * BUCKETS + first) - mark;
-                is_missing |= RELAYED && (sizes.x | sizes.y | sizes.z | sizes.w) >> COUNT_BITS != 0;
+            UNROLL_COUNTING(4) for (int other = adder / ADDERS; other < partitions; other += max(GROUP / ADDERS, 1)) {
+                const uint4 sizes = *(volatile global uint4 *)(tally + other * BUCKETS + first) - epoch;
+                is_missing |= POSTED && (sizes.x | sizes.y | sizes.z | sizes.w) >> COUNT_BITS != 0;
                 earlier += other < own ? sizes : 0;
                 rest += other < own ? 0 : sizes;
             }
@@ -140,7 +142,7 @@ FUNCTION void count_spans(PARAMETERS, volatile global uint *tally, uint mark, in
     BARRIER();
 }
 
-KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long first_group) {
+KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long epoch, long first_group) {
     local long bases[BUCKETS];
     local uchar buckets[SLOT(BATCH)];
     // One use at a time, with a barrier between them.
@@ -150,19 +152,19 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long 
         IF_PAIRS(Value2 second[SLOT(BATCH)];)
     } scratch;
     local Ranks *ranks = &scratch.ranks;
-    const int team = ITEM / TEAM, member = ITEM % TEAM;
+    const int subgroup = ITEM / SUBGROUP, sub_item = ITEM % SUBGROUP;
 
-    // Where this span's elements of each bucket go.
+    // Where this partition's elements of each bucket go.
     long cursors[OWN_BUCKETS];
 #if SCANNED
-    const long span = SPAN, spans = (LEN + SPAN - 1) / SPAN;
+    const long partition = PARTITION, partitions = (LEN + PARTITION - 1) / PARTITION;
     EACH_OWN_BUCKET(k, bucket) {
-        const long slot = bucket * spans + GROUP_ID;
+        const long slot = bucket * partitions + GROUP_ID;
         cursors[k] = slot > 0 ? AT(ends, slot - 1) : 0;
     }
 #else
-    const int span = ((int)LEN + FEW_SPANS * SPAN - 1) / (FEW_SPANS * SPAN) * SPAN;
-    count_spans(ARGUMENTS, (global uint *)ends, mark << COUNT_BITS, span, GROUP_ID, ranks);
+    const int partition = ((int)LEN + FEW_PARTITIONS * PARTITION - 1) / (FEW_PARTITIONS * PARTITION) * PARTITION;
+    count_partitions(ARGUMENTS, (global uint *)ends, epoch << COUNT_BITS, partition, GROUP_ID, ranks);
     uint sums[OWN_BUCKETS], rest[OWN_BUCKETS];
     EACH_OWN_BUCKET(k, bucket) rest[k] = ranks->sums[1][bucket], sums[k] = ranks->sums[0][bucket] + rest[k];
     BARRIER();
@@ -171,49 +173,49 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long 
     EACH_OWN_BUCKET(k, bucket) cursors[k] = sums[k] - rest[k];
 #endif
 
-    const long end = min(LEN, (GROUP_ID + 1) * span);
-    ROLLED for (long start = GROUP_ID * span; start < end; start += BATCH) {
+    const long end = min(LEN, (GROUP_ID + 1) * partition);
+    ROLLED for (long start = GROUP_ID * partition; start < end; start += BATCH) {
         const int count = min(end - start, (long)BATCH);
         // First the bucket, then also the rank within it, and at last the place in the batch.
         uint places[ITEMS];
         Value1 own1[ITEMS];
         IF_PAIRS(Value2 own2[ITEMS];)
-        const int first = team * ITEMS * TEAM + member;
+        const int first = subgroup * ITEMS * SUBGROUP + sub_item;
         if (count == BATCH) {
-            LOAD(first + k * TEAM, bucket)
+            LOAD(first + k * SUBGROUP, bucket)
         } else {
             // What lies past the end sorts last, and is not written.
-            LOAD(min(first + k * TEAM, count - 1), first + k * TEAM < count ? bucket : BUCKETS - 1)
+            LOAD(min(first + k * SUBGROUP, count - 1), first + k * SUBGROUP < count ? bucket : BUCKETS - 1)
         }
-        UNROLL for (int k = 0, bucket = member; k < BUCKETS / TEAM; k++, bucket += TEAM) {
-            ranks->counts[team][bucket] = 0;
+        UNROLL for (int k = 0, bucket = sub_item; k < BUCKETS / SUBGROUP; k++, bucket += SUBGROUP) {
+            ranks->counts[subgroup][bucket] = 0;
 #if !VOTES
-            ranks->members[team][bucket] = 0;
+            ranks->peers[subgroup][bucket] = 0;
 #endif
         }
-        TEAM_BARRIER();
+        SUBGROUP_BARRIER();
 
         UNROLL for (int k = 0; k < ITEMS; k++) {
             const uint bucket = places[k];
-#if TEAM == 1
+#if SUBGROUP == 1
             const uint same = 1;
 #elif VOTES
-            const uint same = members_with(bucket);
+            const uint same = peers_with(bucket);
 #else
-            atomic_or(&ranks->members[team][bucket], 1u << member);
-            TEAM_BARRIER();
-            const uint same = ranks->members[team][bucket];
+            atomic_or(&ranks->peers[subgroup][bucket], 1u << sub_item);
+            SUBGROUP_BARRIER();
+            const uint same = ranks->peers[subgroup][bucket];
 #endif
-            const uint ahead = popcount(same & ((1u << member) - 1));
-            const uint earlier = ranks->counts[team][bucket];
-            TEAM_BARRIER();
+            const uint ahead = popcount(same & ((1u << sub_item) - 1));
+            const uint earlier = ranks->counts[subgroup][bucket];
+            SUBGROUP_BARRIER();
             if (ahead == 0) {
-                ranks->counts[team][bucket] = earlier + popcount(same);
+                ranks->counts[subgroup][bucket] = earlier + popcount(same);
 #if !VOTES
-                ranks->members[team][bucket] = 0;
+                ranks->peers[subgroup][bucket] = 0;
 #endif
             }
-            TEAM_BARRIER();
+            SUBGROUP_BARRIER();
             places[k] += (earlier + ahead) * BUCKETS;
         }
         BARRIER();
@@ -222,7 +224,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long 
         uint sizes[OWN_BUCKETS], sums[OWN_BUCKETS];
         EACH_OWN_BUCKET(k, bucket) {
             sizes[k] = 0;
-            UNROLL for (int t = 0; t < TEAMS; t++) sizes[k] += ranks->counts[t][bucket];
+            UNROLL for (int t = 0; t < SUBGROUPS; t++) sizes[k] += ranks->counts[t][bucket];
             sums[k] = sizes[k];
         }
         SCAN_BUCKETS()
@@ -232,7 +234,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long 
             const long room = LEN - (sizes[k] - (bucket == BUCKETS - 1 ? BATCH - count : 0));
             bases[bucket] = min(cursors[k], room) - place;
             cursors[k] += sizes[k];
-            UNROLL for (int t = 0; t < TEAMS; t++) {
+            UNROLL for (int t = 0; t < SUBGROUPS; t++) {
                 const uint size = ranks->counts[t][bucket];
                 ranks->counts[t][bucket] = place;
                 place += size;
@@ -242,7 +244,7 @@ KERNEL distribute(PARAMETERS, VIEW(const ulong, ends), OUTPUTS, long mark, long 
 
         UNROLL for (int k = 0; k < ITEMS; k++) {
             const uint bucket = places[k] % BUCKETS;
-            const uint place = places[k] / BUCKETS + ranks->counts[team][bucket];
+            const uint place = places[k] / BUCKETS + ranks->counts[subgroup][bucket];
             places[k] = SLOT(place);
             buckets[places[k]] = bucket;
         }

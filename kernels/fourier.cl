@@ -2,7 +2,7 @@
 // block in the kernel, with the RADIX, with DONE, the product of the radices before it, and with the
 // previous pass's as DONE_BEFORE.
 //
-// The first pass reads memory and the last writes it. Between them the points lie in `staged`, which is
+// The first pass reads memory and the last writes it. Between them the points lie in `cached`, which is
 // overwritten in place while the work-items hold them all. A pass of radix 1 only moves points, so
 // that neighbouring work-items touch neighbouring addresses, or it untangles the spectrum of reals.
 {
@@ -10,7 +10,7 @@
 #define OWN ((LANES * BUTTERFLIES + GROUP - 1) / GROUP)
 // An early pass writes far apart, so a gap after every 16 points spreads them over the banks. The offset is a constant.
 #define GAPS(point, offset) ((offset) % 16 == 0 ? (point) / 16 + (offset) / 16 : ((point) + (offset)) / 16)
-#define STAGED(done, point, offset) staged[lane * PITCH + (point) + (offset) + (done < 16 ? GAPS(point, offset) : 0)]
+#define CACHED(done, point, offset) cached[lane * PITCH + (point) + (offset) + (done < 16 ? GAPS(point, offset) : 0)]
 // Butterfly j of a lane is the kth of those that make one transform of DONE * RADIX points. Past the
 // last lane it reads that again, and nothing uses it.
 #define EACH_BUTTERFLY(statement)                                            \
@@ -29,9 +29,9 @@
 #elif UNTANGLES
     EACH_BUTTERFLY(
         compute_factor(ARGUMENTS, outer, j, twiddles);
-        own[n][0] = UNTANGLE(STAGED(DONE_BEFORE, j == POINTS ? 0 : j, 0), STAGED(DONE_BEFORE, j == 0 ? 0 : POINTS - j, 0), twiddles[0]))
+        own[n][0] = UNTANGLE(CACHED(DONE_BEFORE, j == POINTS ? 0 : j, 0), CACHED(DONE_BEFORE, j == 0 ? 0 : POINTS - j, 0), twiddles[0]))
 #else
-    EACH_BUTTERFLY(EACH_POINT(0) own[n][t] = STAGED(DONE_BEFORE, j, t * BUTTERFLIES))
+    EACH_BUTTERFLY(EACH_POINT(0) own[n][t] = CACHED(DONE_BEFORE, j, t * BUTTERFLIES))
 #endif
 #if !IS_FIRST && !IS_LAST
     BARRIER();
@@ -47,7 +47,7 @@
 #if IS_LAST
     EACH_BUTTERFLY(if (outer == first_lane + (Index)lane) EACH_POINT(0) finish(ARGUMENTS, outer, j + t * DONE, &own[n][t]))
 #else
-    EACH_BUTTERFLY(EACH_POINT(0) STAGED(DONE, (j - k) * RADIX + k, t * DONE) = own[n][t])
+    EACH_BUTTERFLY(EACH_POINT(0) CACHED(DONE, (j - k) * RADIX + k, t * DONE) = own[n][t])
     BARRIER();
 #endif
 }

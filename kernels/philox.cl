@@ -4,7 +4,7 @@
 FUNCTION uint4 philox(ulong block, uint stream, ulong seed) {
     uint4 x = (uint4)((uint)block, (uint)(block >> 32), stream, 0);
     uint2 key = (uint2)((uint)seed, (uint)(seed >> 32));
-    _Pragma("unroll") for (int turn = 0; turn < 10; turn++) {
+    _Pragma("unroll") for (int n = 0; n < 10; n++) {
         const ulong first = (ulong)0xD2511F53u * x.x, second = (ulong)0xCD9E8D57u * x.z;
         x = (uint4)((uint)(second >> 32) ^ x.y ^ key.x, (uint)second, (uint)(first >> 32) ^ x.w ^ key.y, (uint)first);
         key += (uint2)(0x9E3779B9u, 0xBB67AE85u);
@@ -22,17 +22,17 @@ FUNCTION void block_ulong(ulong *out, ulong block, uint stream, ulong seed) {
     out[0] = upsample(x.y, x.x), out[1] = upsample(x.w, x.z);
 }
 
-// Defines draw_T, which gives the draws at `lanes` positions, `step` apart. A block holds N draws.
+// Defines draw_T, which gives the draws at `width` positions, `step` apart. A block holds N draws.
 #define DEFINE_DRAW(T, N)                                                                     \
-    FUNCTION void JOIN(draw_, T)(T *out, int lanes, ulong position, ulong step, ulong seed) { \
-        if (lanes % N == 0 && step == 1 && position % N == 0) {                               \
-            UNROLL for (int k = 0; k < lanes; k += N) {                                       \
+    FUNCTION void JOIN(draw_, T)(T *out, int width, ulong position, ulong step, ulong seed) { \
+        if (width % N == 0 && step == 1 && position % N == 0) {                               \
+            UNROLL for (int k = 0; k < width; k += N) {                                       \
                 JOIN(block_, T)(out + k, (position + k) / N, 0, seed);                        \
             }                                                                                 \
             return;                                                                           \
         }                                                                                     \
         T block[N];                                                                           \
-        ROLLED for (int k = 0; k < lanes; k++, position += step) {                            \
+        ROLLED for (int k = 0; k < width; k++, position += step) {                            \
             if (k == 0 || position / N != (position - step) / N) {                            \
                 JOIN(block_, T)(block, position / N, 0, seed);                                \
             }                                                                                 \
@@ -40,7 +40,7 @@ FUNCTION void block_ulong(ulong *out, ulong block, uint stream, ulong seed) {
             UNROLL for (int j = 1; j < N; j++) draw = position % N == j ? block[j] : draw;    \
             /* An index that is not constant would keep them out of a GPU's registers. */     \
             if (GROUP == 1) out[k] = draw;                                                    \
-            else UNROLL for (int j = 0; j < lanes; j++) out[j] = j == k ? draw : out[j];      \
+            else UNROLL for (int j = 0; j < width; j++) out[j] = j == k ? draw : out[j];      \
         }                                                                                     \
     }
 

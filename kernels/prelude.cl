@@ -15,7 +15,7 @@
 #define BARRIER()
 #define INCREMENT(counter) ++(counter)
 #define UNROLL
-#define EACH_LANE _Pragma("clang loop vectorize_width(16)")
+#define EACH_ELEMENT _Pragma("clang loop vectorize_width(16)")
 // A call would keep the loop around it from being vectorised.
 #define RARE_PATH FUNCTION
 #else
@@ -23,18 +23,18 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define INCREMENT(counter) atomic_inc(&(counter))
 #define UNROLL _Pragma("unroll")
-#define EACH_LANE UNROLL
+#define EACH_ELEMENT UNROLL
 #define RARE_PATH static __attribute__((noinline))
 #endif
 
-// Brings a later pack into the first-level cache, where the compiler targets the processor itself.
+// Brings a later vector into the first-level cache, where the compiler targets the processor itself.
 // OpenCL's own `prefetch` does nothing on PoCL. A non-temporal hint slows vectors that fit a cache.
 #if defined(__x86_64__) || defined(__aarch64__)
-#define PREFETCH(pack, lanes)                                                        \
-    _Pragma("unroll") for (int line = 0; line < lanes * sizeof(*(pack)); line += 64) \
-        __builtin_prefetch((const void *)((size_t)(pack) + 4096 + line), 0, 3)
+#define PREFETCH(vector, width)                                                        \
+    _Pragma("unroll") for (int line = 0; line < width * sizeof(*(vector)); line += 64) \
+        __builtin_prefetch((const void *)((size_t)(vector) + 4096 + line), 0, 3)
 #else
-#define PREFETCH(pack, lanes)
+#define PREFETCH(vector, width)
 #endif
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_BY(count) PRAGMA(unroll count)
@@ -50,8 +50,8 @@
 #define AT(name, i) name[name##_at + (long)(i) * name##_step]
 
 // For the operation table, in which T, U and W are types.
-#define WIDTH (8 * (int)sizeof(T))
-#define SIGN_BIT ((U)((U)1 << (WIDTH - 1)))
+#define T_BITS (8 * (int)sizeof(T))
+#define SIGN_BIT ((U)((U)1 << (T_BITS - 1)))
 #define BITS(x) AS(U, x)
 // Signed overflow is undefined, so integers are computed as W and cut down.
 #define WRAP(x) AS(T, (U)(x))
@@ -62,7 +62,7 @@
 #define COMPLEX_MUL(a, b) (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x)
 #define COMPLEX_DIV(a, b) ((T)(a.x * b.x + a.y * b.y, a.y * b.x - a.x * b.y) / (b.x * b.x + b.y * b.y))
 // NVIDIA's compiler makes branches of nested conditions.
-#define FLOAT_RANK(x) ((BITS(x) ^ (-(BITS(x) >> (WIDTH - 1)) | SIGN_BIT)) | -(U)((x) != (x)))
+#define FLOAT_RANK(x) ((BITS(x) ^ (-(BITS(x) >> (T_BITS - 1)) | SIGN_BIT)) | -(U)((x) != (x)))
 #define INTEGER_RANK(x) ((U)(BITS(x) ^ ((T)-1 < 0 ? SIGN_BIT : 0)))
 
 #if !PTX
@@ -70,7 +70,7 @@
 #define QUOTIENT(a, b) ((a) / (b))
 #define ROOT(x) sqrt(x)
 #define READ_ONCE(type, width, element) element
-#define STORE_BESIDE(place, pack) *(place) = pack
+#define STORE_BESIDE(place, vector) *(place) = vector
 #endif
 
 #define PARTITION_POINT(view, RANK, needle)                              \
@@ -104,12 +104,12 @@ FUNCTION uint draw_ticket(volatile global uint *counter, uint count) {
     return ticket;
 }
 
-// Sixteen bytes from any element on, cut from the aligned packs around them. A GPU reaches memory
+// Sixteen bytes from any element on, cut from the aligned vectors around them. A GPU reaches memory
 // speed only with loads of that width.
 FUNCTION uint4 load_unaligned(global const void *buffer, long element, int size) {
     const uint skipped = element * size & 15;
-    global const uint4 *packs = (global const uint4 *)buffer + (element * size >> 4);
-    const uint4 low = packs[0], high = packs[skipped != 0];
+    global const uint4 *vectors = (global const uint4 *)buffer + (element * size >> 4);
+    const uint4 low = vectors[0], high = vectors[skipped != 0];
     // Not a vector, as Oclgrind crashes on swizzles that change a vector's length.
     uint words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
     UNROLL for (int k = 0; k < 6; k++) words[k] = skipped & 8 ? words[k + 2] : words[k];

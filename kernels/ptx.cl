@@ -37,10 +37,10 @@ FUNCTION ulong read_once_64(global const void *place) {
     return bits;
 }
 
-// For a pack of each work-item, side by side. An access has 16 bytes at most, and half a sector takes as long
-// to write as a whole one. So for wider packs, two neighbours write each sector together.
-#define STORE_BESIDE(place, pack) \
-    if (sizeof(pack) < 32) *(place) = pack; else store_in_pairs((global uint4 *)(place), (uint4 *)&pack, sizeof(pack) / 16)
+// For a vector of each work-item, side by side. An access has 16 bytes at most, and half a sector takes as
+// long to write as a whole one. So for wider vectors, two neighbours write each sector together.
+#define STORE_BESIDE(place, vector) \
+    if (sizeof(vector) < 32) *(place) = vector; else store_in_pairs((global uint4 *)(place), (uint4 *)&vector, sizeof(vector) / 16)
 
 FUNCTION uint from_neighbour(uint word) {
     asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1;" : "+r"(word));

@@ -13,8 +13,8 @@ FUNCTION uint is_crowded(uint line) {
 #endif
 
 KERNEL scatter(PARAMETERS, VIEW(Value1, out), long first_group) {
-    long i = GROUP_ID * (GROUP * TURNS) + ITEM;
-    ROLLED for (int turn = 0; turn < TURNS && i < LEN; turn++, i += GROUP) {
+    long i = GROUP_ID * (GROUP * COARSENING) + ITEM;
+    ROLLED for (int cell = 0; cell < COARSENING && i < LEN; cell++, i += GROUP) {
         ulong index;
         Value1 element;
         // From the end, so that most elements for a popular place find a larger one there.

@@ -24,12 +24,12 @@ FUNCTION void finish_segment(PARAMETERS, Index place, Sums sums, bool is_empty) 
 
 #if DEPTH == 1
 KERNEL segments(PARAMETERS, long first_group) {
-    const long first = (GROUP_ID * GROUP + ITEM) * TURNS;
+    const long first = (GROUP_ID * GROUP + ITEM) * COARSENING;
     if (GROUP == 1 && get_local_id(0) != 0) return;
-    const int turns = min(OUTER - first, (long)TURNS);
-    ROLLED for (int turn = 0; turn < turns; turn++) {
+    const int cells = min(OUTER - first, (long)COARSENING);
+    ROLLED for (int cell = 0; cell < cells; cell++) {
         Index start, end;
-        find_bounds(ARGUMENTS, first + turn, &start, &end);
+        find_bounds(ARGUMENTS, first + cell, &start, &end);
         Sums sums = {IDENTITY, IDENTITY};
         // Several loads in flight hide the latency of a GPU's memory.
 #if GROUP == 1
@@ -41,10 +41,10 @@ KERNEL segments(PARAMETERS, long first_group) {
 #endif
         for (Index i = start; i < end; i++) {
             Sum term;
-            compute_term(ARGUMENTS, first + turn, i, &term);
+            compute_term(ARGUMENTS, first + cell, i, &term);
             add_term(&sums, term, i - start);
         }
-        finish_segment(ARGUMENTS, first + turn, sums, start == end);
+        finish_segment(ARGUMENTS, first + cell, sums, start == end);
     }
 }
 #else

@@ -12,7 +12,7 @@ pub(crate) type Few<T, const N: usize> = smallvec::SmallVec<[T; N]>;
 /// The most axes of an array.
 pub(crate) const MAX_RANK: usize = 8;
 
-/// The most axes of a kernel, which has those of its result and those that it folds.
+/// The most axes of a kernel, which has those of its result and those that it reduces.
 pub(crate) const MAX_AXES: usize = 12;
 
 /// The extent of each axis. Their product fits a `usize`, also without the zeros.

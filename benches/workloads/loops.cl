@@ -1,12 +1,12 @@
 // The loops of loops.rs by hand, with the same arithmetic. They store only what is checked.
 #pragma OPENCL FP_CONTRACT OFF
 
-kernel void Mandelbrot(global uint *counts, global const float *res, global const float *ims, uint turns) {
+kernel void Mandelbrot(global uint *counts, global const float *res, global const float *ims, uint iterations) {
     const size_t i = get_global_id(0);
     const float re = res[i], im = ims[i];
     float x = 0, y = 0;
     uint count = 0;
-    for (; count < turns && x * x + y * y < 4; count++) {
+    for (; count < iterations && x * x + y * y < 4; count++) {
         const float next = x * x - y * y + re;
         y = x * y * 2 + im;
         x = next;
@@ -18,11 +18,11 @@ static double3 slope(double3 s) {
     return (double3)((s.y - s.x) * 10, s.x * (28 - s.z) - s.y, s.x * s.y - s.z * (8.0 / 3));
 }
 
-kernel void Lorenz(global double *out, global const double *x, global const double *y, global const double *z, uint turns) {
+kernel void Lorenz(global double *out, global const double *x, global const double *y, global const double *z, uint iterations) {
     const size_t i = get_global_id(0);
     const double step = 0.005;
     double3 state = (double3)(x[i], y[i], z[i]);
-    for (uint turn = 0; turn < turns; turn++) {
+    for (uint iteration = 0; iteration < iterations; iteration++) {
         const double3 a = slope(state), b = slope(state + a * (step / 2));
         const double3 c = slope(state + b * (step / 2)), d = slope(state + c * step);
         state += (a + (b + c) * 2 + d) * (step / 6);

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::check::elements;
 use crate::timer::Timer;
 
-const TURNS: usize = 1000;
+const ITERATIONS: usize = 1000;
 
 /// Times a kernel of `loops.cl`, whose first argument is its result.
 fn raw_row<T: Number + ocl::OclPrm, U: Number + ocl::OclPrm>(
@@ -34,8 +34,11 @@ fn raw_row<T: Number + ocl::OclPrm, U: Number + ocl::OclPrm>(
         .global_work_size(timer.len())
         .local_work_size(256)
         .arg(&out);
-    let kernel =
-        inputs.iter().fold(&mut builder, |builder, input| builder.arg(input)).arg(TURNS as u32).build()?;
+    let kernel = inputs
+        .iter()
+        .fold(&mut builder, |builder, input| builder.arg(input))
+        .arg(ITERATIONS as u32)
+        .build()?;
     // SAFETY: there is a work-item for each element of the buffers.
     timer.time_as("raw", name, 0, || Ok(unsafe { kernel.enq() }?))?;
     // SAFETY: the kernel has finished, and does not run again.
@@ -51,11 +54,11 @@ pub fn logistic_map(timer: &Timer<'_>) -> Result {
     }
     let first = Rng::new(1).uniform::<f32>(&timer.ctx, len);
     first.eval()?;
-    let turn = |x: GpuVec<f32>| &x * 3.7 * (1.0 - &x);
+    let iteration = |x: GpuVec<f32>| &x * 3.7 * (1.0 - &x);
     let last = |x: f32| (0..200).fold(x, |x, _| x * 3.7 * (1.0 - x));
     let expected = |i| Ok(last(first.get(i)?));
-    timer.vector(&name, 0, || Ok(iterate(200, first.clone(), turn)), expected)?;
-    timer.vector(&plain, 0, || Ok((0..200).fold(first.clone(), |x, _| turn(x))), expected)?;
+    timer.vector(&name, 0, || Ok(iterate(200, first.clone(), iteration)), expected)?;
+    timer.vector(&plain, 0, || Ok((0..200).fold(first.clone(), |x, _| iteration(x))), expected)?;
     if timer.ctx.device().kind() == DeviceKind::Host {
         let (first, mut out) = (first.to_vec()?, Vec::new());
         timer.time_as("rayon", &name, 0, || {
@@ -85,23 +88,23 @@ pub fn mandelbrot(timer: &Timer<'_>) -> Result {
         let orbit = std::iter::successors(Some((0f32, 0f32)), move |(x, y)| {
             Some((x * x - y * y + re, x * y * 2.0 + im))
         });
-        Ok(orbit.take(TURNS).map(|(x, y)| x * x + y * y < 4.0))
+        Ok(orbit.take(ITERATIONS).map(|(x, y)| x * x + y * y < 4.0))
     };
 
     let until_far = |i| Ok(nearness(i)?.take_while(|&is_near| is_near).count() as u32);
     let in_a_kernel = || {
-        let turn = |(x, y, count): (_, _, GpuVec<u32>)| {
+        let iteration = |(x, y, count): (_, _, GpuVec<u32>)| {
             let (x, y) = next(x, y);
             (x, y, count + 1)
         };
-        Ok(iterate_while(TURNS, first(), |(x, y, _)| is_near(x, y), turn).2)
+        Ok(iterate_while(ITERATIONS, first(), |(x, y, _)| is_near(x, y), iteration).2)
     };
     timer.vector("Mandelbrot", 0, in_a_kernel, until_far)?;
     raw_row(timer, "Mandelbrot", &c, until_far)?;
 
     let plain = || {
         let (mut x, mut y, mut count) = first();
-        for _ in 0..TURNS {
+        for _ in 0..ITERATIONS {
             count += is_near(&x, &y).cast::<u32>();
             (x, y) = next(x, y);
         }
@@ -141,15 +144,15 @@ pub fn lorenz(timer: &Timer<'_>) -> Result {
     first.iter().try_for_each(GpuVec::eval)?;
     let expected = |i| {
         let first = [first[0].get(i)?, first[1].get(i)?, first[2].get(i)?];
-        Ok((0..TURNS).fold(first, |state, _| lorenz_step::<f64>(state))[0])
+        Ok((0..ITERATIONS).fold(first, |state, _| lorenz_step::<f64>(state))[0])
     };
     let step = lorenz_step::<GpuVec<f64>>;
     let in_a_kernel =
-        || Ok(iterate(TURNS, <(_, _, _)>::from(first.clone()), |state| step(state.into()).into()).0);
+        || Ok(iterate(ITERATIONS, <(_, _, _)>::from(first.clone()), |state| step(state.into()).into()).0);
     timer.vector("Lorenz", 0, in_a_kernel, expected)?;
     raw_row(timer, "Lorenz", &first, expected)?;
     let plain = || {
-        let [x, y, z] = (0..TURNS).fold(first.clone(), |state, _| step(state));
+        let [x, y, z] = (0..ITERATIONS).fold(first.clone(), |state, _| step(state));
         eval_together(&[&x, &y, &z]).map(|()| x)
     };
     timer.vector("plain Lorenz", 0, plain, expected)

@@ -73,15 +73,21 @@ pub fn conjugate_gradient(timer: &Timer<'_>) -> Result {
     Ok(())
 }
 
-/// The time of one turn of `y = y + y * k`, in a loop and in one ten times as long.
+/// The time of one iteration of `y = y + y * k`, in a loop and in one ten times as long.
 pub fn long_loops(timer: &Timer<'_>) -> Result {
-    for (who, turns) in [("short", 10_000), ("gpuvec", 100_000)] {
-        timer.once_each(who, "long loop", turns, (0..7).map(|_| timer.inputs::<f32, 1>()), |[mut y]| {
-            let first = y.get(0)?;
-            (0..turns).for_each(|_| y = &y + &y * 1e-6);
-            assert!(y.get(0)? > first);
-            Ok(())
-        })?;
+    for (who, iterations) in [("short", 10_000), ("gpuvec", 100_000)] {
+        timer.once_each(
+            who,
+            "long loop",
+            iterations,
+            (0..7).map(|_| timer.inputs::<f32, 1>()),
+            |[mut y]| {
+                let first = y.get(0)?;
+                (0..iterations).for_each(|_| y = &y + &y * 1e-6);
+                assert!(y.get(0)? > first);
+                Ok(())
+            },
+        )?;
     }
     Ok(())
 }

@@ -23,7 +23,7 @@ pub fn first_result() -> Result {
     Ok(())
 }
 
-/// And those for a random path, as a plain loop or evaluated in each turn.
+/// And those for a random path, as a plain loop or evaluated in each iteration.
 pub const PATHS: [&str; 2] = ["--plain-path", "--evaluated-path"];
 
 pub fn random_path(evaluates: bool) -> Result {

@@ -88,12 +88,12 @@ impl Timer<'_> {
         Ok(())
     }
 
-    /// Prints the median of some calls that cannot be repeated, each of which stands for `turns`.
+    /// Prints the median of some calls that cannot be repeated, each of which stands for `iterations`.
     pub fn once_each<S>(
         &self,
         who: &str,
         name: &str,
-        turns: u32,
+        iterations: u32,
         samples: impl IntoIterator<Item = Result<S>>,
         call: impl Fn(S) -> Result,
     ) -> Result {
@@ -104,10 +104,10 @@ impl Timer<'_> {
         for sample in samples {
             let (sample, before, start) = (sample?, self.ctx.stats().launches, Instant::now());
             call(sample)?;
-            times.push(start.elapsed() / turns);
+            times.push(start.elapsed() / iterations);
             launches += self.ctx.stats().launches - before;
         }
-        let launches = launches as f64 / times.len() as f64 / f64::from(turns);
+        let launches = launches as f64 / times.len() as f64 / f64::from(iterations);
         self.report(who, name, median(times), 0, launches);
         Ok(())
     }

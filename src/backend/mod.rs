@@ -14,9 +14,11 @@ use std::time::Duration;
 use crate::backend::pool::{Buffer, Memory};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::ir::order::{BUCKETS, FEW_SPANS, RELAYED_SPANS, SORT_BOARD, SPAN, TILE, board_len};
-use crate::ir::schedule::Routine;
-use crate::ir::{Carries, Counts, Ending, Extents, Op};
+use crate::ir::order::{
+    BUCKETS, FEW_PARTITIONS, PARTITION, POSTED_PARTITIONS, SORT_STATUS_LEN, TILE, status_len,
+};
+use crate::ir::schedule::KernelKey;
+use crate::ir::{Carries, Counts, Extents, Op, Sink};
 use crate::shape::Affine;
 
 /// Bytes for the host, from `offset` bytes into a buffer.
@@ -79,14 +81,14 @@ pub(crate) enum Input<'a> {
     Constant(Scalar),
 }
 
-/// Where an [`Ending`] writes. A kernel checks every place that it computes against its target's length.
-/// A `mark` is for what it posts on a board, if anything.
+/// Where a [`Sink`] writes. A kernel checks every place that it computes against its target's length.
+/// An `epoch` is for what it posts in a status array, if anything.
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
-    /// The running fold of each lane, passed through the ending's `finish`. Elements of a lane lie `inner` apart
-    /// in `out`, as in a row-major array. `totals` has the `carries`. A lane of one tile needs none,
-    /// unless they are given.
-    Scan { op: Op, carries: Carries, out: &'a View, totals: &'a View, inner: usize, mark: u16 },
+    /// The running reduction of each lane, passed through the sink's `finish`. Elements of a lane lie
+    /// `inner` apart in `out`, as in a row-major array. `totals` has the `carries`. A lane of one tile
+    /// needs none, unless they are given.
+    Scan { op: Op, carries: Carries, out: &'a View, totals: &'a View, inner: usize, epoch: u16 },
     /// Values: a mask and an element, which is kept where the mask holds. `counts` is the scan of the
     /// tiles' counts. Each tile writes exactly that many elements, whatever the mask holds this time.
     Compact { out: &'a View, counts: &'a View },
@@ -97,34 +99,34 @@ pub(crate) enum Targets<'a> {
     Raise { out: &'a View },
     /// Adds to each `u64` bin how often its index occurs as the value.
     Count { bins: &'a View },
-    /// Counts each `u8` value in each [span](SPAN), into the `u32` at `value * spans + span`, or for
-    /// [few spans](FEW_SPANS) at `span * BUCKETS + value`.
+    /// Counts each `u8` value in each [partition](PARTITION), into the `u32` at `value * partitions +
+    /// partition`, or for [few partitions](FEW_PARTITIONS) at `partition * BUCKETS + value`.
     Tally { counts: &'a View },
     /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
     /// buckets, stably. `tally` has the `counts` of the same buckets, but a device does not read it for
-    /// [very few spans](crate::ir::order::UNTALLIED_SPANS).
+    /// [very few partitions](crate::ir::order::UNTALLIED_PARTITIONS).
     /// The first of two outputs may be empty, and is then left out.
-    Distribute { counts: Counts, tally: &'a View, outputs: &'a [View], mark: u16 },
+    Distribute { counts: Counts, tally: &'a View, outputs: &'a [View], epoch: u16 },
 }
 
 impl<'a> Targets<'a> {
-    /// From the ending's table, and then its outputs.
-    pub fn new(ending: Ending, views: &'a [View], inner: usize, mark: u16) -> Self {
+    /// From the sink's table, and then its outputs.
+    pub fn new(sink: Sink, views: &'a [View], inner: usize, epoch: u16) -> Self {
         let (table, out) = (&views[0], &views[1]);
-        match ending {
-            Ending::Scan { op, carries, .. } => Self::Scan { op, carries, out, totals: table, inner, mark },
-            Ending::Compact => Self::Compact { out, counts: table },
-            Ending::Scatter => Self::Scatter { out },
-            Ending::Raise => Self::Raise { out },
-            Ending::Count => Self::Count { bins: out },
-            Ending::Tally => Self::Tally { counts: out },
-            Ending::Distribute(counts) => {
-                Self::Distribute { counts, tally: table, outputs: &views[1..], mark }
+        match sink {
+            Sink::Scan { op, carries, .. } => Self::Scan { op, carries, out, totals: table, inner, epoch },
+            Sink::Compact => Self::Compact { out, counts: table },
+            Sink::Scatter => Self::Scatter { out },
+            Sink::Raise => Self::Raise { out },
+            Sink::Count => Self::Count { bins: out },
+            Sink::Tally => Self::Tally { counts: out },
+            Sink::Distribute(counts) => {
+                Self::Distribute { counts, tally: table, outputs: &views[1..], epoch }
             }
         }
     }
 
-    /// In the order of the skeleton's parameters.
+    /// In the order of the template's parameters.
     pub fn views(self) -> impl Iterator<Item = &'a View> {
         let (first, rest) = match self {
             Self::Scan { out, totals: other, .. } | Self::Compact { out, counts: other } => {
@@ -139,25 +141,25 @@ impl<'a> Targets<'a> {
         std::iter::once(first).chain(rest)
     }
 
-    /// The skeleton's parameters after the views.
+    /// The template's parameters after the views.
     pub fn numbers(self) -> impl Iterator<Item = usize> {
-        let (inner, mark) = match self {
-            Self::Scan { inner, mark, .. } => (Some(inner), Some(mark)),
-            Self::Distribute { mark, .. } => (None, Some(mark)),
+        let (inner, epoch) = match self {
+            Self::Scan { inner, epoch, .. } => (Some(inner), Some(epoch)),
+            Self::Distribute { epoch, .. } => (None, Some(epoch)),
             _ => (None, None),
         };
-        inner.into_iter().chain(mark.map(usize::from))
+        inner.into_iter().chain(epoch.map(usize::from))
     }
 
     /// Whether they have room for all that a kernel writes and reads unchecked, for `lanes` of `len`
     /// first values of `size` bytes.
     pub fn fit(self, lanes: usize, len: usize, size: usize) -> bool {
-        let (tiles, counters) = (len.div_ceil(TILE), len.div_ceil(SPAN) * BUCKETS);
+        let (tiles, counters) = (len.div_ceil(TILE), len.div_ceil(PARTITION) * BUCKETS);
         let is_dense = |view: &View, least| view.stride == 1 && view.len >= least;
         match self {
             Self::Scan { carries, out, totals, inner, .. } => {
-                let has_carries = if carries == Carries::Relayed {
-                    tiles <= TILE && totals.is_whole() && totals.len >= board_len(lanes, tiles, size)
+                let has_carries = if carries == Carries::LookBack {
+                    tiles <= TILE && totals.is_whole() && totals.len >= status_len(lanes, tiles, size)
                 } else {
                     totals.len >= lanes * tiles
                 };
@@ -170,10 +172,14 @@ impl<'a> Targets<'a> {
             Self::Tally { counts } => counts.is_whole() && counts.len >= counters,
             Self::Distribute { counts, tally, outputs, .. } => {
                 let has_counts = match counts {
-                    Counts::Tallied => len <= FEW_SPANS * SPAN && tally.is_whole() && tally.len >= counters,
+                    Counts::Tallied => {
+                        len <= FEW_PARTITIONS * PARTITION && tally.is_whole() && tally.len >= counters
+                    }
                     Counts::Scanned => tally.len >= counters,
-                    Counts::Relayed => {
-                        len <= RELAYED_SPANS * SPAN && tally.is_whole() && tally.len >= SORT_BOARD
+                    Counts::Posted => {
+                        len <= POSTED_PARTITIONS * PARTITION
+                            && tally.is_whole()
+                            && tally.len >= SORT_STATUS_LEN
                     }
                 };
                 has_counts
@@ -186,7 +192,7 @@ impl<'a> Targets<'a> {
     }
 }
 
-/// The extents, buffers and values for one run of a [`Routine`].
+/// The extents, buffers and values for one run of a [`KernelKey`]'s kernel.
 ///
 /// Every position lies inside its buffer. Nothing else can read a store or a target until the launch
 /// has been queued. A store may have the buffer of loads that have its positions or none of them, and overlaps
@@ -239,7 +245,7 @@ pub(crate) trait Backend: Send + Sync {
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>>;
 
-    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)>;
+    fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)>;
 
     /// Copies after all queued work, into a buffer that nothing else reads meanwhile.
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()>;

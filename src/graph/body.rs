@@ -13,10 +13,10 @@ pub(crate) struct Body {
     /// Each is a node with no inputs of its own, and its operands. The state comes first.
     pub steps: Vec<(Arc<Node>, Few<usize, 4>)>,
     inputs: usize,
-    /// The state's values in the next turn.
+    /// The state's values in the next iteration.
     pub next: Vec<usize>,
     test: Option<usize>,
-    /// What a turn costs for each element, with all the turns of the loops inside it.
+    /// What an iteration costs for each element, with all the iterations of the loops inside it.
     pub weight: usize,
 }
 
@@ -76,23 +76,25 @@ impl Copier {
         let is_step = |name: &Name| matches!(name, Name::Step(..));
         let has_elements = operands.iter().any(|name| matches!(name, Name::Step(_, Dependence::Elements)));
         let dependence = match recipe {
-            Recipe::Fold { .. } | Recipe::Sweep(_) | Recipe::Pick { .. } | Recipe::Carried(_) => return None,
+            Recipe::Reduce { .. } | Recipe::Contract(_) | Recipe::Pick { .. } | Recipe::Carried(_) => {
+                return None;
+            }
             _ if recipe.is_sink() || recipe.looks_up() && is_step(&operands[0]) => return None,
             _ if recipe.is_view() && has_elements => return None,
             Recipe::Loop(_) if node.shape.rank() > 0 => Dependence::Elements,
             _ if has_elements => Dependence::Elements,
             _ => Dependence::Scalars,
         };
-        let turns = match (recipe, inputs.first().map(|turns| &turns.recipe)) {
-            (Recipe::Loop(_), Some(Recipe::Constant(turns))) => {
-                turns.to_bits().try_into().unwrap_or(usize::MAX)
+        let iterations = match (recipe, inputs.first().map(|iterations| &iterations.recipe)) {
+            (Recipe::Loop(_), Some(Recipe::Constant(iterations))) => {
+                iterations.to_bits().try_into().unwrap_or(usize::MAX)
             }
             _ => 1,
         };
         // Most GPUs are far slower in `f64`.
         let slowness = if node.dtype.real() == DType::F64 { 4 } else { 1 };
         self.weight =
-            self.weight.saturating_add(recipe.weight().saturating_mul(turns).saturating_mul(slowness));
+            self.weight.saturating_add(recipe.weight().saturating_mul(iterations).saturating_mul(slowness));
         Some(self.push(node, operands, dependence))
     }
 

@@ -98,7 +98,7 @@ impl Node {
         let walked = inputs.iter().skip(recipe.looks_up().into());
         let footprint = match &recipe {
             Recipe::Strided(positions) => positions.footprint(&shape),
-            Recipe::Carried(_) | Recipe::Random { .. } | Recipe::Sweep(_) | Recipe::Outcome(_) => {
+            Recipe::Carried(_) | Recipe::Random { .. } | Recipe::Contract(_) | Recipe::Outcome(_) => {
                 shape.count()
             }
             _ => walked.map(|input| input.footprint()).max().unwrap_or(shape.count()),

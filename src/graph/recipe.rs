@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::Body;
 use crate::dtype::Scalar;
 use crate::error::Error;
-use crate::ir::{Ending, Op, Sweep, UserFunction};
+use crate::ir::{Contraction, Op, Sink, UserFunction};
 use crate::shape::{Affine, Few, Map, Shape, Span};
 
 /// How a node's elements follow from its inputs.
@@ -32,14 +32,14 @@ pub(crate) enum Recipe {
     /// Each input has the node's shape, or none.
     Apply(Op),
     User(Arc<UserFunction>),
-    /// If the node keeps the axis, it has there the fold of each tile.
-    Fold {
+    /// If the node keeps the axis, it has there the reduction of each tile.
+    Reduce {
         op: Op,
         axis: usize,
     },
     /// A product's inputs have the node's batch axes. A segment lies along the first input's first
     /// axis, and the other two are vectors or scalars.
-    Sweep(Sweep),
+    Contract(Contraction),
     /// The input's element at the index that the map gives. A bijection gives each exactly once.
     View {
         map: Map,
@@ -57,11 +57,11 @@ pub(crate) enum Recipe {
     },
     /// The first input, with the second in the region that has these spans.
     Update(Few<Span, 2>),
-    /// What an ending makes of the inputs after the first. The first is the target that it
-    /// [updates](Ending::updates), or else a table that it reads, which may be empty. The elements of a
+    /// What a sink makes of the inputs after the first. The first is the target that it
+    /// [updates](Sink::updates), or else a table that it reads, which may be empty. The elements of a
     /// scan's lane lie `inner` apart.
     Sink {
-        ending: Ending,
+        kind: Sink,
         inner: usize,
     },
     /// The input, as a loop's state at the start of an iteration. The flag is set if anything evaluates it.
@@ -99,7 +99,7 @@ impl Recipe {
     /// Whether it has no elements itself, but only [outcomes](Self::Outcome).
     #[inline]
     pub fn is_tuple(&self) -> bool {
-        matches!(self, Self::Loop(_) | Self::Sink { ending: Ending::Distribute(_), .. })
+        matches!(self, Self::Loop(_) | Self::Sink { kind: Sink::Distribute(_), .. })
     }
 
     /// Where a view's elements lie, given where those of its input do. `None` if no steps describe that.
@@ -122,7 +122,7 @@ impl Recipe {
         match self {
             Self::Apply(op) => op.weight(),
             Self::User(_) | Self::Reshape { divides: true } => 32,
-            Self::Random { .. } | Self::Sweep(_) => 64,
+            Self::Random { .. } | Self::Contract(_) => 64,
             Self::Loop(body) => body.weight,
             _ => 0,
         }

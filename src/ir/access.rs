@@ -6,7 +6,7 @@ use super::Id;
 use crate::shape::Affine;
 
 /// The widest access that a GPU makes in one instruction.
-pub(crate) const PACK_BYTES: usize = 16;
+pub(crate) const VECTOR_BYTES: usize = 16;
 
 /// A set of a program's axes. It iterates in ascending order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,9 +98,9 @@ pub(crate) struct Access {
     pub unit: Axes,
     /// Whether the start may be other than 0.
     pub is_shifted: bool,
-    /// Whether the start, and every step but 1, is a whole number of packs.
+    /// Whether the start, and every step but 1, is a whole number of vector accesses.
     pub is_aligned: bool,
-    /// Whether the buffer ends with a whole pack, which one from elsewhere may not.
+    /// Whether the buffer ends with a whole vector access, which a buffer from elsewhere may not.
     pub is_padded: bool,
     /// An earlier load whose arguments it shares, so that a compiler sees where the two meet.
     pub twin: Option<Id>,
@@ -126,14 +126,14 @@ impl Access {
         if access.unit.is_empty() {
             return access;
         }
-        let is_packs = |elements: i64| elements.wrapping_mul(size as i64) % PACK_BYTES as i64 == 0;
+        let is_whole_vectors = |elements: i64| elements.wrapping_mul(size as i64) % VECTOR_BYTES as i64 == 0;
         let others = access.moving - access.unit;
         // All slices of a vector share one program.
-        let starts_on_a_pack = affine.start == 0 || !others.is_empty() && is_packs(affine.start);
+        let starts_aligned = affine.start == 0 || !others.is_empty() && is_whole_vectors(affine.start);
         Self {
             is_shifted: affine.start != 0,
-            is_aligned: starts_on_a_pack && others.into_iter().all(|axis| is_packs(affine.steps[axis])),
-            is_padded: capacity.is_multiple_of(PACK_BYTES),
+            is_aligned: starts_aligned && others.into_iter().all(|axis| is_whole_vectors(affine.steps[axis])),
+            is_padded: capacity.is_multiple_of(VECTOR_BYTES),
             ..access
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Code, Ending, Id, Program, Sweep};
+use super::{Code, Contraction, Id, Program, Sink};
 
 impl Program {
     /// Writes an instruction as a nested call. One that is used again gets a name.
@@ -14,9 +14,11 @@ impl Program {
             Code::Constant => return write!(f, "s{id}"),
             Code::Index(_) => return f.write_str("i"),
             Code::Random(_) => return write!(f, "random{id}"),
-            Code::Fold(op, _) => format!("reduce({}) of ", op.name()),
-            Code::Sweep(Sweep::Fourier(passes)) => format!("fourier{}", passes.points()),
-            Code::Sweep(sweep) => format!("{sweep:?}").to_lowercase(),
+            Code::Reduce(op, _) => format!("reduce({}) of ", op.name()),
+            Code::Contract(Contraction::Fft(passes)) => format!("fourier{}", passes.points()),
+            Code::Contract(Contraction::Gemm) => "product".to_owned(),
+            Code::Contract(Contraction::SegmentedSum) => "segment".to_owned(),
+            Code::Contract(Contraction::SerialSum) => "range".to_owned(),
             Code::Apply(op) => op.name(),
             Code::User(function) => function.name.clone(),
             Code::Carried { .. } => "carried".to_owned(),
@@ -41,20 +43,20 @@ impl Program {
         })
     }
 
-    /// The name of its kernel, and of any skeleton in `kernels/`.
+    /// The name of its kernel, and of any kernel template in `kernels/`.
     pub fn name(&self) -> &'static str {
-        match self.ending {
-            None => match self.sweep() {
-                Some((_, Sweep::Product, _)) => "product",
-                Some((_, Sweep::Segment | Sweep::Range, _)) => "segments",
-                Some((_, Sweep::Fourier(_), _)) => "fourier",
-                None if self.folded().is_empty() => "map",
+        match self.sink {
+            None => match self.contraction() {
+                Some((_, Contraction::Gemm, _)) => "product",
+                Some((_, Contraction::SegmentedSum | Contraction::SerialSum, _)) => "segments",
+                Some((_, Contraction::Fft(_), _)) => "fourier",
+                None if self.reduced().is_empty() => "map",
                 None => "reduce",
             },
-            Some(Ending::Scan { .. } | Ending::Compact) => "scan",
-            Some(Ending::Scatter | Ending::Raise) => "scatter",
-            Some(Ending::Count | Ending::Tally) => "count",
-            Some(Ending::Distribute(_)) => "distribute",
+            Some(Sink::Scan { .. } | Sink::Compact) => "scan",
+            Some(Sink::Scatter | Sink::Raise) => "scatter",
+            Some(Sink::Count | Sink::Tally) => "count",
+            Some(Sink::Distribute(_)) => "distribute",
         }
     }
 }
@@ -62,11 +64,11 @@ impl Program {
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seen = &mut vec![false; self.instrs.len()];
-        if let Some(ending) = self.ending {
-            match ending {
-                Ending::Scan { op, .. } => write!(f, "scan({}) of ", op.name()),
-                Ending::Distribute(_) => f.write_str("distribute of "),
-                _ => write!(f, "{} of ", format!("{ending:?}").to_lowercase()),
+        if let Some(sink) = self.sink {
+            match sink {
+                Sink::Scan { op, .. } => write!(f, "scan({}) of ", op.name()),
+                Sink::Distribute(_) => f.write_str("distribute of "),
+                _ => write!(f, "{} of ", format!("{sink:?}").to_lowercase()),
             }?;
             self.write_terms(f, &self.values, seen)?;
             f.write_str(if self.stores.is_empty() { "" } else { ", storing " })?;

@@ -1,26 +1,26 @@
 //! The steps of a Fourier transform, which depend on its length alone.
 //!
-//! A length with small factors is one *leg*, or if it is long a few, with twiddles between them. A leg
-//! is a list of Stockham passes. A kernel runs as many of one leg's passes as its device has room for.
+//! A length with small factors is one *stage*, or if it is long a few, with twiddles between them. A stage
+//! is a list of Stockham passes. A kernel runs as many of one stage's passes as its device has room for.
 
 use crate::shape::Few;
 
-/// Up to this length there is one leg.
-const ONE_LEG: usize = 4096;
+/// Up to this length there is one stage.
+const ONE_STAGE: usize = 4096;
 
-/// The legs of a longer one have about so many points at most, which leaves a group room for several.
-const LEG_BITS: u32 = 10;
+/// The stages of a longer transform have about so many points at most, which leaves a group room for several.
+const STAGE_BITS: u32 = 10;
 
 const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
 
-/// Neighbouring passes of a leg, over each lane of an axis.
+/// Neighbouring passes of a stage, over each lane of an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Passes {
     /// Followed by ones.
     radices: [u8; 8],
     /// A node's axis, or the parallel one of a program that counts a lane's results.
     pub axis: u8,
-    /// Whether they start their leg, whose first pass has no twiddles.
+    /// Whether they start their stage, whose first pass has no twiddles.
     pub are_first: bool,
     /// Whether the points are pairs of reals. The results, and one more, are then [untangled](super::Op::Untangle).
     pub are_paired: bool,
@@ -66,19 +66,19 @@ fn small_factors(len: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(first(len), move |&(_, rest)| first(rest)).map(|(prime, _)| prime)
 }
 
-/// The legs of a length with no rough part. Each factor, from the largest, goes to the shortest.
-pub(crate) fn legs(len: usize) -> Few<usize, 4> {
-    let count = if len <= ONE_LEG { 1 } else { (len - 1).ilog2() / LEG_BITS + 1 };
-    let mut legs = Few::from_elem(1, count as usize);
+/// The stages of a length with no rough part. Each factor, from the largest, goes to the shortest.
+pub(crate) fn stages(len: usize) -> Few<usize, 4> {
+    let count = if len <= ONE_STAGE { 1 } else { (len - 1).ilog2() / STAGE_BITS + 1 };
+    let mut stages = Few::from_elem(1, count as usize);
     for prime in small_factors(len) {
-        *legs.iter_mut().min().expect("there is a leg") *= prime;
+        *stages.iter_mut().min().expect("there is a stage") *= prime;
     }
-    legs
+    stages
 }
 
-/// The radices of a leg's passes: powers of two, as few and as even as can be, and then the odd ones.
-pub(crate) fn radices(leg: usize) -> Few<usize, 8> {
-    let (twos, mut rest) = (leg.trailing_zeros(), leg >> leg.trailing_zeros());
+/// The radices of a stage's passes: powers of two, as few and as even as can be, and then the odd ones.
+pub(crate) fn radices(stage: usize) -> Few<usize, 8> {
+    let (twos, mut rest) = (stage.trailing_zeros(), stage >> stage.trailing_zeros());
     let passes = twos.div_ceil(4);
     let mut radices: Few<_, 8> = (0..passes).rev().map(|n| 1 << ((twos + n) / passes)).collect();
     for radix in [13, 11, 9, 7, 5, 3] {

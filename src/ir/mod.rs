@@ -1,4 +1,4 @@
-//! What a back end runs: typed instructions over a few axes, their stores, and an ending.
+//! What a back end runs: typed instructions over a few axes, their stores, and a sink.
 //!
 //! A [`Program`] says what is computed, the order of its sums included. It holds no extents, offsets
 //! or values. With a [`Schedule`](crate::ir::schedule::Schedule) it is the key of the kernel cache and
@@ -17,7 +17,7 @@ pub(crate) mod table;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub(crate) use self::access::{Access, Axes, PACK_BYTES};
+pub(crate) use self::access::{Access, Axes, VECTOR_BYTES};
 use self::fourier::Passes;
 pub(crate) use self::nest::{Nest, Statement};
 pub(crate) use self::op::Op;
@@ -35,27 +35,27 @@ pub(crate) type Extents = [usize; MAX_AXES];
 
 #[derive(Clone, Debug, Default, Eq)]
 pub(crate) struct Program {
-    /// The folded ones come last, each after those that it lies within.
+    /// The reduced ones come last, each after those that it lies within.
     pub axes: Few<Role, 4>,
     /// Operands come before their users.
     pub instrs: Vec<Instr>,
     pub stores: Few<Store, 2>,
-    pub ending: Option<Ending>,
-    /// Instructions that feed the ending.
+    pub sink: Option<Sink>,
+    /// Instructions that feed the sink.
     pub values: Few<Id, 8>,
     /// Each comes after the one that it lies in.
     pub loops: Vec<Loop>,
 }
 
-/// Turns that each compute a state from the one before. Its body is all that depends on that state.
+/// Each iteration computes a state from the one before. The body is all that depends on that state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Loop {
     /// A constant.
-    pub turns: Id,
+    pub iterations: Id,
     pub outer: Option<u8>,
-    /// Each [carried](Code::Carried) instruction, and its value in the next turn.
+    /// Each [carried](Code::Carried) instruction, and its value in the next iteration.
     pub state: Vec<(Id, Id)>,
-    /// An element keeps its state from the first turn in which this is false. The loop ends once all
+    /// An element keeps its state from the first iteration in which this is false. The loop ends once all
     /// that run together do, so its scalars are then of no use.
     pub test: Option<Id>,
 }
@@ -63,31 +63,31 @@ pub(crate) struct Loop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Parallel,
-    /// Parallel, but some folds do not depend on it, so it is walked after them.
+    /// Parallel, but some reductions do not depend on it, so it is walked after them.
     Walked,
-    /// Folded for each index of the axes that it lies `within`. With `tiles`, only that
+    /// Reduced for each index of the axes that it lies `within`. With `tiles`, only that
     /// [tile](order::TILE) of its extent is. Without, it is no longer than a tile.
-    Folded {
+    Reduced {
         within: Axes,
         tiles: Option<u8>,
     },
-    /// Gone along by the program's one [`Sweep`].
-    Swept,
+    /// Summed over by the program's one [`Contraction`].
+    Contracted,
 }
 
-/// A sum with an order and a skeleton of its own. Its operands, and the rest of the program, are
-/// [parts](crate::ir::schedule::Routine::part) that the skeleton computes where it needs them.
+/// A sum with an order and a kernel template of its own. Its operands, and the rest of the program, are
+/// [parts](crate::ir::schedule::KernelKey::part) that the template computes where it needs them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sweep {
+pub(crate) enum Contraction {
     /// Of two factors, with `mul_add`, in [runs](order::PRODUCT_RUN).
-    Product,
+    Gemm,
     /// Of a term from a `u64` start to an end, in at most one level of [pieces](order::PIECE).
-    Segment,
+    SegmentedSum,
     /// The same from left to right, however long.
-    Range,
+    SerialSum,
     /// Of points, with their twiddles and any factors for pairs. A whole lane of results comes at once.
     #[cfg_attr(not(feature = "complex"), allow(dead_code))]
-    Fourier(Passes),
+    Fft(Passes),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,15 +116,15 @@ pub(crate) enum Code {
     Constant,
     Apply(Op),
     User(Arc<UserFunction>),
-    /// The operand, folded along an axis in [the fixed order](order).
-    Fold(Op, u8),
-    Sweep(Sweep),
+    /// The operand, reduced along an axis in [the fixed order](order).
+    Reduce(Op, u8),
+    Contract(Contraction),
     /// A part of a loop's state, which starts as the operand.
     Carried {
         by: u8,
         is_scalar: bool,
     },
-    /// The operand, which this loop carries, after the last turn.
+    /// The operand, which this loop carries, after the last iteration.
     Last(u8),
 }
 
@@ -143,10 +143,10 @@ pub(crate) struct Store {
     pub access: Access,
 }
 
-/// What a skeleton does with the values along the last parallel axis. Each is described with its
+/// What a kernel template does with the values along the last parallel axis. Each is described with its
 /// [`Targets`](crate::backend::Targets).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Ending {
+pub(crate) enum Sink {
     Scan { op: Op, finish: Option<Op>, carries: Carries },
     Compact,
     Scatter,
@@ -163,22 +163,24 @@ pub(crate) enum Carries {
     Totals,
     /// In a carry for each tile, as the vector goes on from elsewhere.
     Given,
-    /// On a [board](order::board_len), where the launch's own groups post their totals.
-    Relayed,
+    /// In a [status array](order::status_len), where the launch's own groups post their totals: a decoupled
+    /// look-back.
+    LookBack,
 }
 
-/// Where a pass of the sort finds how many elements each span has in each bucket.
+/// Where a pass of the sort finds how many elements each partition has in each bucket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Counts {
-    /// In the tally of [few spans](order::FEW_SPANS).
+    /// In the tally of [few partitions](order::FEW_PARTITIONS).
     Tallied,
     /// In the running sum of a tally, as `u64`s.
     Scanned,
-    /// On a [board](order::SORT_BOARD), where the launch's own groups post them for [few spans](order::few_spans).
-    Relayed,
+    /// In a [status array](order::SORT_STATUS_LEN), where the launch's own groups post them for [few
+    /// partitions](order::few_partitions).
+    Posted,
 }
 
-impl Ending {
+impl Sink {
     /// Whether its kernel computes each element exactly once, as a store needs.
     pub fn can_store(self) -> bool {
         self.updates()
@@ -194,8 +196,8 @@ impl Ending {
 impl PartialEq for Program {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        let Self { axes, instrs, stores, ending, values, loops } = self;
-        (instrs, axes, stores, ending) == (&other.instrs, &other.axes, &other.stores, &other.ending)
+        let Self { axes, instrs, stores, sink, values, loops } = self;
+        (instrs, axes, stores, sink) == (&other.instrs, &other.axes, &other.stores, &other.sink)
             && values.iter().eq(&other.values)
             && loops.iter().eq(&other.loops)
     }
@@ -206,14 +208,14 @@ impl Hash for Program {
     fn hash<H: Hasher>(&self, state: &mut H) {
         for instr in &self.instrs {
             let detail = match instr.code {
-                Code::Apply(op) | Code::Fold(op, _) => op as u64,
+                Code::Apply(op) | Code::Reduce(op, _) => op as u64,
                 _ => instr.code.access().map_or(0, |access| access.moving.bits().into()),
             };
             state.write_u64(
                 detail << 40 | (instr.dtype as u64) << 32 | u64::from(u32::from_ne_bytes(instr.operands)),
             );
         }
-        self.ending.hash(state);
+        self.sink.hash(state);
     }
 }
 
@@ -267,7 +269,7 @@ impl Program {
         self.instr(id).dtype
     }
 
-    /// The type of the ending's `n`th value.
+    /// The type of the sink's `n`th value.
     pub fn value_dtype(&self, n: usize) -> DType {
         self.dtype(self.values[n])
     }
@@ -281,7 +283,7 @@ impl Program {
         let in_loops = self
             .loops
             .iter()
-            .flat_map(|own| own.state.iter().map(|&(_, next)| next).chain(own.test).chain([own.turns]));
+            .flat_map(|own| own.state.iter().map(|&(_, next)| next).chain(own.test).chain([own.iterations]));
         self.stores.iter().map(|store| store.value).chain(self.values.iter().copied()).chain(in_loops)
     }
 
@@ -293,44 +295,44 @@ impl Program {
         self.axes_that(|role| role == Role::Parallel)
     }
 
-    pub fn folded(&self) -> Axes {
-        self.axes_that(|role| matches!(role, Role::Folded { .. }))
+    pub fn reduced(&self) -> Axes {
+        self.axes_that(|role| matches!(role, Role::Reduced { .. }))
     }
 
-    /// The instruction that sweeps, its kind and its axis.
+    /// The contraction's instruction, its kind and its axis.
     #[inline]
-    pub fn sweep(&self) -> Option<(&Instr, Sweep, usize)> {
-        let axis = self.axes.iter().position(|&role| role == Role::Swept)?;
+    pub fn contraction(&self) -> Option<(&Instr, Contraction, usize)> {
+        let axis = self.axes.iter().position(|&role| role == Role::Contracted)?;
         self.instrs.iter().find_map(|instr| {
-            if let Code::Sweep(sweep) = instr.code { Some((instr, sweep, axis)) } else { None }
+            if let Code::Contract(contraction) = instr.code { Some((instr, contraction, axis)) } else { None }
         })
     }
 
-    /// The parallel axis, if any, whose results all come from one sweep.
+    /// The parallel axis, if any, whose results all come from one contraction.
     #[inline]
     pub fn transformed(&self) -> Axes {
-        match self.sweep() {
-            Some((_, Sweep::Fourier(passes), _)) => Axes::one(passes.axis.into()),
+        match self.contraction() {
+            Some((_, Contraction::Fft(passes), _)) => Axes::one(passes.axis.into()),
             _ => Axes::NONE,
         }
     }
 
-    /// The parallel axes that have a sweep for each index.
+    /// The parallel axes that have a contraction for each index.
     pub fn lane_axes(&self) -> Axes {
         self.parallel() - self.transformed()
     }
 
-    /// The folded and walked axes.
+    /// The reduced and walked axes.
     pub fn nested(&self) -> Axes {
-        self.axes_that(|role| matches!(role, Role::Walked | Role::Folded { .. }))
+        self.axes_that(|role| matches!(role, Role::Walked | Role::Reduced { .. }))
     }
 
     /// The axes for each of whose indices this one is run through.
     pub fn within(&self, axis: usize) -> Axes {
         match self.axes[axis] {
             Role::Parallel => Axes::NONE,
-            Role::Walked | Role::Swept => self.parallel(),
-            Role::Folded { within, .. } => within,
+            Role::Walked | Role::Contracted => self.parallel(),
+            Role::Reduced { within, .. } => within,
         }
     }
 
@@ -345,11 +347,11 @@ impl Program {
         )
     }
 
-    /// The axis that says which tile of this one is folded.
+    /// The axis that says which tile of this one is reduced.
     pub fn tiles(&self, axis: usize) -> Option<usize> {
         match self.axes[axis] {
-            Role::Folded { tiles, .. } => tiles.map(usize::from),
-            Role::Parallel | Role::Walked | Role::Swept => None,
+            Role::Reduced { tiles, .. } => tiles.map(usize::from),
+            Role::Parallel | Role::Walked | Role::Contracted => None,
         }
     }
 
@@ -364,15 +366,15 @@ impl Program {
         (axes - self.tiles_of(axes)).fold(1, |count, axis| count.saturating_mul(extents[axis]))
     }
 
-    /// The instructions that fold along an axis, with their operations and operands.
-    pub fn folds(&self, axis: usize) -> impl Iterator<Item = (Id, Op, Id)> + Clone {
+    /// The instructions that reduce along an axis, with their operations and operands.
+    pub fn reductions(&self, axis: usize) -> impl Iterator<Item = (Id, Op, Id)> + Clone {
         self.instrs.iter().enumerate().filter_map(move |(id, instr)| match instr.code {
-            Code::Fold(op, along) if usize::from(along) == axis => Some((id as Id, op, instr.operands[0])),
+            Code::Reduce(op, along) if usize::from(along) == axis => Some((id as Id, op, instr.operands[0])),
             _ => None,
         })
     }
 
-    /// What is read and written in buffers, lookups and the ending aside.
+    /// What is read and written in buffers, lookups and the sink aside.
     pub fn streams(&self) -> impl Iterator<Item = (Access, DType)> + Clone {
         let loads = self.instrs.iter().filter_map(|instr| match instr.code {
             Code::Load(access) => Some((access, instr.dtype)),
@@ -383,15 +385,13 @@ impl Program {
 
     /// The memory traffic of a launch, with each element counted once and a lookup as one read.
     pub fn bytes(&self, extents: &Extents) -> u64 {
-        let written = match self.ending {
-            Some(Ending::Scan { .. }) => &self.values[..],
-            Some(Ending::Compact | Ending::Scatter | Ending::Raise | Ending::Distribute(_)) => {
-                &self.values[1..]
-            }
-            Some(Ending::Count | Ending::Tally) | None => &[],
+        let written = match self.sink {
+            Some(Sink::Scan { .. }) => &self.values[..],
+            Some(Sink::Compact | Sink::Scatter | Sink::Raise | Sink::Distribute(_)) => &self.values[1..],
+            Some(Sink::Count | Sink::Tally) | None => &[],
         };
-        let all = match self.sweep() {
-            Some((_, Sweep::Segment, axis)) => Axes::one(axis),
+        let all = match self.contraction() {
+            Some((_, Contraction::SegmentedSum, axis)) => Axes::one(axis),
             _ => Axes::first(self.axes.len()) - self.transformed(),
         };
         let sources = self.instrs.iter().filter(|instr| matches!(instr.code, Code::Source { .. }));

@@ -7,9 +7,9 @@ pub(crate) enum Statement {
     Value(Id),
     /// The store with this number.
     Store(usize),
-    /// Runs through an axis's body, after which that axis's folds have their values.
+    /// Runs through an axis's body, after which that axis's reductions have their values.
     Loop(usize),
-    /// Runs the turns of the program's loop with this number.
+    /// Runs the iterations of the program's loop with this number.
     Repeat(usize),
 }
 
@@ -20,8 +20,8 @@ pub(crate) struct Nest {
     pub root: Vec<Statement>,
     /// For each axis that is a loop.
     pub bodies: Vec<Vec<Statement>>,
-    /// What runs in each turn of each of the program's loops.
-    pub turns: Vec<Vec<Statement>>,
+    /// What runs in each iteration of each of the program's loops.
+    pub iterations: Vec<Vec<Statement>>,
     /// For each instruction, the innermost of those loops in which its value changes.
     homes: Vec<Option<u8>>,
     loops: Axes,
@@ -35,8 +35,8 @@ impl Program {
         for instr in &self.instrs {
             let own = instr.code.access().map_or(Axes::NONE, |access| access.moving);
             varies.push(match instr.code {
-                Code::Fold(_, axis) => self.within(axis.into()),
-                Code::Sweep(_) => self.parallel(),
+                Code::Reduce(_, axis) => self.within(axis.into()),
+                Code::Contract(_) => self.parallel(),
                 Code::Carried { is_scalar, .. } => {
                     if is_scalar {
                         Axes::NONE
@@ -50,12 +50,12 @@ impl Program {
         varies
     }
 
-    /// Whether each instruction is needed for these, other than through a sweep.
+    /// Whether each instruction is needed for these, other than through a contraction.
     pub fn needed_for(&self, wanted: impl IntoIterator<Item = Id>) -> Vec<bool> {
         let mut is_needed = vec![false; self.instrs.len()];
         wanted.into_iter().for_each(|id| is_needed[usize::from(id)] = true);
         for (id, instr) in self.instrs.iter().enumerate().rev() {
-            if is_needed[id] && !matches!(instr.code, Code::Sweep(_)) {
+            if is_needed[id] && !matches!(instr.code, Code::Contract(_)) {
                 instr.operands().iter().for_each(|&operand| is_needed[usize::from(operand)] = true);
             }
         }
@@ -64,18 +64,18 @@ impl Program {
 }
 
 impl Nest {
-    /// A folded or walked axis that is not among the `loops` is unrolled into its surrounding body.
+    /// A reduced or walked axis that is not among the `loops` is unrolled into its surrounding body.
     pub fn new(program: &Program, loops: Axes) -> Self {
         let mut nest = Self {
             varies: program.varies(),
             root: Vec::new(),
             bodies: vec![Vec::new(); program.axes.len()],
-            turns: vec![Vec::new(); program.loops.len()],
+            iterations: vec![Vec::new(); program.loops.len()],
             homes: vec![None; program.instrs.len()],
             loops,
             is_placed: vec![false; program.instrs.len()],
         };
-        let is_needed = program.sweep().map(|_| program.needed_for(program.outputs()));
+        let is_needed = program.contraction().map(|_| program.needed_for(program.outputs()));
         let is_needed = |&id: &usize| is_needed.as_ref().is_none_or(|is_needed| is_needed[id]);
         let ids = || (0..program.instrs.len()).filter(is_needed).map(|id| id as Id);
         // Loads are then in flight together, and a store may overwrite the buffer of one.
@@ -100,18 +100,18 @@ impl Nest {
             return;
         }
         let statement = match program.instr(id).code {
-            Code::Fold(_, axis) if self.loops.has(axis.into()) => {
+            Code::Reduce(_, axis) if self.loops.has(axis.into()) => {
                 // What the loop only stores may need values from before it too.
                 for store in program.stores.iter().filter(|store| store.access.moving.has(axis.into())) {
                     self.place(program, store.value);
                 }
-                for (fold, _, operand) in program.folds(axis.into()) {
+                for (reduction, _, operand) in program.reductions(axis.into()) {
                     self.place(program, operand);
-                    self.is_placed[usize::from(fold)] = true;
+                    self.is_placed[usize::from(reduction)] = true;
                 }
                 Statement::Loop(axis.into())
             }
-            Code::Sweep(_) => {
+            Code::Contract(_) => {
                 self.is_placed[usize::from(id)] = true;
                 Statement::Value(id)
             }
@@ -130,7 +130,7 @@ impl Nest {
         };
         self.homes[usize::from(id)] = home;
         let body = match stands_in {
-            Some(own) => &mut self.turns[usize::from(own)],
+            Some(own) => &mut self.iterations[usize::from(own)],
             None => self.body_for(self.varies[usize::from(id)]),
         };
         // A loop's whole body comes before its first outcome.

@@ -64,13 +64,13 @@ impl Op {
         }
     }
 
-    /// Its fold of no elements. A sum's is 0, with no sign.
+    /// Its reduction of no elements. A sum's is 0, with no sign.
     pub fn of_nothing(self, dtype: DType) -> Scalar {
         if self == Self::Add { Scalar::zero(dtype) } else { self.identity(dtype) }
     }
 
-    /// The value that this operation, used as a fold, starts from. It changes no bit of any other, so
-    /// a kernel may fold it in as often as suits it.
+    /// The value that this operation, used as a reduction, starts from. It changes no bit of any other, so
+    /// a kernel may combine it in any number of times.
     pub fn identity(self, dtype: DType) -> Scalar {
         let sign_bit = 1u64 << (8 * dtype.size().min(8) - 1);
         match (self, dtype.class()) {

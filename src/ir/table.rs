@@ -85,15 +85,15 @@ macro_rules! operation_table {
             boolean "return a ^ 1;" => |a| a ^ 1;
             integer "return ~a;" => |a| !a;
         }
-        Shl -> Same { integer "return WRAP((W)a << (b & (WIDTH - 1)));" => |a, b| a.wrapping_shl(b as u32); }
-        Shr -> Same { integer "return a >> (b & (WIDTH - 1));" => |a, b| a.wrapping_shr(b as u32); }
+        Shl -> Same { integer "return WRAP((W)a << (b & (T_BITS - 1)));" => |a, b| a.wrapping_shl(b as u32); }
+        Shr -> Same { integer "return a >> (b & (T_BITS - 1));" => |a, b| a.wrapping_shr(b as u32); }
         RotateLeft -> Same {
-            integer "return WRAP((W)BITS(a) << (b & (WIDTH - 1)) | (W)BITS(a) >> (-(W)b & (WIDTH - 1)));"
+            integer "return WRAP((W)BITS(a) << (b & (T_BITS - 1)) | (W)BITS(a) >> (-(W)b & (T_BITS - 1)));"
                     => |a, b| a.rotate_left(b as u32);
         }
         CountOnes     -> U32 { integer "return popcount((W)BITS(a));" => |a| a.count_ones(); }
         LeadingZeros  -> U32 {
-            integer "return a == 0 ? WIDTH : clz((W)BITS(a)) - (8 * sizeof(W) - WIDTH);" => |a| a.leading_zeros();
+            integer "return a == 0 ? T_BITS : clz((W)BITS(a)) - (8 * sizeof(W) - T_BITS);" => |a| a.leading_zeros();
         }
         TrailingZeros -> U32 { integer "return popcount((W)(U)(~(W)a & ((W)a - 1)));" => |a| a.trailing_zeros(); }
         MulHigh -> Same { index64 "return mul_hi(a, b);" => |a, b| ((u128::from(a) * u128::from(b)) >> 64) as T; }
@@ -164,7 +164,7 @@ macro_rules! operation_table {
         Exponent -> I32  { float "return EXPONENT(a);" => |a| a.exponent(); }
         Ldexp    -> Same { float "LDEXP(a, b);" => |a, b: i32| a.ldexp(b); }
 
-        // Products are folded as a mantissa in [1, 2) and an exponent, so that no part of one overflows.
+        // Products are reduced as a mantissa in [1, 2) and an exponent, so that no part of one overflows.
         Scaled -> Scaled { float "SCALED(a);" => |a| a.scaled(); }
         Product -> Same {
             index64 "SCALED_PRODUCT(float, a, b);" => |a, b| f32::scaled_product(a, b);

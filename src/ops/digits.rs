@@ -94,6 +94,7 @@ fn extent(keys: &Expr, order: Order) -> Result<[u64; 3]> {
     let steps = ranks.clone().binary(Op::Sub, first);
     let one = Scalar::from_bits(ranks.dtype(), 1);
     let trailing = steps.clone().with(Op::Sub, one).binary(Op::And, steps.unary(Op::Not));
-    let folds = 0.folds([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
-    Ok(Expr::read_together(folds.each_ref(), Pass::First)?.map(Scalar::to_bits))
+    let reductions =
+        0.reductions([(Op::Minimum, ranks.clone()), (Op::Maximum, ranks), (Op::Minimum, trailing)]);
+    Ok(Expr::read_together(reductions.each_ref(), Pass::First)?.map(Scalar::to_bits))
 }

@@ -1,4 +1,4 @@
-//! Adds element-wise nodes and folds to the graph. Operands have been checked to fit together.
+//! Adds element-wise nodes and reductions to the graph. Operands have been checked to fit together.
 
 use std::sync::Arc;
 
@@ -114,26 +114,26 @@ impl Expr {
         Self::derive(recipe, dtype, shape, operands)
     }
 
-    /// The fold of each tile along an axis.
-    pub fn fold_tiles(self, op: Op, axis: usize) -> Self {
+    /// The reduction of each tile along an axis.
+    pub fn reduce_tiles(self, op: Op, axis: usize) -> Self {
         let tiles = self.shape().spliced(axis..axis + 1, &[self.shape()[axis].div_ceil(TILE)]);
-        Self::derive(Recipe::Fold { op, axis }, self.dtype(), tiles.expect("it is no larger"), [self])
+        Self::derive(Recipe::Reduce { op, axis }, self.dtype(), tiles.expect("it is no larger"), [self])
     }
 
-    /// The fold of each lane along an axis, in the fixed order.
-    pub fn fold(mut self, op: Op, axis: usize) -> Self {
+    /// The reduction of each lane along an axis, in the fixed order.
+    pub fn reduce_axis(mut self, op: Op, axis: usize) -> Self {
         let (dtype, shape) = (self.dtype(), self.shape().without(axis));
         if self.len() == 0 {
             return Self::filled(self.ctx(), shape, op.of_nothing(dtype));
         }
         while self.shape()[axis] > TILE {
-            self = self.fold_tiles(op, axis);
+            self = self.reduce_tiles(op, axis);
         }
         if self.rank() == 1 {
             // Then one program serves vectors of every length, and every level of their tiles.
-            return self.fold_tiles(op, axis).reshape(&shape);
+            return self.reduce_tiles(op, axis).reshape(&shape);
         }
-        Self::derive(Recipe::Fold { op, axis }, dtype, shape, [self])
+        Self::derive(Recipe::Reduce { op, axis }, dtype, shape, [self])
     }
 
     /// A row of the operation table. Halves are computed in `f32` and rounded, as `half` does.

@@ -3,8 +3,8 @@
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::ir::fourier::{Passes, legs, padded, radices, rough_part};
-use crate::ir::{Op, Sweep};
+use crate::ir::fourier::{Passes, padded, radices, rough_part, stages};
+use crate::ir::{Contraction, Op};
 use crate::runtime::Context;
 use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
@@ -71,7 +71,7 @@ impl Expr {
         }
         let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
         let result = finish(if rough == 1 {
-            self.in_legs([outer, len, inner])?
+            self.in_stages([outer, len, inner])?
         } else {
             let response = self.chirp_response(rough)?;
             let x = self.reshape(&Shape::of([outer, len / rough, rough, inner]));
@@ -84,32 +84,33 @@ impl Expr {
     }
 
     /// Between kernels the axes are: outer, what is yet to be transformed, the results so far, and inner.
-    fn in_legs(self, [outer, len, inner]: [usize; 3]) -> Result<Self> {
-        let (legs, longest) = (legs(len), self.longest_lane(len));
+    fn in_stages(self, [outer, len, inner]: [usize; 3]) -> Result<Self> {
+        let (stages, longest) = (stages(len), self.longest_lane(len));
         let (mut x, mut rest) = (self, len);
-        for (n, &leg) in legs.iter().enumerate() {
-            let (radices, mut earlier) = (radices(leg), 1);
+        for (n, &stage) in stages.iter().enumerate() {
+            let (radices, mut earlier) = (radices(stage), 1);
             let mut left = &radices[..];
-            rest /= leg;
-            while earlier < leg {
+            rest /= stage;
+            while earlier < stage {
                 if (n, earlier) != (0, 1) {
                     x.eval()?;
                 }
                 let fits = |&count: &usize| left[..count].iter().product::<usize>() <= longest;
                 let own = left.split_off(..(1..=left.len()).rfind(fits).unwrap_or(1)).unwrap_or_default();
                 let passes = Passes::new(own, 1, earlier == 1);
-                let (points, later) = (passes.points(), leg / earlier / passes.points());
+                let (points, later) = (passes.points(), stage / earlier / passes.points());
                 let middle = if passes.are_first { [later, rest] } else { [later * rest, earlier] };
-                let finished = legs[..n].iter().rev().copied();
+                let finished = stages[..n].iter().rev().copied();
                 x = x.reshape(&Shape::of(
                     [outer, points].into_iter().chain(middle).chain(finished).chain([inner]),
                 ));
                 for other in (0..n).filter(|_| passes.are_first) {
-                    let twiddles = x.twiddles_between(leg, legs[other], legs[other..=n].iter().product())?;
+                    let twiddles =
+                        x.twiddles_between(stage, stages[other], stages[other..=n].iter().product())?;
                     x = x.times(&twiddles, &[1, 2, 3 + n - other]);
                 }
                 let (axes, place) = if passes.are_first { (&[1][..], 3) } else { (&[1, 3][..], 2) };
-                let twiddles = x.spread(&x.twiddles(leg, earlier, passes)?, axes);
+                let twiddles = x.spread(&x.twiddles(stage, earlier, passes)?, axes);
                 x = x.through_passes(passes, twiddles, None).move_axis(1, place);
                 earlier *= points;
             }
@@ -126,7 +127,7 @@ impl Expr {
 
     fn fits_one_kernel(&self, axis: usize) -> bool {
         let (len, inner) = (self.shape()[axis], self.shape()[axis + 1..].iter().product());
-        len > 1 && rough_part(len) == 1 && legs(len).len() == 1 && len <= self.longest_lane(inner)
+        len > 1 && rough_part(len) == 1 && stages(len).len() == 1 && len <= self.longest_lane(inner)
     }
 
     /// The twiddles broadcast to this shape, and the factors of pairs to the result's.
@@ -136,7 +137,7 @@ impl Expr {
         let shape = self.shape().spliced(axis..axis + 1, &[passes.results()]).expect("it held the reals");
         let (twiddles, factors) =
             (twiddles.broadcast_to(self.shape()), factors.map(|factors| factors.broadcast_to(&shape)));
-        let recipe = Recipe::Sweep(Sweep::Fourier(passes));
+        let recipe = Recipe::Contract(Contraction::Fft(passes));
         Self::derive(recipe, dtype, shape, [self, twiddles].into_iter().chain(factors))
     }
 

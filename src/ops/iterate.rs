@@ -1,5 +1,5 @@
-//! Loops that a user asks for. One turn is traced on stand-ins for the state. If that shows it to be
-//! element-wise, all the turns are one kernel. If not, they run one by one.
+//! Loops that a user asks for. One iteration is traced on stand-ins for the state. If that shows it to be
+//! element-wise, all the iterations are one kernel. If not, they run one by one.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,7 +14,7 @@ use crate::runtime::Context;
 use crate::runtime::{Expr, Tracing, eval_together, try_eval_together};
 use crate::shape::Shape;
 
-/// In place of an element's count of turns.
+/// In place of an element's count of iterations.
 const STOPPED: usize = u32::MAX as usize;
 
 /// A part of a loop's state.
@@ -26,8 +26,9 @@ pub(crate) enum Part {
     Stream(Stream),
 }
 
-/// What a turn makes of a state: the mask of any test, which has the shape of its elements, and the next state.
-pub(crate) type Turn<'a> = &'a dyn Fn(Vec<Part>) -> Result<(Option<Expr>, Vec<Part>)>;
+/// What an iteration makes of a state: the mask of any test, which has the shape of its elements, and the
+/// next state.
+pub(crate) type Iteration<'a> = &'a dyn Fn(Vec<Part>) -> Result<(Option<Expr>, Vec<Part>)>;
 
 impl Part {
     fn value(&self) -> Option<&Expr> {
@@ -42,24 +43,24 @@ impl Part {
     }
 }
 
-/// The state after `turns`. Only the turn's own errors are reported: a device's show at the next read.
-pub(crate) fn repeat(turns: usize, state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<Part>> {
-    if turns == 0 {
+/// The state after `iterations`. Only the body's own errors are reported: a device's show at the next read.
+pub(crate) fn repeat(iterations: usize, state: Vec<Part>, iteration: Iteration<'_>) -> Result<Vec<Part>> {
+    if iterations == 0 {
         return Ok(state);
     }
-    match Trace::new(&state, turn)? {
-        Some(trace) => trace.run(turns, state).or_else(|state| one_by_one(turns, state, turn)),
-        None => one_by_one(turns, state, turn),
+    match Trace::new(&state, iteration)? {
+        Some(trace) => trace.run(iterations, state).or_else(|state| one_by_one(iterations, state, iteration)),
+        None => one_by_one(iterations, state, iteration),
     }
 }
 
-fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<Part>> {
+fn one_by_one(iterations: usize, mut state: Vec<Part>, iteration: Iteration<'_>) -> Result<Vec<Part>> {
     let mut goes_on: Option<Expr> = None;
-    for done in 1..=turns {
+    for done in 1..=iterations {
         // Without a test, the old state must go, so that its buffers can be reused.
         let old = (done == 1 || goes_on.is_some()).then(|| state.clone());
         let positions: Vec<_> = state.iter().map(Part::position).collect();
-        let (test, mut next) = turn(state)?;
+        let (test, mut next) = iteration(state)?;
         goes_on =
             test.map(|test| goes_on.into_iter().fold(test, |test, earlier| test.binary(Op::And, earlier)));
         for (old, next) in old.into_iter().flatten().zip(&mut next) {
@@ -72,7 +73,7 @@ fn one_by_one(turns: usize, mut state: Vec<Part>, turn: Turn<'_>) -> Result<Vec<
         if !try_eval_together(values())
             && let Some(cause) = values().find_map(|value| value.node().loss())
         {
-            return Ok(lost(state, &cause, turns - done, &positions));
+            return Ok(lost(state, &cause, iterations - done, &positions));
         }
         // Asking makes the host wait.
         let may_stop = (done.is_power_of_two() || done % 64 == 0)
@@ -100,8 +101,8 @@ fn lost(mut state: Vec<Part>, cause: &Error, left: usize, positions: &[u64]) -> 
     state
 }
 
-fn count_of(turns: usize) -> Scalar {
-    Scalar::from_bits(DType::U32, turns as u64)
+fn count_of(iterations: usize) -> Scalar {
+    Scalar::from_bits(DType::U32, iterations as u64)
 }
 
 fn holds_nowhere(mask: &Expr) -> Option<bool> {
@@ -112,7 +113,7 @@ fn holds_nowhere(mask: &Expr) -> Option<bool> {
     }
 }
 
-/// An element-wise turn. Each part of the state has a value here: a stream's is its offset.
+/// An element-wise iteration. Each part of the state has a value here: a stream's is its offset.
 struct Trace {
     ctx: Context,
     /// That of the elements.
@@ -120,12 +121,12 @@ struct Trace {
     carried: Vec<Expr>,
     next: Vec<Expr>,
     test: Option<Expr>,
-    /// For each part, how far a turn moves it if it is a stream.
+    /// For each part, how far an iteration moves it if it is a stream.
     strides: Vec<u64>,
 }
 
 impl Trace {
-    fn new(state: &[Part], turn: Turn<'_>) -> Result<Option<Self>> {
+    fn new(state: &[Part], iteration: Iteration<'_>) -> Result<Option<Self>> {
         let values = || state.iter().filter_map(Part::value);
         let Some(ctx) = values().next().map(Expr::ctx) else { return Ok(None) };
         let shape = values().map(|value| *value.shape()).max_by_key(Shape::rank).unwrap_or(Shape::SCALAR);
@@ -144,7 +145,7 @@ impl Trace {
                 Part::Stream(Stream { offset: Some(value.node().clone()), ..stream.clone() })
             }
         });
-        let (test, after) = turn(stand_ins.collect())?;
+        let (test, after) = iteration(stand_ins.collect())?;
 
         let follow = |((before, after), value): ((&Part, Part), &Expr)| match (before, after) {
             (Part::Stream(before), Part::Stream(after)) => {
@@ -165,28 +166,28 @@ impl Trace {
         Ok(followed.map(|(next, strides)| Self { ctx: ctx.clone(), shape, carried, next, test, strides }))
     }
 
-    /// The most turns in one launch.
-    fn turns_per_launch(&self, weight: usize) -> usize {
+    /// The most iterations in one launch.
+    fn iterations_per_launch(&self, weight: usize) -> usize {
         let info = self.ctx.device().info();
         info.map_or(usize::MAX, |info| info.limits.iterations_per_launch(self.shape.count(), weight))
     }
 
-    /// Gives the state back if the turn is no kernel after all.
-    fn run(mut self, turns: usize, state: Vec<Part>) -> Result<Vec<Part>, Vec<Part>> {
+    /// Gives the state back if the body is no kernel after all.
+    fn run(mut self, iterations: usize, state: Vec<Part>) -> Result<Vec<Part>, Vec<Part>> {
         let (ctx, shape, first_serial) = (self.ctx.clone(), self.shape, self.carried[0].node().serial);
         let mut values: Vec<_> = state.iter().map(|part| first_value(&ctx, part)).collect();
         let is_element: Vec<_> = state
             .iter()
             .map(|part| matches!(part, Part::Elements(value) if *value.shape() == shape))
             .collect();
-        let Some(mut kernels) = self.templates(&is_element, first_serial) else { return Err(state) };
+        let Some(mut kernels) = self.kernels(&is_element, first_serial) else { return Err(state) };
         // If it depends on another loop's state, it stays pending to become a part of that one's body.
         let is_nested =
             Tracing::is_on() && kernels.after(1, values.clone()).iter().any(|value| value.node().carried > 0);
-        let most = if is_nested { usize::MAX } else { self.turns_per_launch(kernels.weight()) };
-        if self.test.is_some() && turns > most {
+        let most = if is_nested { usize::MAX } else { self.iterations_per_launch(kernels.weight()) };
+        if self.test.is_some() && iterations > most {
             values.push(self.remember_stops());
-            let Some(longer) = self.templates(&[&is_element[..], &[true]].concat(), first_serial) else {
+            let Some(longer) = self.kernels(&[&is_element[..], &[true]].concat(), first_serial) else {
                 return Err(state);
             };
             kernels = longer;
@@ -200,7 +201,7 @@ impl Trace {
         // The old state goes, so that its buffers can be reused.
         let kinds: Vec<_> =
             state.into_iter().map(|part| part.with_value(Expr::empty(&ctx, DType::U8))).collect();
-        let (mut left, mut is_working) = (turns, !is_nested);
+        let (mut left, mut is_working) = (iterations, !is_nested);
         while left > 0 {
             let now = if is_working { left.min(most) } else { left };
             let stops = values.len() > kinds.len();
@@ -212,7 +213,7 @@ impl Trace {
             is_working = is_working
                 && eval_together(values.iter().enumerate().filter(is_wanted).map(|(_, value)| value)).is_ok();
             if stops && left > 0 && is_working {
-                // Only an element that made every turn of this launch goes on.
+                // Only an element that made every iteration of this launch goes on.
                 let goes_on = values.pop().expect("it was just counted").with(Op::Equal, count_of(now));
                 if holds_nowhere(&goes_on) == Some(true) {
                     values.push(goes_on);
@@ -226,7 +227,7 @@ impl Trace {
         }
         let finish = |((kind, value), stride): ((Part, Expr), u64)| match kind {
             Part::Stream(stream) => Part::Stream(Stream {
-                position: stream.position.wrapping_add(stride.wrapping_mul(turns as u64)),
+                position: stream.position.wrapping_add(stride.wrapping_mul(iterations as u64)),
                 ..stream
             }),
             kind => kind.with_value(value),
@@ -234,8 +235,8 @@ impl Trace {
         Ok(kinds.into_iter().zip(values).zip(strides).map(finish).collect())
     }
 
-    /// Adds a count of each element's turns to the state, so that one that has stopped in one launch does
-    /// not start again in the next. Its count then starts at [`STOPPED`]. Gives the first counts.
+    /// Adds a count of each element's iterations to the state, so that one that has stopped in one launch
+    /// does not start again in the next. Its count then starts at [`STOPPED`]. Gives the first counts.
     fn remember_stops(&mut self) -> Expr {
         let (_tracing, first) = (Tracing::new(), Expr::filled(&self.ctx, self.shape, count_of(0)));
         let count = carry(first.clone(), &Arc::default());
@@ -248,18 +249,18 @@ impl Trace {
         first
     }
 
-    fn templates(&self, is_element: &[bool], first_serial: u64) -> Option<Kernels> {
+    fn kernels(&self, is_element: &[bool], first_serial: u64) -> Option<Kernels> {
         let pairs = || self.carried.iter().zip(&self.next);
         let scalars: Vec<_> =
             pairs().zip(is_element).filter(|(_, is_element)| !**is_element).map(|(pair, _)| pair).collect();
-        let all = || Template::new(&pairs().collect::<Vec<_>>(), self.test.as_ref(), first_serial);
+        let all = || LoopKernel::new(&pairs().collect::<Vec<_>>(), self.test.as_ref(), first_serial);
         Some(Kernels {
             shape: self.shape,
             elements: if is_element.contains(&true) { Some(all()?) } else { None },
             scalars: if scalars.is_empty() {
                 None
             } else {
-                Some(Template::new(&scalars, None, first_serial)?)
+                Some(LoopKernel::new(&scalars, None, first_serial)?)
             },
             is_element: is_element.to_vec(),
         })
@@ -292,20 +293,20 @@ fn carry(first: Expr, was_seen: &Arc<AtomicBool>) -> Expr {
 /// values come from a loop of their own.
 struct Kernels {
     shape: Shape,
-    elements: Option<Template>,
-    scalars: Option<Template>,
+    elements: Option<LoopKernel>,
+    scalars: Option<LoopKernel>,
     is_element: Vec<bool>,
 }
 
 impl Kernels {
     fn weight(&self) -> usize {
-        self.elements.iter().chain(&self.scalars).map(Template::weight).max().unwrap_or(0)
+        self.elements.iter().chain(&self.scalars).map(LoopKernel::weight).max().unwrap_or(0)
     }
 
-    fn after(&self, turns: usize, values: Vec<Expr>) -> Vec<Expr> {
+    fn after(&self, iterations: usize, values: Vec<Expr>) -> Vec<Expr> {
         let elements =
-            self.elements.as_ref().map(|template| template.after(turns, self.shape, values.clone()));
-        let mut values = self.scalars_after(turns, values);
+            self.elements.as_ref().map(|kernel| kernel.after(iterations, self.shape, values.clone()));
+        let mut values = self.scalars_after(iterations, values);
         for ((value, &is_element), next) in
             values.iter_mut().zip(&self.is_element).zip(elements.into_iter().flatten())
         {
@@ -316,16 +317,16 @@ impl Kernels {
         values
     }
 
-    fn scalars_after(&self, turns: usize, mut values: Vec<Expr>) -> Vec<Expr> {
+    fn scalars_after(&self, iterations: usize, mut values: Vec<Expr>) -> Vec<Expr> {
         let mut own: Vec<_> = values
             .iter_mut()
             .zip(&self.is_element)
             .filter(|(_, is_element)| !**is_element)
             .map(|(value, _)| value)
             .collect();
-        if let Some(template) = &self.scalars {
+        if let Some(kernel) = &self.scalars {
             let next =
-                template.after(turns, Shape::SCALAR, own.iter().map(|value| (**value).clone()).collect());
+                kernel.after(iterations, Shape::SCALAR, own.iter().map(|value| (**value).clone()).collect());
             own.iter_mut().zip(next).for_each(|(value, next)| **value = next);
         }
         values
@@ -345,12 +346,12 @@ impl Kernels {
 }
 
 /// A body, and what it reads that is the same in every iteration.
-struct Template {
+struct LoopKernel {
     body: Arc<Body>,
     invariants: Vec<Expr>,
 }
 
-impl Template {
+impl LoopKernel {
     /// From each part of a state and its next value. `None` if the iteration is not element-wise.
     fn new(state: &[(&Expr, &Expr)], test: Option<&Expr>, first_serial: u64) -> Option<Self> {
         let nodes: Vec<_> = state.iter().map(|(part, next)| [part.node(), next.node()]).collect();
@@ -363,11 +364,12 @@ impl Template {
         self.body.weight
     }
 
-    /// The state after some turns, all of it pending. Only the parts of the loop's `shape` can be evaluated.
-    fn after(&self, turns: usize, shape: Shape, first: Vec<Expr>) -> Vec<Expr> {
+    /// The state after some iterations, all of it pending. Only the parts of the loop's `shape` can be
+    /// evaluated.
+    fn after(&self, iterations: usize, shape: Shape, first: Vec<Expr>) -> Vec<Expr> {
         let (ctx, types): (_, Vec<_>) = (first[0].ctx().clone(), first.iter().map(Expr::dtype).collect());
         // A GPU counts in 32 bits faster.
-        let count = Scalar::from_bits(DType::index_for(turns as u64), turns as u64);
+        let count = Scalar::from_bits(DType::index_for(iterations as u64), iterations as u64);
         let inputs =
             [Expr::scalar(&ctx, count)].into_iter().chain(first).chain(self.invariants.iter().cloned());
         let whole = Expr::derive(Recipe::Loop(self.body.clone()), DType::U8, shape, inputs);

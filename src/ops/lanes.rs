@@ -4,7 +4,7 @@ use super::{Order, Segments, Sort};
 use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::ir::{Ending, Op};
+use crate::ir::{Op, Sink};
 use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 
@@ -42,7 +42,7 @@ impl Expr {
                 [ranks, self.positions(), Self::scalar(self.ctx(), len.into())],
             ));
         }
-        // As a fold, whose teams fill the device.
+        // As a reduction, whose reducers fill the device.
         let ranks = ranks.reshape(&Shape::of([self.len() / len, len]));
         let positions = Self::sequence(self.ctx(), len, 0, 1).cast(DType::U32);
         let both = |values: &Self| [values.rank(), values.rank() - 1].map(|axis| values.insert_axis(axis));
@@ -54,7 +54,7 @@ impl Expr {
             let is_earlier = there.binary(Op::Less, here);
             is_earlier.select(other.clone().binary(Op::LessEqual, own.clone()), other.binary(Op::Less, own))
         };
-        let counts = is_before.cast(DType::U32).fold(Op::Add, 2);
+        let counts = is_before.cast(DType::U32).reduce_axis(Op::Add, 2);
         counts.eval()?;
         let starts = Self::sequence(self.ctx(), self.len() / len, 0, len as i64).along(0, 2);
         Ok(counts.cast(DType::U64).binary(Op::Add, starts).flatten())
@@ -135,7 +135,7 @@ impl Expr {
     /// from what is stored by integers alone.
     pub(super) fn moved_to(self, places: Self) -> Result<Self> {
         Self::blank(self.ctx(), self.dtype(), *self.shape())
-            .written(Ending::Scatter, [places, self])
+            .written(Sink::Scatter, [places, self])
             .evaluated(Pass::Later)
     }
 }

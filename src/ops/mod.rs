@@ -30,7 +30,7 @@ mod view;
 
 #[cfg(feature = "__seams")]
 pub use self::digits::sampled_bytes;
-pub(crate) use self::iterate::{Part, Turn, repeat};
+pub(crate) use self::iterate::{Iteration, Part, repeat};
 pub(crate) use self::random::Stream;
 pub(crate) use self::reduce::Along;
 pub(crate) use self::sampling::Lottery;

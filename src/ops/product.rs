@@ -3,7 +3,7 @@
 use crate::dtype::Scalar;
 use crate::graph::Recipe;
 use crate::ir::order::PRODUCT_RUN;
-use crate::ir::{Op, Sweep};
+use crate::ir::{Contraction, Op};
 use crate::runtime::Expr;
 use crate::shape::{MAX_RANK, Map, Shape, Span, Term};
 
@@ -34,7 +34,8 @@ impl Expr {
             && shape.count() <= factors[0].ctx().limits().busy_outputs()
             && shape.count().saturating_mul(runs) <= stored.fold(STORED_RUNS, usize::max);
         if !is_split {
-            return Self::derive(Recipe::Sweep(Sweep::Product), zeros.dtype(), shape, factors).cast(dtype);
+            return Self::derive(Recipe::Contract(Contraction::Gemm), zeros.dtype(), shape, factors)
+                .cast(dtype);
         }
 
         // Too few elements to fill the device: the runs become a batch, and their totals are added up.
@@ -55,10 +56,10 @@ impl Expr {
                 factor.viewed(Shape::of([runs].into_iter().chain(extents)), map, false)
             };
             let shape = Shape::of([runs].into_iter().chain(shape.iter().copied()));
-            Self::derive(Recipe::Sweep(Sweep::Product), zeros.dtype(), shape, [0, 1].map(part))
+            Self::derive(Recipe::Contract(Contraction::Gemm), zeros.dtype(), shape, [0, 1].map(part))
         };
         let [first, end] = [0, runs].map(|bound| Self::scalar(zeros.ctx(), Scalar::from(bound)));
-        let total = batch(runs, 0, PRODUCT_RUN).swept(Sweep::Range, first, end);
+        let total = batch(runs, 0, PRODUCT_RUN).contracted(Contraction::SerialSum, first, end);
         let total = match terms % PRODUCT_RUN {
             0 => total,
             rest => total.binary(Op::Add, batch(1, terms - rest, rest)),
@@ -67,12 +68,12 @@ impl Expr {
     }
 
     /// The sums along the first axis from each start to its end, which are in order and do not overlap.
-    pub fn swept(self, sweep: Sweep, starts: Self, ends: Self) -> Self {
+    pub fn contracted(self, contraction: Contraction, starts: Self, ends: Self) -> Self {
         let shape =
             self.shape().spliced(0..1, &[starts.len()]).expect("callers know that the result has a shape");
         if self.len() == 0 {
             return self.zeros_like(shape);
         }
-        Self::derive(Recipe::Sweep(sweep), self.dtype(), shape, [self, starts, ends])
+        Self::derive(Recipe::Contract(contraction), self.dtype(), shape, [self, starts, ends])
     }
 }

@@ -12,7 +12,8 @@ use crate::shape::Shape;
 pub(crate) struct Stream {
     pub seed: u64,
     pub(super) position: u64,
-    /// In a loop's body, a carried `u64`: how far the earlier turns have moved it. In the first, that is 0.
+    /// In a loop's body, a carried `u64`: how far the earlier iterations have moved it. In the first, that
+    /// is 0.
     pub(super) offset: Option<Arc<Node>>,
 }
 
@@ -21,7 +22,7 @@ impl Stream {
         Self { seed, position, offset: None }
     }
 
-    /// A body that asks for this may do something else in each turn.
+    /// A body that asks for this may do something else in each iteration.
     pub fn position(&self) -> u64 {
         std::iter::successors(self.offset.clone(), |offset| offset.inputs().pop())
             .for_each(|offset| offset.mark_seen());

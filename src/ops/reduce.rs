@@ -11,7 +11,7 @@ use crate::shape::Shape;
 
 const MEAN_SCALE: f64 = (1u64 << 48) as f64;
 
-/// Where a reduction's lanes lie. A number is an axis, along which folds are lazy.
+/// Where a reduction's lanes lie. A number is an axis, along which reductions are lazy.
 pub(crate) trait Along: Copy {
     fn axis(self) -> usize {
         0
@@ -25,11 +25,11 @@ pub(crate) trait Along: Copy {
         0
     }
 
-    /// The fold of each whole lane, for several values in one pass.
-    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N];
+    /// The reduction of each whole lane, for several values in one pass.
+    fn reductions<const N: usize>(self, reductions: [(Op, Expr); N]) -> [Expr; N];
 
-    fn fold(self, op: Op, values: Expr) -> Expr {
-        let [total] = self.folds([(op, values)]);
+    fn reduce(self, op: Op, values: Expr) -> Expr {
+        let [total] = self.reductions([(op, values)]);
         total
     }
 }
@@ -43,12 +43,12 @@ impl Along for usize {
         x.shape()[self]
     }
 
-    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
-        folds.map(|(op, values)| values.fold(op, self))
+    fn reductions<const N: usize>(self, reductions: [(Op, Expr); N]) -> [Expr; N] {
+        reductions.map(|(op, values)| values.reduce_axis(op, self))
     }
 }
 
-/// A vector's lane, whose folds the host waits for, so that no kernel has to work on their totals. After
+/// A vector's lane, whose reductions the host waits for, so that no kernel has to work on their totals. After
 /// a failure they give zeros.
 struct Awaited(RefCell<Result<Pass>>);
 
@@ -57,20 +57,20 @@ impl Along for &Awaited {
         x.len()
     }
 
-    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
-        let folds = 0.folds(folds);
+    fn reductions<const N: usize>(self, reductions: [(Op, Expr); N]) -> [Expr; N] {
+        let reductions = 0.reductions(reductions);
         let totals =
-            self.0.replace(Ok(Pass::Later)).and_then(|pass| Expr::read_together(folds.each_ref(), pass));
+            self.0.replace(Ok(Pass::Later)).and_then(|pass| Expr::read_together(reductions.each_ref(), pass));
         let totals = totals.unwrap_or_else(|cause| {
             *self.0.borrow_mut() = Err(cause);
-            folds.each_ref().map(|fold| Scalar::zero(fold.dtype()))
+            reductions.each_ref().map(|reduction| Scalar::zero(reduction.dtype()))
         });
-        totals.map(|total| Expr::scalar(folds[0].ctx(), total))
+        totals.map(|total| Expr::scalar(reductions[0].ctx(), total))
     }
 }
 
 impl Expr {
-    /// The operands for a fold or a scan by `op`, the operation to run on them, and any that gives
+    /// The operands for a reduction or a scan by `op`, the operation to run on them, and any that gives
     /// back the type that the elements are computed in.
     pub(super) fn prepared_for(self, op: Op) -> (Self, Op, Option<Op>) {
         let wide = self.widened();
@@ -82,17 +82,17 @@ impl Expr {
     }
 
     /// In the type that the elements are computed in.
-    fn wide_fold(self, op: Op, along: impl Along) -> Self {
+    fn wide_reduction(self, op: Op, along: impl Along) -> Self {
         let (values, op, finish) = self.prepared_for(op);
-        finish.into_iter().fold(along.fold(op, values), Self::unary)
+        finish.into_iter().fold(along.reduce(op, values), Self::unary)
     }
 
     pub fn reduce(self, op: Op, along: impl Along) -> Self {
         let dtype = self.dtype();
-        self.wide_fold(op, along).cast(dtype)
+        self.wide_reduction(op, along).cast(dtype)
     }
 
-    /// The fold of all of a vector, which the host waits for.
+    /// The reduction of all of a vector, which the host waits for.
     pub fn total(self, op: Op) -> Result<Scalar> {
         self.check_len()?;
         self.reduce(op, 0).read_one()
@@ -100,7 +100,7 @@ impl Expr {
 
     pub fn dot(self, other: Self, along: impl Along) -> Self {
         let dtype = self.dtype();
-        along.fold(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
+        along.reduce(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
     }
 
     /// The largest of these integers, as `u64`s. It waits, once for each value of the vector.
@@ -131,7 +131,7 @@ impl Expr {
         } else {
             (Op::Pair, DType::U64)
         };
-        along.fold(Op::Maximum, self.widened().unary(rank).cast(half).binary(join, countdown.cast(half)))
+        along.reduce(Op::Maximum, self.widened().unary(rank).cast(half).binary(join, countdown.cast(half)))
     }
 
     /// For each lane, which is not empty, the first position with the highest `rank`, as an `index`.
@@ -185,7 +185,7 @@ impl Expr {
             return Self::of_parts(self.parts().map(|part| part.mean(along)));
         }
         let (dtype, len) = (self.dtype(), along.len(&self));
-        Self::mean_of_sums(along.folds(self.widened().sums_for_mean()), len).cast(dtype)
+        Self::mean_of_sums(along.reductions(self.widened().sums_for_mean()), len).cast(dtype)
     }
 
     /// The variance, or if `is_root` its square root. Elements are first scaled, which is exact, so that the
@@ -193,12 +193,13 @@ impl Expr {
     pub fn variance(self, along: impl Along, ddof: usize, is_root: bool) -> Self {
         let (dtype, len, axis, x) = (self.dtype(), along.len(&self), along.axis(), self.widened());
         let [plain, scaled] = x.sums_for_mean();
-        let [largest, sums @ ..] = along.folds([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
+        let [largest, sums @ ..] = along.reductions([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
         let unit = largest.unary(Op::Binade);
         let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
         let centre = Self::mean_of_sums(sums, len).binary(Op::Mul, scale.clone());
         let deviations = x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis));
-        let [squares, drift] = along.folds([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
+        let [squares, drift] =
+            along.reductions([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
 
         // The mean is rounded. Where that accounts for much of the sum, as for equal elements, it is taken out.
         let surplus = drift.squared().with_float(Op::Div, len as f64);
@@ -242,8 +243,8 @@ impl Expr {
         }
         let (dtype, (smallest, scale), x) = (self.dtype(), self.safe_squares(), self.widened());
         let scaled = |factor: f64| x.clone().with_float(Op::Mul, factor);
-        let [plain, lowered, raised] =
-            along.folds([x.clone(), scaled(scale.recip()), scaled(scale)].map(|x| (Op::Add, x.squared())));
+        let [plain, lowered, raised] = along
+            .reductions([x.clone(), scaled(scale.recip()), scaled(scale)].map(|x| (Op::Add, x.squared())));
         let root = |squares: Self, factor: f64| squares.unary(Op::Sqrt).with_float(Op::Mul, factor);
         let unless_small =
             plain.clone().unary(Op::IsInfinite).select(root(lowered, scale), plain.clone().unary(Op::Sqrt));
@@ -255,7 +256,7 @@ impl Expr {
         if self.is_complex() {
             return Ok(None);
         }
-        Ok(self.mean_from(along.fold(Op::Add, self.clone().widened()).read_one()?, along.len(self)))
+        Ok(self.mean_from(along.reduce(Op::Add, self.clone().widened()).read_one()?, along.len(self)))
     }
 
     fn mean_from(&self, sum: Scalar, len: usize) -> Option<Self> {
@@ -278,9 +279,9 @@ impl Expr {
         let (len, x, sample) = (self.len() as f64, self.clone().widened(), self.sample().widened());
         // From the first element on, so that it is exact for equal ones.
         let (first, count) = (sample.part(0, 1, 1).reshape(&Shape::SCALAR), sample.len() as f64);
-        let offset = sample.binary(Op::Sub, first.clone()).fold(Op::Add, 0).with_float(Op::Div, count);
+        let offset = sample.binary(Op::Sub, first.clone()).reduce_axis(Op::Add, 0).with_float(Op::Div, count);
         let deviations = x.clone().binary(Op::Sub, offset.binary(Op::Add, first));
-        let sums = [x, deviations.clone(), deviations.squared()].map(|x| x.fold(Op::Add, 0));
+        let sums = [x, deviations.clone(), deviations.squared()].map(|x| x.reduce_axis(Op::Add, 0));
         let [sum, drift, squares] = Self::read_together(sums.each_ref(), Pass::First)?;
 
         let (drift, squares, smallest) = (drift.to_f64(), squares.to_f64(), self.safe_squares().0);
@@ -297,7 +298,7 @@ impl Expr {
         if self.is_complex() {
             return Ok(None);
         }
-        let sum = along.fold(Op::Add, self.clone().widened().squared()).read_one()?;
+        let sum = along.reduce(Op::Add, self.clone().widened().squared()).read_one()?;
         let root = Self::scalar(self.ctx(), sum).unary(Op::Sqrt);
         Ok((self.safe_squares().0..f64::INFINITY).contains(&sum.to_f64()).then(|| root.cast(self.dtype())))
     }

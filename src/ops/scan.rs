@@ -5,13 +5,13 @@ use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::Recipe;
 use crate::ir::order::{FEW_TILES, RUN, TILE};
-use crate::ir::{Carries, Ending, Op};
+use crate::ir::{Carries, Op, Sink};
 use crate::runtime::{Expr, Pass};
 use crate::shape::{Shape, Span};
 
 impl Expr {
-    /// The running fold along an axis, still pending. A vector's may come after `skipped` elements that are left
-    /// unwritten. They are whole runs, as a kernel stores a run in one aligned access.
+    /// The running reduction along an axis, still pending. A vector's may come after `skipped` elements
+    /// that are left unwritten. They are whole runs, as a kernel stores a run in one aligned access.
     pub(super) fn scan_after(self, op: Op, finish: Option<Op>, axis: usize, skipped: usize) -> Self {
         let dtype = finish.map_or(self.dtype(), |finish| finish.result(self.dtype()));
         let (len, inner) = (self.shape()[axis], self.shape()[axis + 1..].iter().product());
@@ -19,20 +19,20 @@ impl Expr {
             (if skipped > 0 { Shape::vector(skipped + len) } else { *self.shape() }, self.rank() - 1);
         let lanes = { self }.move_axis(axis, last);
         let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
-        // A relay runs fewer work-items, so it pays only where memory sets the time, or else launches do.
+        // A look-back runs fewer work-items, so it pays only where memory sets the time, or else launches do.
         let busy_items = ctx.limits().busy_items;
         let is_long = finish.is_none() && lanes.len() >= (busy_items << 8) / dtype.size();
         let is_short = lanes.len() <= busy_items << if finish.is_none() { 5 } else { 4 };
-        let can_relay = ctx.limits().can_wait && dtype.size() >= 4;
-        let is_relayed = can_relay && (is_long || is_short) && (2..=TILE).contains(&tiles);
+        let can_look_back = ctx.limits().can_wait && dtype.size() >= 4;
+        let looks_back = can_look_back && (is_long || is_short) && (2..=TILE).contains(&tiles);
         let totals = match tiles {
-            _ if tiles == 1 || is_relayed => Self::empty(ctx, DType::U8),
-            ..=FEW_TILES => lanes.clone().fold_tiles(op, last),
-            _ => lanes.clone().fold_tiles(op, last).scan_after(op, None, last, 0),
+            _ if tiles == 1 || looks_back => Self::empty(ctx, DType::U8),
+            ..=FEW_TILES => lanes.clone().reduce_tiles(op, last),
+            _ => lanes.clone().reduce_tiles(op, last).scan_after(op, None, last, 0),
         };
-        let carries = if is_relayed { Carries::Relayed } else { Carries::Totals };
+        let carries = if looks_back { Carries::LookBack } else { Carries::Totals };
         Self::derive(
-            Recipe::Sink { ending: Ending::Scan { op, finish, carries }, inner },
+            Recipe::Sink { kind: Sink::Scan { op, finish, carries }, inner },
             dtype,
             shape,
             [totals, lanes],
@@ -59,7 +59,7 @@ impl Expr {
         self.check_len()?;
         let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
         let (values, op, finish) = self.prepared_for(op);
-        let totals = all_totals(values.clone().fold_tiles(op, 0))?;
+        let totals = all_totals(values.clone().reduce_tiles(op, 0))?;
         if len == 0 {
             return Ok(Self::empty(&ctx, dtype));
         }
@@ -67,9 +67,9 @@ impl Expr {
         let earlier = Self::sequence(&others, len.div_ceil(TILE), (first_tile as u64).wrapping_sub(1), 1);
         let scanned = totals.scan_after(op, None, 0, 0);
         let carries = scanned.gather_or(earlier, Self::scalar(&others, op.identity(sum))).sent_to(&ctx)?;
-        let ending = Ending::Scan { op, finish, carries: Carries::Given };
+        let sink = Sink::Scan { op, finish, carries: Carries::Given };
         Ok(carries
-            .sink(ending, [values], dtype.computed_as(), Shape::vector(len))
+            .sink(sink, [values], dtype.computed_as(), Shape::vector(len))
             .evaluated(Pass::Later)?
             .cast(dtype))
     }

@@ -5,7 +5,7 @@ use super::{Segments, Sort};
 use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::ir::{Ending, Op};
+use crate::ir::{Op, Sink};
 use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 
@@ -15,7 +15,7 @@ const CACHED_PLACES: u64 = 1 << 22;
 impl Expr {
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
     fn write_at(&mut self, indices: Self, values: Self) -> Result<()> {
-        self.write(Ending::Scatter, [indices, values])
+        self.write(Sink::Scatter, [indices, values])
     }
 
     pub fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
@@ -52,8 +52,7 @@ impl Expr {
         let (places, positions) =
             (indices.clone().cast(DType::U64).into_generator(), indices.positions_as(DType::U32)?);
         let lasts = Self::full(indices.ctx(), largest as usize + 1, Scalar::zero(DType::U32));
-        let lasts =
-            lasts.written(Ending::Raise, [places.clone(), positions.clone()]).evaluated(Pass::Later)?;
+        let lasts = lasts.written(Sink::Raise, [places.clone(), positions.clone()]).evaluated(Pass::Later)?;
         Ok([indices, values, lasts.gather_or_zero(places).binary(Op::Equal, positions)])
     }
 

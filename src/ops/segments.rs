@@ -3,7 +3,7 @@
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};
 use crate::ir::order::PIECE;
-use crate::ir::{Op, Sweep};
+use crate::ir::{Contraction, Op};
 use crate::runtime::{Expr, eval_together};
 
 /// One work-item sums a segment up to this long. If any is longer, all are cut into pieces first.
@@ -79,7 +79,7 @@ impl Segments {
     pub fn sums(&self, values: Expr) -> Expr {
         self.levels.iter().fold(values.widened(), |values, bounds| {
             let [starts, ends] = bounds.clone().map(|bound| bound.cast(DType::U64));
-            values.swept(Sweep::Segment, starts, ends)
+            values.contracted(Contraction::SegmentedSum, starts, ends)
         })
     }
 }

@@ -5,7 +5,7 @@ use bytemuck::{cast_slice, pod_read_unaligned};
 use crate::dtype::{Class, DType};
 use crate::error::{Result, error};
 use crate::ir::order::TILE;
-use crate::ir::{Ending, Op};
+use crate::ir::{Op, Sink};
 use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
 
@@ -17,7 +17,7 @@ impl Expr {
         }
         mask.check_len()?;
         let (counts, kept) = if len <= TILE {
-            let count = mask.clone().cast(DType::U32).fold_tiles(Op::Add, 0).cast(DType::U64);
+            let count = mask.clone().cast(DType::U32).reduce_tiles(Op::Add, 0).cast(DType::U64);
             let kept = count.read_one()?.get::<u64>();
             (count, kept as usize)
         } else {
@@ -27,13 +27,13 @@ impl Expr {
         if kept == 0 {
             return Ok(Self::empty(&ctx, dtype));
         }
-        counts.sink(Ending::Compact, [mask, self], dtype, Shape::vector(kept)).evaluated(Pass::Later)
+        counts.sink(Sink::Compact, [mask, self], dtype, Shape::vector(kept)).evaluated(Pass::Later)
     }
 
     /// How often this mask holds up to the end of each tile. The host has to wait for the total anyway, and a
     /// scan would be one more kernel to compile.
     pub(super) fn counts_up_to_tiles(self) -> Result<Vec<u64>> {
-        let (bytes, mut total) = (self.cast(DType::U32).fold_tiles(Op::Add, 0).to_bytes()?, 0);
+        let (bytes, mut total) = (self.cast(DType::U32).reduce_tiles(Op::Add, 0).to_bytes()?, 0);
         let with_earlier = |count| {
             total += u64::from(pod_read_unaligned::<u32>(count));
             total
@@ -92,7 +92,7 @@ impl Expr {
         self.check_len()?;
         let counts = Self::full(self.ctx(), bins, 0u64.into());
         if bins > 0 && self.len() > 0 {
-            return counts.written(Ending::Count, [self]).evaluated(Pass::Later);
+            return counts.written(Sink::Count, [self]).evaluated(Pass::Later);
         }
         counts.ctx().check_not_lost().map(|()| counts)
     }

@@ -3,7 +3,7 @@
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::ir::Ending;
+use crate::ir::Sink;
 use crate::runtime::Context;
 use crate::runtime::{Expr, Pass};
 use crate::shape::Shape;
@@ -14,27 +14,27 @@ impl Expr {
         Self::leaf(ctx, dtype, shape, Recipe::Blank)
     }
 
-    /// What an ending makes of values that are not empty, and have the first one's shape or none. This is its
+    /// What a sink makes of values that are not empty, and have the first one's shape or none. This is its
     /// target or its table.
     pub fn sink(
         self,
-        ending: Ending,
+        kind: Sink,
         values: impl IntoIterator<Item = Self>,
         dtype: DType,
         shape: Shape,
     ) -> Self {
-        Self::derive(Recipe::Sink { ending, inner: 1 }, dtype, shape, [self].into_iter().chain(values))
+        Self::derive(Recipe::Sink { kind, inner: 1 }, dtype, shape, [self].into_iter().chain(values))
     }
 
-    /// This target, after an ending has written to it.
-    pub fn written(self, ending: Ending, values: impl IntoIterator<Item = Self>) -> Self {
+    /// This target, after a sink has written to it.
+    pub fn written(self, kind: Sink, values: impl IntoIterator<Item = Self>) -> Self {
         let (dtype, shape) = (self.dtype(), *self.shape());
-        self.sink(ending, values, dtype, shape)
+        self.sink(kind, values, dtype, shape)
     }
 
-    /// Lets an ending write to this target now. After a failure it is unchanged.
-    pub fn write(&mut self, ending: Ending, values: impl IntoIterator<Item = Self>) -> Result<()> {
-        *self = self.clone().written(ending, values);
+    /// Lets a sink write to this target now. After a failure it is unchanged.
+    pub fn write(&mut self, kind: Sink, values: impl IntoIterator<Item = Self>) -> Result<()> {
+        *self = self.clone().written(kind, values);
         self.eval().inspect_err(|_| *self = self.input(0).unwrap_or_else(|| self.clone()))
     }
 

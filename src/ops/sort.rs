@@ -5,8 +5,8 @@ use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::Recipe;
-use crate::ir::order::{BUCKETS, FEW_SPANS, REACH, RELAYED_SPANS, SPAN, UNTALLIED_SPANS};
-use crate::ir::{Counts, Ending, Op};
+use crate::ir::order::{BUCKETS, FEW_PARTITIONS, PARTITION, POSTED_PARTITIONS, REACH, UNTALLIED_PARTITIONS};
+use crate::ir::{Counts, Op, Sink};
 use crate::runtime::{Expr, Pass, eval_together_in};
 use crate::shape::Shape;
 
@@ -115,8 +115,8 @@ impl Sort {
         // As a generator, it is not stored to free the keys.
         let buckets =
             columns[0].ranks(self.order).digits_above(lowest, shift).cast(DType::U8).into_generator();
-        let (counts, tally) = if ctx.limits().can_wait && len <= RELAYED_SPANS * SPAN {
-            (Counts::Relayed, Expr::empty(&ctx, DType::U32))
+        let (counts, tally) = if ctx.limits().can_wait && len <= POSTED_PARTITIONS * PARTITION {
+            (Counts::Posted, Expr::empty(&ctx, DType::U32))
         } else {
             buckets.tally()?
         };
@@ -131,7 +131,7 @@ impl Sort {
             );
         }
         let (values, shape) = ([buckets].into_iter().chain(columns), Shape::vector(len));
-        let moved = tally.sink(Ending::Distribute(counts), values, DType::U8, shape);
+        let moved = tally.sink(Sink::Distribute(counts), values, DType::U8, shape);
         let column = |(n, dtype)| match n {
             0 if !keeps_keys => Expr::empty(&ctx, dtype),
             _ => Expr::derive(Recipe::Outcome(n), dtype, shape, [moved.clone()]),
@@ -156,20 +156,21 @@ impl Expr {
         self.with(Op::Sub, lowest).with(Op::Shr, shift)
     }
 
-    /// How many of these buckets each span has, in the form that a pass wants.
+    /// How many of these buckets each partition has, in the form that a pass wants.
     fn tally(&self) -> Result<(Counts, Self)> {
-        let (ctx, spans) = (self.ctx(), self.len().div_ceil(SPAN));
-        // A device's groups count so few spans themselves, and read nothing. The host counts each span once.
-        if spans <= UNTALLIED_SPANS && ctx.device().kind() != DeviceKind::Host {
+        let (ctx, partitions) = (self.ctx(), self.len().div_ceil(PARTITION));
+        // A device's groups count so few partitions themselves, and read nothing. The host counts each
+        // partition once.
+        if partitions <= UNTALLIED_PARTITIONS && ctx.device().kind() != DeviceKind::Host {
             return Ok((
                 Counts::Tallied,
-                Self::from_view(ctx, DType::U32, ctx.uninitialised(DType::U32, BUCKETS * spans)?),
+                Self::from_view(ctx, DType::U32, ctx.uninitialised(DType::U32, BUCKETS * partitions)?),
             ));
         }
-        let counts = Self::blank(ctx, DType::U32, Shape::vector(BUCKETS * spans))
-            .written(Ending::Tally, [self.clone()]);
-        Ok(match spans {
-            ..=FEW_SPANS => (Counts::Tallied, counts),
+        let counts = Self::blank(ctx, DType::U32, Shape::vector(BUCKETS * partitions))
+            .written(Sink::Tally, [self.clone()]);
+        Ok(match partitions {
+            ..=FEW_PARTITIONS => (Counts::Tallied, counts),
             _ => (Counts::Scanned, counts.cast(DType::U64).into_generator().scan_after(Op::Add, None, 0, 0)),
         })
     }

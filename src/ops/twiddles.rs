@@ -60,11 +60,11 @@ impl Expr {
         })
     }
 
-    /// For passes of a leg, after others that have made transforms of `earlier` points: a column for
+    /// For passes of a stage, after others that have made transforms of `earlier` points: a column for
     /// each of those points, in the order of [`Passes::each`]. The last row is not used.
-    pub(super) fn twiddles(&self, leg: usize, earlier: usize, passes: Passes) -> Result<Self> {
+    pub(super) fn twiddles(&self, stage: usize, earlier: usize, passes: Passes) -> Result<Self> {
         let points = passes.points();
-        self.roots("passes", [leg, earlier, points], points * earlier, |at| {
+        self.roots("passes", [stage, earlier, points], points * earlier, |at| {
             let row = at / earlier + 1;
             passes.each().find(|&(radix, done)| row < done * radix).map_or([0, 1], |(radix, done)| {
                 [row / done * (row % done * earlier + at % earlier), radix * done * earlier]
@@ -72,10 +72,12 @@ impl Expr {
         })
     }
 
-    /// For each point of a leg and each result of an earlier one. `whole` is the product of the two, and
+    /// For each point of a stage and each result of an earlier one. `whole` is the product of the two, and
     /// of any between them.
-    pub(super) fn twiddles_between(&self, leg: usize, earlier: usize, whole: usize) -> Result<Self> {
-        self.roots("legs", [leg, earlier, whole], leg * earlier, |at| [at / earlier * (at % earlier), whole])
+    pub(super) fn twiddles_between(&self, stage: usize, earlier: usize, whole: usize) -> Result<Self> {
+        self.roots("stages", [stage, earlier, whole], stage * earlier, |at| {
+            [at / earlier * (at % earlier), whole]
+        })
     }
 
     /// The factors that [untangle](crate::ir::Op::Untangle) the spectrum of so many pairs of reals.

@@ -29,10 +29,10 @@ impl Space {
                 // The host hands on a load's elements where they lie.
                 !program.outputs().any(|output| output == load)
                     && !program.uses(|user| {
-                        matches!(user.code, Code::Fold(..) | Code::Sweep(_))
+                        matches!(user.code, Code::Reduce(..) | Code::Contract(_))
                             && user.operands().contains(&load)
                     })
-                    && program.sweep().is_none()
+                    && program.contraction().is_none()
             } else {
                 are_disjoint([read, written], extents)
             }

@@ -67,7 +67,7 @@ impl Budget {
             1.0
         };
         // A reduction that is computed again has too few work-items, which is worse than any launch.
-        let is_launch = how == Purchase::OwnLaunch && value.summary.folds == 0;
+        let is_launch = how == Purchase::OwnLaunch && value.summary.reductions == 0;
         self.rent(repeats, value.summary.cost) > self.price(value, reluctance, is_launch)
     }
 

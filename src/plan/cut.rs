@@ -174,8 +174,11 @@ impl<'a, 'b> Listing<'a, 'b> {
             [a, b] => a == b || a == 0,
         };
         let kind = |value: &Value<'_>| {
-            let op =
-                if let Recipe::Apply(op) | Recipe::Fold { op, .. } = *value.recipe { Some(op) } else { None };
+            let op = if let Recipe::Apply(op) | Recipe::Reduce { op, .. } = *value.recipe {
+                Some(op)
+            } else {
+                None
+            };
             (std::mem::discriminant(value.recipe), op, value.node.dtype, value.node.len())
         };
         let (a, b) = (self.value(earlier), self.value(later));
@@ -220,7 +223,7 @@ impl<'a, 'b> Listing<'a, 'b> {
         // These make several kernels of an iteration, so unrolling would only multiply those.
         let ends_a_kernel = |n: usize| {
             self.lines[n].is_boundary
-                || matches!(self.value(n).recipe, Recipe::Fold { .. } | Recipe::Sweep(_))
+                || matches!(self.value(n).recipe, Recipe::Reduce { .. } | Recipe::Contract(_))
         };
         if body.clone().any(ends_a_kernel) {
             return 1;

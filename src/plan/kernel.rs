@@ -7,7 +7,7 @@ use super::values::{Ids, Values};
 use super::{Fate, Kernel, Line, Output, Planner, Reason, Step, cut, memory};
 use crate::backend::pool::size_class;
 use crate::graph::Recipe;
-use crate::ir::{Ending, Id};
+use crate::ir::{Id, Sink};
 use crate::shape::{Affine, Few};
 
 /// How many values a kernel stores in passing for their own sake.
@@ -144,8 +144,8 @@ impl Planner<'_> {
         let (mut table, mut inner, mut route) = (None, 1, None);
         if let Some(sink) = sink {
             let values = &*draft.lowering.values;
-            let (operand, ending) = (values[sink].input(0), draft.lowering.space.program.ending);
-            if ending.is_none_or(Ending::updates) {
+            let (operand, kind) = (values[sink].input(0), draft.lowering.space.program.sink);
+            if kind.is_none_or(Sink::updates) {
                 route = Some(draft.write_to_target(sink, reason == Reason::Asked, &mut self.plan)?);
             } else {
                 table = values
@@ -159,7 +159,7 @@ impl Planner<'_> {
         }
         let Draft { lowering, mut outputs } = draft;
         let mut space = lowering.space;
-        let views = space.program.ending.map_or(0, |_| 8 + 32 * 3);
+        let views = space.program.sink.map_or(0, |_| 8 + 32 * 3);
         if space.finish(&self.values) + 16 + views > self.budget.argument_bytes {
             return Err(TooLarge.into());
         }
@@ -257,11 +257,11 @@ impl<'a, 'b> Draft<'a, 'b> {
         Ok(draft)
     }
 
-    /// The kernel of an update, or of a node with an ending, whose results `ids` are.
+    /// The kernel of an update, or of a sink, whose results `ids` are.
     fn of_sink(values: &'b mut Values<'a>, ids: &[usize], sink: usize) -> Result<Self, Blocked> {
         let (recipe, operand) = (values[sink].recipe, values[sink].input(0));
-        let ending = if let Recipe::Sink { ending, .. } = *recipe { Some(ending) } else { None };
-        let is_target = ending.is_none_or(Ending::updates);
+        let kind = if let Recipe::Sink { kind, .. } = *recipe { Some(kind) } else { None };
+        let is_target = kind.is_none_or(Sink::updates);
         let is_blank = is_target && matches!(values[operand].recipe, Recipe::Blank);
         if !is_blank && values[operand].node.len() > 0 && values.place(operand).is_none() {
             return Err(Blocked::Needs([operand].into_iter().collect(), Reason::Release));
@@ -273,15 +273,16 @@ impl<'a, 'b> Draft<'a, 'b> {
             Recipe::Update(spans) => crate::shape::Span::shape(spans),
             _ => values[values[sink].input(1)].node.shape,
         };
-        let mut lowering = Lowering::new(values, &shape, ending);
+        let mut lowering = Lowering::new(values, &shape, kind);
         for input in lowering.values[sink].inputs().skip(1) {
             let id = lowering.visit(input, Lowering::RESULT)?;
-            lowering.space.program.values.extend(ending.map(|_| id));
+            lowering.space.program.values.extend(kind.map(|_| id));
         }
         Ok(Self { lowering, outputs: Few::new() })
     }
 
-    /// The new buffers that an ending fills. A scan leaves out any elements that its node has beyond its input's.
+    /// The new buffers that a sink fills. A scan leaves out any elements that its node has beyond its
+    /// input's.
     fn add_results(&mut self, ids: &[usize], sink: usize) {
         let values = &self.lowering.values;
         let mut ids = Ids::from_slice(ids);
@@ -309,7 +310,7 @@ impl<'a, 'b> Draft<'a, 'b> {
     }
 
     pub fn can_store(&self) -> bool {
-        self.lowering.space.program.ending.is_none_or(Ending::can_store)
+        self.lowering.space.program.sink.is_none_or(Sink::can_store)
     }
 
     /// Stores in passing, from the top, what outlives the kernel and has paid enough rent or frees memory.
@@ -326,7 +327,7 @@ impl<'a, 'b> Draft<'a, 'b> {
             let frees = is_wanted && memory::pays_for_itself(values, id);
             let (value, budget) = (&values[id], values.budget);
             let is_insured = is_wanted
-                && value.summary.folds > 0
+                && value.summary.reductions > 0
                 && value.summary.cost >= budget.costly()
                 && !value.is_broadcast()
                 && budget.affords(value.node.bytes());

@@ -9,7 +9,7 @@ use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
 use crate::graph::{Body, Recipe};
 use crate::ir::order::{SHORT, TILE};
-use crate::ir::{Axes, Code, Ending, Id, Instr, Loop, MAX_OPERANDS, Role};
+use crate::ir::{Axes, Code, Id, Instr, Loop, MAX_OPERANDS, Role, Sink};
 use crate::shape::{Affine, Few, MAX_AXES, Map, Shape, Term};
 
 /// A parallel axis this short is unrolled, so what does not vary along it is computed once.
@@ -27,7 +27,7 @@ const FEW_ELEMENTS: usize = 1 << 16;
 /// So many lanes keep a device busy, with a group of work-items for each.
 const MANY_LANES: usize = 256;
 
-/// The totals of tiles are stored up to this many, even if that is more than their inputs. Folding
+/// The totals of tiles are stored up to this many, even if that is more than their inputs. Reducing
 /// them in the same kernel would leave too few work-items.
 const STORED_TOTALS: usize = 1 << 22;
 
@@ -68,7 +68,7 @@ pub(super) struct Lowering<'a, 'b> {
     is_generating: bool,
     visits: Few<Visit, 16>,
     sources: Few<(usize, Id), 2>,
-    /// Folded axes that others may share, with the number of folds under and at theirs.
+    /// Reduced axes that others may share, with the number of reductions under and at theirs.
     shared_axes: Few<(usize, u32), 1>,
 }
 
@@ -88,9 +88,9 @@ impl<'a, 'b> Lowering<'a, 'b> {
     const SCALAR: usize = 1;
 
     #[inline(always)]
-    pub fn new(values: &'b mut Values<'a>, shape: &Shape, ending: Option<Ending>) -> Self {
+    pub fn new(values: &'b mut Values<'a>, shape: &Shape, sink: Option<Sink>) -> Self {
         let mut space = Space::new(shape, values.fused.len());
-        space.program.ending = ending;
+        space.program.sink = sink;
         let result =
             Cursor { map: Map::identity(shape.rank()), axes: Axes::first(shape.rank()), covers: true };
         Self {
@@ -123,7 +123,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
                     .then_some(visit.id));
         }
         // Uses at the same index share one computation.
-        let is_shared = |_: &Id| !self.values[id].summary.has_sweep && self.own_loop.is_none();
+        let is_shared = |_: &Id| !self.values[id].summary.has_contraction && self.own_loop.is_none();
         let instr = alike.filter(is_shared).map_or_else(|| self.compute(id, cursor), Ok)?;
         self.note_visit(id, cursor, instr);
         Ok(instr)
@@ -161,7 +161,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
         (computed.is_empty() && !self.values[id].is_stored).then_some((visit.id, positions))
     }
 
-    /// The same for a value that the kernel may not need, if it has no folds and the kernel goes
+    /// The same for a value that the kernel may not need, if it has no reductions and the kernel goes
     /// through its shape anyway.
     pub fn store_in_passing(&mut self, id: usize) -> Result<Option<(Id, Affine)>, TooLarge> {
         let shape = &self.values[id].node.shape;
@@ -172,7 +172,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
             self.cursors[cursor].covers && self.locate(&Affine::row_major(shape), cursor).1.is_empty()
         };
         let cursor = match shape.rank() {
-            0 => self.space.program.ending.is_none().then_some(Self::RESULT),
+            0 => self.space.program.sink.is_none().then_some(Self::RESULT),
             _ => cursors.find(is_plain),
         };
         drop(cursors);
@@ -180,7 +180,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
             return Ok(self.store_for(id));
         };
         self.values.fuse_stored(id)?;
-        if self.values[id].summary.folds > 0 {
+        if self.values[id].summary.reductions > 0 {
             return Ok(None);
         }
         let instr = self.visit(id, cursor)?;
@@ -231,17 +231,17 @@ impl<'a, 'b> Lowering<'a, 'b> {
                 let (carried, _) = self.space.program.loops[usize::from(number)].state[part];
                 self.push(Code::Last(number), dtype, &[carried])
             }
-            // A kernel has either loops or folds.
-            Recipe::Fold { op, axis } if self.own_loop.is_none() => {
-                match self.fold_cursor(id, axis, cursor)? {
+            // A kernel has either loops or reductions.
+            Recipe::Reduce { op, axis } if self.own_loop.is_none() => {
+                match self.reduction_cursor(id, axis, cursor)? {
                     Some((axis, inner)) => {
                         let operand = self.visit(input(0), inner)?;
-                        self.push(Code::Fold(op, axis as u8), dtype, &[operand])
+                        self.push(Code::Reduce(op, axis as u8), dtype, &[operand])
                     }
                     None => self.need(id),
                 }
             }
-            Recipe::Sweep(sweep) => self.sweep(sweep, id, cursor),
+            Recipe::Contract(contraction) => self.contraction(contraction, id, cursor),
             Recipe::View { ref map, is_bijection } => {
                 let outer = &self.cursors[cursor];
                 let inner = self.cursor(map.through(&outer.map), outer.covers && is_bijection)?;
@@ -267,14 +267,14 @@ impl<'a, 'b> Lowering<'a, 'b> {
         let ends: Vec<_> = inputs.clone().skip(inputs.len() - body.ends().count()).collect();
         let (carried, (next, test)) =
             (&ends[..body.next.len()], ends[body.next.len()..].split_at(body.next.len()));
-        let turns = self.visit(self.values[id].input(0), cursor)?;
+        let iterations = self.visit(self.values[id].input(0), cursor)?;
         let first = carried
             .iter()
             .map(|&part| self.visit(self.values[part].input(0), cursor))
             .collect::<Result<Vec<_>, _>>()?;
 
         let (number, outer) = (self.space.program.loops.len() as u8, self.current_loop);
-        self.space.program.loops.push(Loop { turns, outer, state: Vec::new(), test: None });
+        self.space.program.loops.push(Loop { iterations, outer, state: Vec::new(), test: None });
         self.current_loop = Some(number);
         let mut state = Vec::new();
         for (&part, first) in carried.iter().zip(first) {
@@ -291,7 +291,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
         for ((_, id), &next) in state.iter_mut().zip(next) {
             *id = self.visit(next, cursor)?;
         }
-        self.space.program.loops[usize::from(number)] = Loop { turns, outer, state, test };
+        self.space.program.loops[usize::from(number)] = Loop { iterations, outer, state, test };
         self.current_loop = outer;
         Ok(number)
     }
@@ -360,15 +360,15 @@ impl<'a, 'b> Lowering<'a, 'b> {
     fn times_computed(&mut self, id: usize, cursor: usize) -> usize {
         let (space, axes, value) = (&self.space, self.cursors[cursor].axes, &self.values[id]);
         let (program, len) = (&space.program, value.node.len());
-        let is_term = axes.meets(program.axes_that(|role| role == Role::Swept));
+        let is_term = axes.meets(program.axes_that(|role| role == Role::Contracted));
         let times = space.count(program.around(axes) - self.segment_axes.that(|_| is_term));
-        if is_term && self.segment_axes.is_empty() && value.summary.folds == 0 {
+        if is_term && self.segment_axes.is_empty() && value.summary.reductions == 0 {
             (times / PRODUCT_TILE).max(times.min(len))
         } else if self.is_oversized(id) {
             let unrolled =
                 (program.parallel() - axes).map(|axis| space.extents[axis]).filter(|&extent| extent <= TINY);
             times / unrolled.max().unwrap_or(1)
-        } else if value.summary.folds > 0 && times > len && self.walks_after(id, cursor, times) {
+        } else if value.summary.reductions > 0 && times > len && self.walks_after(id, cursor, times) {
             len
         } else {
             times
@@ -380,21 +380,21 @@ impl<'a, 'b> Lowering<'a, 'b> {
         self.values[id].is_broadcast() && self.values[id].node.len() > self.result_len
     }
 
-    /// Makes the one axis along which a value's folds are broadcast into a walked one, if that pays:
-    /// whoever folds a lane then goes on to write it.
+    /// Makes the one axis along which a value's reductions are broadcast into a walked one, if that pays:
+    /// whoever reduces a lane then goes on to write it.
     fn walks_after(&mut self, id: usize, cursor: usize, times: usize) -> bool {
         let (space, axes, value) = (&mut self.space, self.cursors[cursor].axes, &self.values[id]);
         let lanes = value.node.len();
         let (program, extents) = (&space.program, &space.extents);
         let mut missing = (program.parallel() - axes).that(|axis| extents[axis] > 1);
         let (Some(axis), None) = (missing.next(), missing.next()) else { return false };
-        let has_own_fold = |fold| program.within(fold).has(axis) && extents[fold] > SHORT;
-        let walks = program.ending.is_none()
+        let has_own_reduction = |reduced| program.within(reduced).has(axis) && extents[reduced] > SHORT;
+        let walks = program.sink.is_none()
             && (axes - program.parallel()).is_empty()
-            && !program.axes.iter().any(|role| matches!(role, Role::Walked | Role::Swept))
-            && !program.folded().any(has_own_fold)
+            && !program.axes.iter().any(|role| matches!(role, Role::Walked | Role::Contracted))
+            && !program.reduced().any(has_own_reduction)
             && times == lanes * extents[axis]
-            && (extents[axis] / 4..=TILE).contains(&value.summary.longest_fold)
+            && (extents[axis] / 4..=TILE).contains(&value.summary.longest_reduction)
             && (lanes >= MANY_LANES || lanes > 1 && times <= FEW_ELEMENTS);
         if walks {
             space.program.axes[axis] = Role::Walked;
@@ -402,23 +402,23 @@ impl<'a, 'b> Lowering<'a, 'b> {
         walks
     }
 
-    /// The program's axis for a fold, and the cursor of its input. `None` if it is better stored.
-    fn fold_cursor(
+    /// The program's axis for a reduction, and the cursor of its input. `None` if it is better stored.
+    fn reduction_cursor(
         &mut self,
         id: usize,
         axis: usize,
         cursor: usize,
     ) -> Result<Option<(usize, usize)>, TooLarge> {
         let value = &self.values[id];
-        let (input, shape, own_folds) =
-            (&self.values[value.input(0)].node.shape, &value.node.shape, value.summary.folds);
+        let (input, shape, own_reductions) =
+            (&self.values[value.input(0)].node.shape, &value.node.shape, value.summary.reductions);
         let (extent, keeps_axis) = (input[axis], input.rank() == shape.rank());
         let Cursor { ref map, axes: within, covers } = self.cursors[cursor];
         let program = &self.space.program;
 
-        // Inside another loop, one work-item would fold the whole lane.
-        let is_nested = program.ending.is_some()
-            || program.axes.contains(&Role::Swept)
+        // Inside another loop, one work-item would reduce the whole lane.
+        let is_nested = program.sink.is_some()
+            || program.axes.contains(&Role::Contracted)
             || !(within - program.parallel()).is_empty();
         let may_nest =
             extent <= SHORT || self.is_oversized(id) && (extent <= TILE || shape.count() > STORED_TOTALS);
@@ -429,17 +429,18 @@ impl<'a, 'b> Lowering<'a, 'b> {
             _ => return Ok(None),
         };
 
-        // Folds with as many others under them cannot depend on each other, unless through a computed index.
+        // Reductions with as many others under them cannot depend on each other, unless through a computed
+        // index.
         let (role, is_plain) =
-            (Role::Folded { within, tiles }, map.0.iter().all(|term| term.by < Some(MAX_AXES)));
-        let is_alike = |&&(axis, folds): &&(usize, u32)| {
-            (program.axes[axis], self.space.extents[axis], folds) == (role, extent, own_folds)
+            (Role::Reduced { within, tiles }, map.0.iter().all(|term| term.by < Some(MAX_AXES)));
+        let is_alike = |&&(axis, reductions): &&(usize, u32)| {
+            (program.axes[axis], self.space.extents[axis], reductions) == (role, extent, own_reductions)
         };
         let own = match self.shared_axes.iter().find(is_alike).filter(|_| is_plain) {
             Some(&(shared, _)) => shared,
             None => self.space.add_axis(role, extent)?,
         };
-        self.shared_axes.extend(is_plain.then_some((own, own_folds)));
+        self.shared_axes.extend(is_plain.then_some((own, own_reductions)));
 
         let outer = map.0.iter().map(|&term| match keeps_axis {
             true if term.axis == axis => Term { step: term.step * TILE as i64, ..term },

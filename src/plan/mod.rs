@@ -8,6 +8,7 @@
 //! 3. Size, in [`cut`]: the graph has outgrown a kernel.
 
 mod aliasing;
+mod contraction;
 mod cost;
 mod cut;
 mod kernel;
@@ -16,7 +17,6 @@ mod memory;
 mod position;
 mod space;
 mod step;
-mod template;
 mod update;
 mod values;
 
@@ -168,8 +168,9 @@ impl Planner<'_> {
         while let Some(&first) = rest.first() {
             let (mut ids, values) = (Ids::new(), &self.values);
             rest.retain(|&mut id| {
-                // A kernel has room for one sweep, and a need that waits for another only holds its memory for longer.
-                let is_apart = |id: usize| reason == Reason::Needed && values[id].summary.has_sweep;
+                // A kernel has room for one contraction, and a need that waits for another only holds its
+                // memory for longer.
+                let is_apart = |id: usize| reason == Reason::Needed && values[id].summary.has_contraction;
                 let joins =
                     id == first || values.can_share_a_kernel(first, id) && !is_apart(first) && !is_apart(id);
                 ids.extend((joins && !ids.contains(&id)).then_some(id));

@@ -4,7 +4,7 @@ use super::Argument;
 use super::values::Values;
 use crate::backend::Input;
 use crate::ir::fourier::Passes;
-use crate::ir::{Access, Axes, Code, Extents, Id, PACK_BYTES, Program, Role, Store, Sweep};
+use crate::ir::{Access, Axes, Code, Contraction, Extents, Id, Program, Role, Store, VECTOR_BYTES};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
 /// The values do not fit one kernel.
@@ -75,9 +75,9 @@ impl Space {
     /// array then runs a vector's kernel.
     fn collapse(&mut self) {
         let plain = |program: &Program| {
-            let mut plain = program.lane_axes() - program.tiles_of(program.folded());
-            // An ending works along the last axis.
-            if program.ending.is_some() {
+            let mut plain = program.lane_axes() - program.tiles_of(program.reduced());
+            // A sink works along the last axis.
+            if program.sink.is_some() {
                 plain.next_back();
             }
             plain
@@ -93,9 +93,9 @@ impl Space {
                 continue;
             }
             let extent = self.extents[next];
-            let folds_agree =
-                self.program.folded().all(|fold| (self.program.within(fold) & pair).count() != 1);
-            if folds_agree
+            let reductions_agree =
+                self.program.reduced().all(|reduced| (self.program.within(reduced) & pair).count() != 1);
+            if reductions_agree
                 && self.positions().all(|at| at.steps[axis] == at.steps[next].wrapping_mul(extent as i64))
             {
                 self.extents[next] *= self.extents[axis];
@@ -113,13 +113,15 @@ impl Space {
         }
         self.program.axes.remove(gone);
         for role in &mut self.program.axes {
-            if let Role::Folded { within, tiles } = role {
+            if let Role::Reduced { within, tiles } = role {
                 *within = (*within - Axes::one(gone)).map(renumbered).collect();
                 *tiles = tiles.map(|axis| renumbered(axis.into()) as u8);
             }
         }
         for instr in &mut self.program.instrs {
-            if let Code::Fold(_, axis) | Code::Sweep(Sweep::Fourier(Passes { axis, .. })) = &mut instr.code {
+            if let Code::Reduce(_, axis) | Code::Contract(Contraction::Fft(Passes { axis, .. })) =
+                &mut instr.code
+            {
                 *axis = renumbered((*axis).into()) as u8;
             }
         }
@@ -168,7 +170,7 @@ impl Space {
             };
             words += instr.code.access().map_or(0, |access| 1 + access.strided().count());
         }
-        if !self.program.folded().is_empty() {
+        if !self.program.reduced().is_empty() {
             self.find_twins();
         }
         for (n, at) in self.stores.iter().enumerate() {
@@ -176,7 +178,7 @@ impl Space {
                 at,
                 axes,
                 self.program.dtype(self.program.stores[n].value).size(),
-                PACK_BYTES,
+                VECTOR_BYTES,
             );
             self.program.stores[n].access = access;
             words += 2 + access.strided().count();

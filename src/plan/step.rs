@@ -8,7 +8,7 @@ use crate::shape::{Affine, Few};
 pub(crate) struct Step {
     /// There is none if the outputs are evictable entries that are to be kept.
     pub kernel: Option<Kernel>,
-    /// One for each of the program's stores, and then those of its ending.
+    /// One for each of the program's stores, and then those of its sink.
     pub outputs: Few<Output, 1>,
     /// The entries that nothing can reach afterwards.
     pub dead: Few<usize, 12>,
@@ -18,7 +18,7 @@ pub(crate) struct Kernel {
     pub program: Program,
     pub extents: Extents,
     pub arguments: Vec<Argument>,
-    /// For an ending: any table that it reads, and how far apart the elements of a scan's lane lie.
+    /// For a sink: any table that it reads, and how far apart the elements of a scan's lane lie.
     pub table: Option<Line>,
     pub inner: usize,
 }

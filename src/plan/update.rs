@@ -24,7 +24,7 @@ pub(super) enum Route {
 }
 
 impl Draft<'_, '_> {
-    /// Adds the output of an update or an ending that has a target.
+    /// Adds the output of an update or a sink that has a target.
     pub fn write_to_target(
         &mut self,
         sink: usize,

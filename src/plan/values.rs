@@ -48,10 +48,11 @@ pub(super) struct Summary {
     pub cost: f32,
     /// The longest chain of pending nodes.
     pub depth: u32,
-    /// The most folds and sweeps on a path down from it, and the longest axis that any of them folds.
-    pub folds: u32,
-    pub longest_fold: usize,
-    pub has_sweep: bool,
+    /// The most reductions and contractions on a path down from it, and the longest axis that any of them
+    /// reduces.
+    pub reductions: u32,
+    pub longest_reduction: usize,
+    pub has_contraction: bool,
     /// The number of different elements that it has, at most.
     pub footprint: usize,
     /// The bytes of the dead buffers that it keeps alive, some of them more than once.
@@ -149,7 +150,7 @@ impl<'a> Value<'a> {
             // A slice mostly ends up as a load of its own.
             Recipe::Strided(_) | Recipe::View { is_bijection: false, .. } => 16 + 8 * self.node.shape.rank(),
             Recipe::Constant(value) if value.dtype.size() <= 8 => 8,
-            Recipe::Index { .. } | Recipe::Fold { .. } | Recipe::Sweep(_) => 16,
+            Recipe::Index { .. } | Recipe::Reduce { .. } | Recipe::Contract(_) => 16,
             Recipe::Constant(_) | Recipe::Random { .. } => 24,
             _ => 0,
         }
@@ -305,24 +306,25 @@ impl<'a> Values<'a> {
             // A broadcast reads from the cache. What it computes again is its input's own rent.
             let share = node.len() as f32 / len as f32;
             own.cost += match value.recipe {
-                Recipe::Fold { .. } => (summary.cost + 1.0) * share,
+                Recipe::Reduce { .. } => (summary.cost + 1.0) * share,
                 _ if node.shape.rank() == 0 => 0.0,
                 _ if share < 1.0 => (summary.cost.min(moved) * share).max(summary.cost.min(1.0)),
                 _ => summary.cost,
             };
-            (own.folds, own.has_sweep) = (own.folds.max(summary.folds), own.has_sweep | summary.has_sweep);
-            own.longest_fold = own.longest_fold.max(summary.longest_fold);
+            (own.reductions, own.has_contraction) =
+                (own.reductions.max(summary.reductions), own.has_contraction | summary.has_contraction);
+            own.longest_reduction = own.longest_reduction.max(summary.longest_reduction);
             own.footprint = own.footprint.max(summary.footprint);
         }
         (own.depth, own.cost) = (own.depth + 1, (own.cost + value.recipe.weight() as f32).min(1e12));
         own.footprint = if value.entry.inputs.is_empty() { len } else { own.footprint.min(len) };
         match *value.recipe {
-            Recipe::Fold { axis, .. } => {
-                own.folds += 1;
-                own.longest_fold = own.longest_fold.max(self[value.input(0)].node.shape[axis]);
+            Recipe::Reduce { axis, .. } => {
+                own.reductions += 1;
+                own.longest_reduction = own.longest_reduction.max(self[value.input(0)].node.shape[axis]);
             }
-            Recipe::Sweep(_) => {
-                (own.folds, own.has_sweep, own.footprint) = (own.folds + 1, true, len);
+            Recipe::Contract(_) => {
+                (own.reductions, own.has_contraction, own.footprint) = (own.reductions + 1, true, len);
                 own.cost += self.budget.costly();
             }
             Recipe::Strided(_) => {
@@ -334,7 +336,7 @@ impl<'a> Values<'a> {
             Recipe::Random { .. } | Recipe::Carried(_) => own.footprint = len,
             // These are stored before any other kernel uses them.
             Recipe::Update(_) | Recipe::Sink { .. } | Recipe::Outcome(_) if !value.entry.is_inner => {
-                (own.cost, own.folds, own.longest_fold, own.has_sweep, own.footprint) =
+                (own.cost, own.reductions, own.longest_reduction, own.has_contraction, own.footprint) =
                     (moved, 0, 0, false, len);
             }
             _ => {}

@@ -9,7 +9,7 @@ use super::flush::Scope;
 use super::{Backlog, Expr, Pass, Tracing};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
-use crate::ir::schedule::{Limits, Routine, Workload};
+use crate::ir::schedule::{KernelKey, Limits, Workload};
 use crate::plan::{Budget, Fate, Plan, Request, plan};
 use crate::runtime::Context;
 use crate::shape::Few;
@@ -71,10 +71,10 @@ impl Expr {
     }
 
     /// The first kernel of that. `None` if nothing is pending.
-    pub fn next_routine(&self, limits: Limits) -> Option<Routine> {
+    pub fn next_kernel_key(&self, limits: Limits) -> Option<KernelKey> {
         let kernel = self.rehearse(limits).ok()?.steps.into_iter().find_map(|step| step.kernel)?;
         let largest = self.node.bytes().max(self.node.footprint().saturating_mul(self.dtype().size()));
-        Some(Workload::new(kernel.program, kernel.extents, largest).routine(Some(limits)))
+        Some(Workload::new(kernel.program, kernel.extents, largest).kernel_key(Some(limits)))
     }
 }
 

@@ -7,14 +7,14 @@ use crate::backend::pool::Buffer;
 use crate::backend::{Input, Launch, Region, Targets, View};
 use crate::error::{Result, ensure};
 use crate::graph::{Claim, Entry, Graph, Node, Recipe};
-use crate::ir::order::{SORT_BOARD, TILE, board_len};
+use crate::ir::order::{SORT_STATUS_LEN, TILE, status_len};
 use crate::ir::schedule::Workload;
-use crate::ir::{Axes, Carries, Code, Counts, Ending, Extents, PACK_BYTES, Program, Sweep};
+use crate::ir::{Axes, Carries, Code, Contraction, Counts, Extents, Program, Sink, VECTOR_BYTES};
 use crate::plan::{Argument, Fate, Kernel, Line, Output, Step};
 use crate::runtime::{Context, Poster};
 use crate::shape::{Affine, Few, Span};
 
-/// The most that one kernel goes through, with all that it folds.
+/// The most that one kernel goes through, with all that it reduces.
 const MAX_WORK: u64 = 1 << 44;
 
 /// The most terms of one dense product, each of which costs far less.
@@ -86,7 +86,7 @@ impl Context {
                     let buffer = buffer(&entries[entry]);
                     // A buffer that fills the last of the memory may be smaller than was planned.
                     if let Code::Load(access) = &mut instr.code {
-                        access.is_padded &= buffer.capacity().is_multiple_of(PACK_BYTES);
+                        access.is_padded &= buffer.capacity().is_multiple_of(VECTOR_BYTES);
                     }
                     largest = buffer.capacity().max(largest);
                     Input::Load(buffer, positions)
@@ -100,11 +100,11 @@ impl Context {
         let workload = Workload::new(program, extents, largest);
         let (program, extents) = (&workload.program, &workload.extents);
 
-        let (mut views, mut mark) = (Few::<View, 3>::new(), 0);
-        if let Some(ending) = program.ending {
+        let (mut views, mut epoch) = (Few::<View, 3>::new(), 0);
+        if let Some(sink) = program.sink {
             let table = table.map(view);
-            (views, mark) = self.views_for(
-                ending,
+            (views, epoch) = self.views_for(
+                sink,
                 &workload,
                 table,
                 rest.iter().zip(&outputs[stores.len()..]).map(|(region, output)| {
@@ -113,21 +113,21 @@ impl Context {
                         region.positions.start as usize,
                         region.positions.steps[node.shape.rank().max(1) - 1],
                     );
-                    let skipped = if ending.updates() { 0 } else { start };
-                    let stride = if ending.updates() { stride as isize } else { 1 };
+                    let skipped = if sink.updates() { 0 } else { start };
+                    let stride = if sink.updates() { stride as isize } else { 1 };
                     View { buffer: region.buffer.clone(), offset: start, stride, len: node.len() - skipped }
                 }),
             )?;
         }
-        let targets = program.ending.map(|ending| Targets::new(ending, &views, inner, mark));
+        let targets = program.sink.map(|sink| Targets::new(sink, &views, inner, epoch));
         assert!(targets.is_none_or(|targets| {
             let (lanes, len) = lanes_and_len(&workload);
             targets.fit(lanes, len, program.value_dtype(0).size())
         }));
 
-        let routine = || workload.routine(self.device().info().map(|info| info.limits));
-        let slot = self.kernels().slot(&workload, routine).clone();
-        let executable = slot.get().map_or_else(|| slot.get_or_build(|| self.compile(&routine())), Ok)?;
+        let kernel_key = || workload.kernel_key(self.device().info().map(|info| info.limits));
+        let slot = self.kernels().slot(&workload, kernel_key).clone();
+        let executable = slot.get().map_or_else(|| slot.get_or_build(|| self.compile(&kernel_key())), Ok)?;
         #[cfg(feature = "__seams")]
         self.count_work(program, extents);
         self.launch(
@@ -137,33 +137,34 @@ impl Context {
         )
     }
 
-    /// An ending's table, or the board that it posts on, and then its outputs. And the mark for that board.
+    /// A sink's table, or the status array that it posts in, and then its outputs. And the epoch for that
+    /// array.
     fn views_for(
         &self,
-        ending: Ending,
+        sink: Sink,
         workload: &Workload,
         table: Option<View>,
         outputs: impl Iterator<Item = View>,
     ) -> Result<(Few<View, 3>, u16)> {
         let (mut views, (lanes, len)): (Few<_, 3>, _) = (outputs.collect(), lanes_and_len(workload));
-        let (table, mark) = match ending {
-            Ending::Scan { carries: Carries::Relayed, .. } => self.board(
+        let (table, epoch) = match sink {
+            Sink::Scan { carries: Carries::LookBack, .. } => self.status_array(
                 Poster::Scan,
-                board_len(lanes, len.div_ceil(TILE), workload.program.value_dtype(0).size()),
+                status_len(lanes, len.div_ceil(TILE), workload.program.value_dtype(0).size()),
             )?,
-            Ending::Distribute(Counts::Relayed) => self.board(Poster::Sort, SORT_BOARD)?,
+            Sink::Distribute(Counts::Posted) => self.status_array(Poster::Sort, SORT_STATUS_LEN)?,
             _ => (table.unwrap_or_else(|| views[0].clone()), 0),
         };
         // A sort's last pass may leave out the keys.
-        if matches!(ending, Ending::Distribute(_)) && views.len() + 1 < workload.program.values.len() {
+        if matches!(sink, Sink::Distribute(_)) && views.len() + 1 < workload.program.values.len() {
             views.insert(0, table.part(0, 0));
         }
         views.insert(0, table);
-        Ok((views, mark))
+        Ok((views, epoch))
     }
 }
 
-/// An ending works along the last parallel axis.
+/// A sink works along the last parallel axis.
 fn lanes_and_len(Workload { program, extents, .. }: &Workload) -> (usize, usize) {
     let mut parallel = program.parallel();
     let len = parallel.next_back().map_or(1, |last| extents[last]);
@@ -171,9 +172,9 @@ fn lanes_and_len(Workload { program, extents, .. }: &Workload) -> (usize, usize)
 }
 
 fn check_work(program: &Program, extents: &Extents) -> Result<()> {
-    let product = program.sweep().filter(|&(_, sweep, _)| sweep == Sweep::Product);
-    let folds = program.folded().map(|axis| (axis, MAX_WORK));
-    for (axis, most) in folds.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {
+    let product = program.contraction().filter(|&(_, contraction, _)| contraction == Contraction::Gemm);
+    let reductions = program.reduced().map(|axis| (axis, MAX_WORK));
+    for (axis, most) in reductions.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {
         let work = program.count(program.around(Axes::one(axis)) - program.transformed(), extents);
         ensure!(
             work as u64 <= most,

@@ -42,7 +42,7 @@ pub(crate) struct Backlog {
     older: Vec<Tracked>,
     /// The results of `+=` and the like, which [`Context::finish`] starts at the latest.
     updates: Vec<Weak<Node>>,
-    /// Reductions to a scalar that wait to share a pass, and how many elements each of them folds.
+    /// Reductions to a scalar that wait to share a pass, and how many elements each of them reduces.
     reductions: (Few<Weak<Node>, MAX_REDUCTIONS>, usize),
     evictable: Vec<Weak<Node>>,
     /// All pending nodes are searched for dead buffers before more memory than this is in use.

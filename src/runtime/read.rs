@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 
 use super::{Expr, Pass, eval_together_in};
 use crate::backend::Download;
-use crate::backend::host::fold_tile;
+use crate::backend::host::reduce_tile;
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::graph::Recipe;
 use crate::ir::Op;
 use crate::shape::Few;
 
-/// The host fetches and folds so many bytes of totals sooner than a device can be asked to fold them.
+/// The host fetches and reduces so many bytes of totals sooner than a device can be asked to reduce them.
 const HOSTS_BYTES: usize = 32 << 10;
 
 impl Expr {
@@ -41,7 +41,7 @@ impl Expr {
         for (&value, scalar) in values.iter().zip(scalars) {
             match value.known() {
                 Some(known) => *scalar = known,
-                None => unknown.push((value, value.last_fold(HOSTS_BYTES / values.len()), scalar)),
+                None => unknown.push((value, value.last_reduction(HOSTS_BYTES / values.len()), scalar)),
             }
         }
         if unknown.is_empty() {
@@ -59,20 +59,21 @@ impl Expr {
         for ((_, last, scalar), (_, dtype, bytes)) in unknown.into_iter().zip(copies) {
             // SAFETY: the bytes were initialised above, and a download writes only initialised ones.
             let bytes = unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) };
-            *scalar =
-                last.map_or_else(|| Scalar::from_bytes(dtype, bytes), |(op, _)| fold_tile(op, dtype, bytes));
+            *scalar = last
+                .map_or_else(|| Scalar::from_bytes(dtype, bytes), |(op, _)| reduce_tile(op, dtype, bytes));
         }
         Ok(())
     }
 
-    /// If all that is left of a reduction is to fold its tiles' totals, and the host should, the operation and those.
-    fn last_fold(&self, most_bytes: usize) -> Option<(Op, Self)> {
+    /// If all that is left of a reduction is to reduce its tiles' totals, and the host should, the
+    /// operation and the totals.
+    fn last_reduction(&self, most_bytes: usize) -> Option<(Op, Self)> {
         let is_wanted_now = !self.node.is_due.load(Ordering::Relaxed);
-        let fold = (is_wanted_now && matches!(self.node.recipe, Recipe::Reshape { .. }))
+        let reduction = (is_wanted_now && matches!(self.node.recipe, Recipe::Reshape { .. }))
             .then(|| self.input(0))??;
-        let Recipe::Fold { op, .. } = fold.node.recipe else { return None };
-        let totals = fold.input(0)?;
-        let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Recipe::Fold { .. });
+        let Recipe::Reduce { op, .. } = reduction.node.recipe else { return None };
+        let totals = reduction.input(0)?;
+        let are_totals = totals.rank() == 1 && matches!(totals.node.recipe, Recipe::Reduce { .. });
         (are_totals && totals.node.bytes() <= most_bytes).then_some((op, totals))
     }
 }

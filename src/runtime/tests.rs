@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Expr, Pass, eval_together};
 use crate::dtype::{DType, Scalar};
 use crate::ir::schedule::Limits;
-use crate::ir::{Axes, Ending, Op, Program, Role};
+use crate::ir::{Axes, Op, Program, Role, Sink};
 use crate::ops::Stream;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device, ErrorKind};
@@ -34,7 +34,7 @@ fn negated(expr: Expr, times: usize) -> Expr {
 }
 
 fn program(expr: &Expr) -> Program {
-    expr.next_routine(Limits::GPU).unwrap().program
+    expr.next_kernel_key(Limits::GPU).unwrap().program
 }
 
 fn planned(expr: &Expr) -> String {
@@ -61,20 +61,20 @@ fn a_shared_node_is_one_instruction() {
     let a = stored(&context(), &[1, 2]);
     let twice = plus(&a, &a);
     assert_eq!(planned(&twice.clone().binary(Op::Mul, twice)), "mul(t1 = add(v0, v0), t1): u64");
-    assert_eq!(a.next_routine(Limits::GPU), None);
+    assert_eq!(a.next_kernel_key(Limits::GPU), None);
 }
 
 #[test]
 fn a_program_holds_no_values_lengths_or_offsets() {
     let ctx = context();
-    let routine = |len, offset, k: u64| {
+    let kernel_key = |len, offset, k: u64| {
         stored(&ctx, &vec![1; 9 + len])
             .part(offset, 1, len)
             .with(Op::Add, k)
-            .next_routine(Limits::GPU)
+            .next_kernel_key(Limits::GPU)
             .unwrap()
     };
-    assert_eq!(routine(3, 1, 7), routine(100, 5, 8));
+    assert_eq!(kernel_key(3, 1, 7), kernel_key(100, 5, 8));
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_graph_that_is_too_large_is_evaluated_in_parts() {
     tree.eval_in(Pass::Later).unwrap();
     assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
 
-    target.write(Ending::Scatter, [branch(0, 110), branch(9, 120)]).unwrap();
+    target.write(Sink::Scatter, [branch(0, 110), branch(9, 120)]).unwrap();
     assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
 }
 
@@ -264,7 +264,7 @@ fn a_store_overwrites_only_what_nothing_else_can_read() {
 }
 
 #[test]
-fn a_store_does_not_overwrite_what_is_still_to_be_folded() {
+fn a_store_does_not_overwrite_what_is_still_to_be_reduced() {
     let ctx = context();
     let (first, held) = (stored(&ctx, &[1, 2]), stored(&ctx, &[10, 20]).with(Op::Add, 1u64));
     let totals = [first, held.clone()].map(|x| x.reduce(Op::Add, 0));
@@ -489,8 +489,8 @@ fn axes_that_everything_walks_alike_collapse() {
     let others = [a.clone(), counting(&ctx, [4]), counting(&ctx, [3, 4]), a.flip(0), counting(&ctx, [3, 1])];
     assert_eq!(others.map(axes), [1, 2, 2, 2, 3]);
     assert_eq!(
-        program(&a.fold(Op::Add, 3)).axes[..],
-        [Role::Parallel, Role::Folded { within: Axes::one(0), tiles: None }]
+        program(&a.reduce_axis(Op::Add, 3)).axes[..],
+        [Role::Parallel, Role::Reduced { within: Axes::one(0), tiles: None }]
     );
 }
 
@@ -499,7 +499,7 @@ fn a_broadcast_is_not_stored_when_it_is_computed_again() {
     let ctx = context();
     let pairs = plus(&counting(&ctx, [3, 1]), &counting(&ctx, [2]));
     for _ in 0..3 {
-        assert_eq!(elements(&pairs.clone().fold(Op::Add, 1)), [1, 3, 5]);
+        assert_eq!(elements(&pairs.clone().reduce_axis(Op::Add, 1)), [1, 3, 5]);
     }
     assert!(pairs.is_pending());
 }

@@ -105,7 +105,7 @@ fn all_devices_of_a_platform_work_at_once_and_agree() {
 
     let xs = tame::<f32>(3 * TILE + 1, 1);
     let original = upload(&xs) * 2.0;
-    let expected = tree_fold(&xs.iter().map(|x| (x * 2.0) * (x * 2.0)).collect::<Vec<_>>(), f32::plus);
+    let expected = tree_reduce(&xs.iter().map(|x| (x * 2.0) * (x * 2.0)).collect::<Vec<_>>(), f32::plus);
     std::thread::scope(|scope| {
         for ctx in &contexts {
             scope.spawn(|| {

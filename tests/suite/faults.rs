@@ -109,7 +109,7 @@ fn a_failure_at_each_call_in_turn() {
     let (mut ctx, mut faults) = make();
     // Two in a row, so that the retry after running out of memory fails too.
     for (failures, first) in (0..).flat_map(|first| [(1, first), (2, first)]) {
-        // Only a new context compiles. On OpenCL that is slow, so only some turns get one.
+        // Only a new context compiles. On OpenCL that is slow, so only some iterations get one.
         if on_host() || first % 16 == 1 && failures == 1 || ctx.finish().is_err() {
             (ctx, faults) = make();
         }
@@ -180,7 +180,7 @@ fn resident_bytes() -> u64 {
     pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() * 4096
 }
 
-/// On the host every turn may bring a new program. OpenCL would take days to compile that many.
+/// On the host every iteration may bring a new program. OpenCL would take days to compile that many.
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "slow: scripts/test runs it"]

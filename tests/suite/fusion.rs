@@ -65,14 +65,14 @@ fn scalars_and_lengths_never_cause_a_compile() {
 fn a_steady_loop_allocates_nothing() {
     let ctx = fresh_context();
     let [a, b] = [1.0, 2.0].map(|value| stored(&ctx, value));
-    let turn = || {
+    let iteration = || {
         let c = &a + &b;
         c.eval().unwrap();
         assert_eq!(c.dot(&a).unwrap(), 3.0 * LEN as f32);
     };
-    turn();
+    iteration();
     let allocations = ctx.stats().allocations;
-    (0..50).for_each(|_| turn());
+    (0..50).for_each(|_| iteration());
     assert_eq!(ctx.stats().allocations, allocations);
     assert!(ctx.stats().bytes_pooled >= BYTES);
 
@@ -81,7 +81,7 @@ fn a_steady_loop_allocates_nothing() {
 }
 
 #[test]
-fn a_fold_over_many_vectors_never_has_too_many_arguments() {
+fn a_reduction_over_many_vectors_never_has_too_many_arguments() {
     let ctx = fresh_context();
     let ones: Vec<_> = (0..2000).map(|_| GpuVec::from_slice(&ctx, &[1i32; 8]).unwrap()).collect();
     assert_same_bits(&ones.iter().fold(GpuVec::zeros(&ctx, 8), |sum, one| sum + one), &[2000; 8]);
@@ -134,9 +134,9 @@ fn a_vector_that_is_computed_again_gets_stored() {
         let ctx = fresh_context();
         let a = stored(&ctx, 0.5);
         let mut b = if starts_lazy { GpuVec::zeros(&ctx, LEN) } else { stored(&ctx, 0.0) };
-        for turn in 1..=100 {
+        for iteration in 1..=100 {
             b = &b + 1.0;
-            assert_eq!(read(&(&b + &a)), turn as f32 + 0.5);
+            assert_eq!(read(&(&b + &a)), iteration as f32 + 0.5);
         }
         assert!(ctx.stats().compiles <= 5, "{:?}", ctx.stats());
     }

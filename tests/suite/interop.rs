@@ -263,8 +263,8 @@ mod complex {
     for_types!(sums_and_moduli: f32 f64 => {
         let zs: Vec<_> = tame::<T>(2 * TILE + 10, 1).chunks(2).map(|z| Complex::new(z[0], z[1])).collect();
         let z = upload(&zs);
-        assert_same_value(z.sum().unwrap(), tree_fold(&zs, |a, b| a + b));
-        assert_same_value(z.dot(&z).unwrap(), tree_fold(&zs.iter().map(|z| z * z).collect::<Vec<_>>(), |a, b| a + b));
+        assert_same_value(z.sum().unwrap(), tree_reduce(&zs, |a, b| a + b));
+        assert_same_value(z.dot(&z).unwrap(), tree_reduce(&zs.iter().map(|z| z * z).collect::<Vec<_>>(), |a, b| a + b));
         assert_same_bits(&z.cumsum().unwrap(), &crate::scans::tree_scan(&zs, |a, b| a + b));
         assert_same_value(z.slice(..2).product().unwrap(), zs[0] * zs[1]);
         gpuvec::testing::assert_within_ulps(&z.modulus(), &zs.iter().map(|z| z.norm()).collect::<Vec<_>>(), 4);
@@ -308,8 +308,8 @@ mod halves {
     for_types!(sums_accumulate_in_f32: f16 bf16 => {
         let xs = tame::<T>(TILE + 5, 1);
         let (x, wide) = (upload(&xs), xs.iter().map(|x| x.to_f32()).collect::<Vec<_>>());
-        assert_same_value(x.sum().unwrap(), T::from_f32(tree_fold(&wide, f32::plus)));
-        assert_same_value(x.norm().unwrap(), T::from_f32(tree_fold(&wide.iter().map(|x| x * x).collect::<Vec<_>>(), f32::plus).sqrt()));
+        assert_same_value(x.sum().unwrap(), T::from_f32(tree_reduce(&wide, f32::plus)));
+        assert_same_value(x.norm().unwrap(), T::from_f32(tree_reduce(&wide.iter().map(|x| x * x).collect::<Vec<_>>(), f32::plus).sqrt()));
         assert_same_bits(&x.cumsum().unwrap(), &crate::scans::tree_scan(&wide, f32::plus).into_iter().map(T::from_f32).collect::<Vec<_>>());
 
         let mut sorted = xs.clone();

@@ -91,7 +91,7 @@ impl<T: Element> Lanes<T> {
 }
 
 /// A row has a call along an axis, the same on a vector, and the same on a slice.
-macro_rules! check_folds {
+macro_rules! check_reductions {
     ($lanes:expr, |$v:ident, $xs:ident| $($name:ident$(<$index:ty>)?($($argument:expr)?), $on_vector:expr, $in_rust:expr;)*) => {{
         let lanes = $lanes;
         $(lanes.check(
@@ -104,8 +104,8 @@ macro_rules! check_folds {
 }
 
 pub fn check_sums<T: Reference>(shape: &[usize], axis: usize, layout: Layout) {
-    check_folds!(Lanes::new(numbers::<T>(shape), axis, layout), |v, xs|
-        sum_axis(), v.sum()?, tree_fold(xs, T::plus);
+    check_reductions!(Lanes::new(numbers::<T>(shape), axis, layout), |v, xs|
+        sum_axis(), v.sum()?, tree_reduce(xs, T::plus);
     );
 }
 
@@ -113,17 +113,17 @@ fn check_products<T: Reference>(shape: &[usize], axis: usize, layout: Layout) {
     // Floats stay near 1 and integers are odd, so that no product ends up as 0.
     let is_integer = T::of(0.5) == T::zero();
     let factor = |x: T| if is_integer { x.plus(x) } else { x / T::of(1e4) }.plus(T::one());
-    check_folds!(Lanes::new(numbers::<T>(shape).mapv(factor), axis, layout), |v, xs|
-        product_axis(), v.product()?, tree_fold(xs, T::times);
+    check_reductions!(Lanes::new(numbers::<T>(shape).mapv(factor), axis, layout), |v, xs|
+        product_axis(), v.product()?, tree_reduce(xs, T::times);
     );
 }
 
 fn mean<T: Float + Reference>(xs: &[T]) -> T {
-    tree_fold(xs, T::plus) / T::of(xs.len() as f64)
+    tree_reduce(xs, T::plus) / T::of(xs.len() as f64)
 }
 
 fn squares_about<T: Float + Reference>(centre: T, xs: &[T]) -> T {
-    tree_fold(&xs.iter().map(|&x| (x - centre) * (x - centre)).collect::<Vec<_>>(), T::plus)
+    tree_reduce(&xs.iter().map(|&x| (x - centre) * (x - centre)).collect::<Vec<_>>(), T::plus)
 }
 
 fn variance<T: Float + Reference>(xs: &[T], ddof: usize) -> T {
@@ -131,7 +131,7 @@ fn variance<T: Float + Reference>(xs: &[T], ddof: usize) -> T {
 }
 
 fn check_statistics<T: Float + Reference>(shape: &[usize], axis: usize, layout: Layout) {
-    check_folds!(Lanes::new(numbers::<T>(shape), axis, layout), |v, xs|
+    check_reductions!(Lanes::new(numbers::<T>(shape), axis, layout), |v, xs|
         mean_axis(), v.mean()?, mean(xs);
         var_axis(0), v.var(0)?, variance(xs, 0);
         std_axis(1), v.std(1)?, variance(xs, 1).sqrt();
@@ -143,13 +143,13 @@ fn wild_lanes<T: Element>(shape: &[usize], axis: usize, layout: Layout) -> Lanes
     Lanes::new(shaped(shape, wild(shape.iter().product(), 1)), axis, layout)
 }
 
-fn first_extreme<T: Element + PartialOrd>(xs: &[T], fold: fn(T, T) -> T) -> usize {
-    let extreme = xs.iter().copied().reduce(fold).unwrap();
+fn first_extreme<T: Element + PartialOrd>(xs: &[T], operation: fn(T, T) -> T) -> usize {
+    let extreme = xs.iter().copied().reduce(operation).unwrap();
     xs.iter().position(|&x| sort_order(x, extreme).is_eq()).unwrap()
 }
 
 fn check_extremes<T: Element + PartialOrd>(shape: &[usize], axis: usize, layout: Layout) {
-    check_folds!(wild_lanes::<T>(shape, axis, layout), |v, xs|
+    check_reductions!(wild_lanes::<T>(shape, axis, layout), |v, xs|
         min_axis(), v.min()?.unwrap(), xs[first_extreme(xs, minimum)];
         max_axis(), v.max()?.unwrap(), xs[first_extreme(xs, maximum)];
         argmin_axis<u16>(), v.argmin()?.unwrap() as u16, first_extreme(xs, minimum) as u16;
@@ -160,11 +160,11 @@ fn check_extremes<T: Element + PartialOrd>(shape: &[usize], axis: usize, layout:
 fn check_masks(shape: &[usize], axis: usize, layout: Layout) {
     // About one in each lane, so that some lanes have none.
     let rare = numbers::<f64>(shape).mapv(|x| x.abs() < 100.0 / shape[axis] as f64);
-    check_folds!(Lanes::new(!&rare, axis, layout), |v, xs|
+    check_reductions!(Lanes::new(!&rare, axis, layout), |v, xs|
         count_axis(), v.count()? as u64, xs.iter().filter(|&&x| x).count() as u64;
         all_axis(), v.all()?, !xs.contains(&false);
     );
-    check_folds!(Lanes::new(rare, axis, layout), |v, xs| any_axis(), v.any()?, xs.contains(&true););
+    check_reductions!(Lanes::new(rare, axis, layout), |v, xs| any_axis(), v.any()?, xs.contains(&true););
 }
 
 pub fn check_scans<T: Reference>(shape: &[usize], axis: usize, layout: Layout) {
@@ -182,7 +182,7 @@ pub fn check_sorts<T: Element + PartialOrd>(shape: &[usize], axis: usize, layout
 }
 
 fn sum_of(len: usize, term: impl Fn(usize) -> f32) -> f32 {
-    tree_fold(&(0..len).map(term).collect::<Vec<_>>(), f32::plus)
+    tree_reduce(&(0..len).map(term).collect::<Vec<_>>(), f32::plus)
 }
 
 pub fn check_windows(len: usize, width: usize) {
@@ -201,7 +201,7 @@ pub fn check_shares(shape: &[usize], axis: usize) {
     for mut lane in expected.lanes_mut(Axis(axis)) {
         let top = lane.iter().copied().reduce(f32::max).unwrap();
         lane.mapv_inplace(|x| gpuvec::math::exp((x - top) * 0.01));
-        lane /= tree_fold(&lane.to_vec(), f32::plus);
+        lane /= tree_reduce(&lane.to_vec(), f32::plus);
     }
     let shares = &weights / weights.sum_axis(axis).insert_axis(axis);
     assert_same_array(&shares, &expected, &format!("shares along {axis} of {shape:?}"));
@@ -264,12 +264,12 @@ schedules! {
     products_of_columns: check_products::<f32>(&[300, 8], 0, Plain);
     short_windows: check_windows(1003, 5);
     long_windows: check_windows(1087, 64);
-    rows_are_walked_after_their_folds: check_shares(&[260, 1100], 1);
+    rows_are_walked_after_their_reductions: check_shares(&[260, 1100], 1);
     short_rows_keep_their_powers_side_by_side: check_shares(&[2101, 100], 1);
-    columns_are_walked_after_their_folds: check_shares(&[50, 36], 0);
+    columns_are_walked_after_their_reductions: check_shares(&[50, 36], 0);
     ragged_pairs: check_pairs(37, ROW + 5);
     pairs_for_several_places_at_a_time: check_pairs(TILE, 256);
-    an_unrolled_fold_in_a_loop: check_forces(150);
+    an_unrolled_reduction_in_a_loop: check_forces(150);
     a_loop_in_a_loop: check_nearest(200, 33, 20);
     scans_of_short_rows: check_scans::<f32>(&[50, 70], 1, Plain);
     scans_of_many_columns: check_scans::<f32>(&[259, 8192], 0, Plain);
@@ -280,8 +280,8 @@ schedules! {
 }
 
 #[test]
-fn folds_of_folds_share_a_kernel() {
-    check_folds!(Lanes::new(numbers::<f32>(&[5, 333]), 1, Plain), |v, xs|
+fn reductions_of_reductions_share_a_kernel() {
+    check_reductions!(Lanes::new(numbers::<f32>(&[5, 333]), 1, Plain), |v, xs|
         std_axis(1), v.std(1)?, variance(xs, 1).sqrt();
     );
 }
@@ -291,7 +291,7 @@ fn positions_of_the_widest_keys() {
     if !has::<f64>() {
         return;
     }
-    check_folds!(wild_lanes::<f64>(&[40, 100], 1, Plain), |v, xs|
+    check_reductions!(wild_lanes::<f64>(&[40, 100], 1, Plain), |v, xs|
         argmax_axis<u8>(), v.argmax()?.unwrap() as u8, first_extreme(xs, maximum) as u8;
     );
 }
@@ -328,7 +328,7 @@ fn masks_of_any_shape() {
 }
 
 #[test]
-fn fused_folds_of_any_shape() {
+fn fused_reductions_of_any_shape() {
     sweep(|shape, axis, _| check_shares(shape, axis));
     for len in [1, 2, 4, 16, 17, 65, ROW + 1, TILE + 1].into_iter().filter(|_| on_host()) {
         for count in [1, 3, 20] {
@@ -355,17 +355,17 @@ fn scans_of_lanes_whose_carries_get_a_launch_of_their_own() {
 
 #[cfg(feature = "half")]
 #[test]
-fn halves_are_folded_in_f32_and_rounded_once() {
+fn halves_are_reduced_in_f32_and_rounded_once() {
     use half::f16;
     fn wide(xs: &[f16]) -> Vec<f32> {
         xs.iter().map(|x| x.to_f32()).collect()
     }
-    check_folds!(Lanes::new(numbers::<f16>(&[70, 24]), 0, Plain), |v, xs|
-        sum_axis(), v.sum()?, f16::from_f32(tree_fold(&wide(xs), f32::plus));
+    check_reductions!(Lanes::new(numbers::<f16>(&[70, 24]), 0, Plain), |v, xs|
+        sum_axis(), v.sum()?, f16::from_f32(tree_reduce(&wide(xs), f32::plus));
     );
     sweep(|shape, axis, layout| {
         let lanes = Lanes::new(numbers::<f16>(shape), axis, layout);
-        check_folds!(&lanes, |v, xs|
+        check_reductions!(&lanes, |v, xs|
             mean_axis(), v.mean()?, f16::from_f32(mean(&wide(xs)));
             std_axis(0), v.std(0)?, f16::from_f32(variance(&wide(xs), 0).sqrt());
             norm_axis(), v.norm()?, f16::from_f32(squares_about(0.0, &wide(xs)).sqrt());
@@ -384,20 +384,20 @@ fn halves_are_folded_in_f32_and_rounded_once() {
 
 #[cfg(feature = "complex")]
 #[test]
-fn complex_numbers_are_folded_in_the_same_order() {
+fn complex_numbers_are_reduced_in_the_same_order() {
     use num_complex::Complex32;
     fn near_one(shape: &[usize], axis: usize, layout: Layout) -> Lanes<Complex32> {
         let number = |x: f32| Complex32::new(1.0 + x / 1e4, x.fract() / 100.0);
         Lanes::new(numbers(shape).mapv(number), axis, layout)
     }
-    check_folds!(near_one(&[5, 70], 1, Plain), |v, xs|
-        product_axis(), v.product()?, tree_fold(xs, |a, b| a * b);
+    check_reductions!(near_one(&[5, 70], 1, Plain), |v, xs|
+        product_axis(), v.product()?, tree_reduce(xs, |a, b| a * b);
     );
     sweep(|shape, axis, layout| {
         let lanes = near_one(shape, axis, layout);
-        check_folds!(&lanes, |v, xs|
-            sum_axis(), v.sum()?, tree_fold(xs, |a, b| a + b);
-            product_axis(), v.product()?, tree_fold(xs, |a, b| a * b);
+        check_reductions!(&lanes, |v, xs|
+            sum_axis(), v.sum()?, tree_reduce(xs, |a, b| a + b);
+            product_axis(), v.product()?, tree_reduce(xs, |a, b| a * b);
         );
         let got = lanes.array.cumsum_axis(axis).unwrap();
         lanes.check("cumsum_axis", got, &|v| v.cumsum()?.to_vec(), &|xs| tree_scan(xs, |a, b| a + b));

@@ -51,7 +51,7 @@ fn an_array_of_more_elements_than_u32_can_count() {
 
     // Each sum is a factor times the sum of the other factors, as `u8`s wrap.
     let scaled = |factors: &[u8], by: u8| factors.iter().map(|x| x.times(by)).collect::<Vec<_>>();
-    let [down_sum, across_sum] = [&down, &across].map(|factors| tree_fold(factors, u8::plus));
+    let [down_sum, across_sum] = [&down, &across].map(|factors| tree_reduce(factors, u8::plus));
     assert_same_bits(&a.sum_axis(0).flatten(), &scaled(&across, down_sum));
     assert_same_bits(&a.sum_axis(1).flatten(), &scaled(&down, across_sum));
     assert_same_bits(&a.t().flip(1).sum_axis(1).flatten(), &scaled(&across, down_sum));
@@ -82,7 +82,7 @@ fn an_array_of_more_elements_than_u32_can_count() {
 fn three_levels_of_tiles() {
     let x = Rng::new(1).normal::<f32>(ctx(), TILE * TILE + 12_345);
     let xs = x.to_vec().unwrap();
-    assert_same_value(x.sum().unwrap(), tree_fold(&xs, f32::plus));
+    assert_same_value(x.sum().unwrap(), tree_reduce(&xs, f32::plus));
     assert!(x.cumsum().unwrap().to_vec().unwrap() == crate::scans::tree_scan(&xs, f32::plus));
 }
 

@@ -42,13 +42,13 @@ mod sampling;
 mod saves;
 mod scans;
 mod selection;
-mod skeletons;
 #[cfg(feature = "argmin")]
 mod solvers;
 mod sorting;
 mod sparse;
 mod statistics;
 mod teams;
+mod templates;
 mod threads;
 mod totals;
 mod transfers;

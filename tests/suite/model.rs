@@ -194,7 +194,7 @@ fn inputs<T: Modelled>(ctx: &Context, len: usize, seed: u64) -> Vec<Pair<T>> {
 for_types!(random_trees: u8 i32 f32 f64 => check(affordable(5), (trees(7, 100), 1..2500usize, 0..1000u64), |(tree, len, seed)| {
     let (got, expected) = tree.build(&inputs::<T>(ctx(), len, seed));
     if seed % 3 == 0 {
-        assert_same_value(got.sum().unwrap(), tree_fold(&expected, T::plus));
+        assert_same_value(got.sum().unwrap(), tree_reduce(&expected, T::plus));
     }
     assert_same_bits(&got, &expected);
 }));
@@ -289,7 +289,7 @@ fn apply(slots: &mut [Pair<i32>], slot: usize, step: &Step) {
             v.write(model).unwrap();
         }
         Step::EvalAll => gpuvec::eval_together(&[&slots[0].0, &slots[1].0, &slots[2].0]).unwrap(),
-        Step::Sum => assert_eq!(slots[slot].0.sum().unwrap(), tree_fold(&slots[slot].1, i32::plus)),
+        Step::Sum => assert_eq!(slots[slot].0.sum().unwrap(), tree_reduce(&slots[slot].1, i32::plus)),
         Step::Cumsum => {
             let (v, model) = &mut slots[slot];
             *v = v.cumsum().unwrap();

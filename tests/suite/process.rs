@@ -184,9 +184,9 @@ fn start_endless_work(finished: usize, context: impl Fn() -> Context + Clone + S
         std::thread::spawn(move || {
             let _ = catch_unwind(AssertUnwindSafe(|| {
                 let x = GpuVec::from_slice(&context(), &[1.0f32; 100]).unwrap();
-                for turn in 0.. {
-                    (0..=thread + turn).fold(x.clone(), |y, _| y * &x).eval().unwrap();
-                    if turn < finished {
+                for iteration in 0.. {
+                    (0..=thread + iteration).fold(x.clone(), |y, _| y * &x).eval().unwrap();
+                    if iteration < finished {
                         x.context().finish().unwrap();
                     } else {
                         let _ = sender.send(());

@@ -84,7 +84,7 @@ pub fn check_matrices<T: Factor>([rows, terms, columns]: [usize; 3], layouts: [L
     check_product::<T>([&[rows, terms], &[terms, columns]], layouts);
 }
 
-/// Extents beside the edges of lanes, tiles and runs, in any layout and batch.
+/// Extents beside the edges of widths, blocks and runs, in any layout and batch.
 fn check_random_shapes<T: Factor>(count: u32) {
     let mut rng = fastrand::Rng::with_seed(size_of::<T>() as u64);
     let mut checked = 0;
@@ -217,7 +217,7 @@ fn products_mix_with_other_work() {
     let (da, db, ab) = (upload_array(&a), upload_array(&b), product(&a, &b));
     assert_same_array(&(da.matmul(&db) - db.matmul(&da)), &(&ab - product(&b, &a)), "two in one expression");
     assert_same_array(&da.matmul(&db).matmul(&da), &product(&ab, &a), "a chain");
-    assert_same_array(&da.matmul(&db).sum_axis(0), &ab.sum_axis(Axis(0)), "a fold of one");
+    assert_same_array(&da.matmul(&db).sum_axis(0), &ab.sum_axis(Axis(0)), "a reduction of one");
     assert_same_array(&da.matmul(&db).diagonal(), &ab.diag().to_owned().into_dyn(), "a view of one");
     assert_same_array(
         &da.matmul(&db).flatten().reshape([40, 10]),
@@ -259,7 +259,7 @@ fn a_matrix_of_all_pairs_is_never_stored() {
         let got = (p.insert_axis(1) - &p).abs().sum_axis(2).matmul(&w);
         let rows: Vec<_> = points.as_slice().unwrap().chunks(components).collect();
         let distance = |a: &[f32], b: &[f32]| {
-            tree_fold(&a.iter().zip(b).map(|(a, b)| (a - b).abs()).collect::<Vec<_>>(), f32::plus)
+            tree_reduce(&a.iter().zip(b).map(|(a, b)| (a - b).abs()).collect::<Vec<_>>(), f32::plus)
         };
         let distances = ArrayD::from_shape_fn(&[COUNT, COUNT][..], |at| distance(rows[at[0]], rows[at[1]]));
         assert_same_array(&got, &product(&distances, &weights), "weighted distances");

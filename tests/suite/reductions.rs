@@ -6,22 +6,22 @@ use crate::support::*;
 
 for_types!(sums_follow_the_fixed_order: numbers => for len in awkward_lengths().into_iter().skip(1) {
     let xs = tame::<T>(len, 1);
-    assert_same_value(upload(&xs).sum().unwrap(), tree_fold(&xs, T::plus));
+    assert_same_value(upload(&xs).sum().unwrap(), tree_reduce(&xs, T::plus));
 });
 
 for_types!(dots_follow_it_too: i32 f32 f64 => check(30, vectors::<T, 2>(1..=2 * TILE + 2), |[xs, ys]| {
     let products: Vec<_> = xs.iter().zip(&ys).map(|(&x, &y)| x.times(y)).collect();
     let (x, y) = (upload(&xs), upload(&ys));
-    assert_same_value(x.dot(&y).unwrap(), tree_fold(&products, T::plus));
+    assert_same_value(x.dot(&y).unwrap(), tree_reduce(&products, T::plus));
 }));
 
 #[test]
-fn the_host_folds_many_totals_as_a_device_does() {
+fn the_host_reduces_many_totals_as_a_device_does() {
     // More than two rows of totals, each of which is its tile's first element.
     let (totals, ctx) = (tame::<f32>(2 * ROW + 37, 1), fresh_context());
     let mut xs = vec![0.0; totals.len() * TILE];
     xs.iter_mut().step_by(TILE).zip(&totals).for_each(|(x, &total)| *x = total);
-    let (x, expected) = (GpuVec::from_slice(&ctx, &xs).unwrap(), tree_fold(&totals, f32::plus));
+    let (x, expected) = (GpuVec::from_slice(&ctx, &xs).unwrap(), tree_reduce(&totals, f32::plus));
     assert_same_value(x.sum().unwrap(), expected);
     assert_eq!(ctx.stats().launches, 1);
     assert_same_value(x.sum_on_device().unwrap().get().unwrap(), expected);
@@ -33,10 +33,10 @@ fn a_variance_takes_two_kernels_and_stores_no_pending_vector() {
     let (xs, ctx) = (tame::<f32>(3 * TILE + 5, 1), fresh_context());
     let x = GpuVec::from_slice(&ctx, &xs).unwrap();
     let (pending, count) = (&x * 0.5, xs.len() as f32);
-    let mean = tree_fold(&xs, f32::plus) * 0.5 / count;
+    let mean = tree_reduce(&xs, f32::plus) * 0.5 / count;
     let squares: Vec<_> = xs.iter().map(|&x| (x * 0.5 - mean) * (x * 0.5 - mean)).collect();
     let before = ctx.stats().bytes_live;
-    assert_same_value(pending.var(0).unwrap(), tree_fold(&squares, f32::plus) / count);
+    assert_same_value(pending.var(0).unwrap(), tree_reduce(&squares, f32::plus) / count);
     assert_eq!((ctx.stats().launches, ctx.stats().bytes_live), (2, before));
 }
 
@@ -67,7 +67,7 @@ for_types!(a_product_is_that_of_floats_with_unlimited_exponents: f32 f64 => chec
         (mantissa, exponent)
     };
     let parts: Vec<_> = xs.iter().map(|&x| split((x, 0))).collect();
-    let (mantissa, exponent) = tree_fold(&parts, |a, b| split((a.0 * b.0, a.1 + b.1)));
+    let (mantissa, exponent) = tree_reduce(&parts, |a, b| split((a.0 * b.0, a.1 + b.1)));
     let exponent = exponent.clamp(-T::MAX_EXP - 60, T::MAX_EXP + 60);
     let power = |exponent: i32| (0..exponent.abs()).fold(1.0, |power: T, _| if exponent < 0 { power / 2.0 } else { power * 2.0 });
     assert_same_value(upload(&xs).product().unwrap(), mantissa * power(exponent / 2) * power(exponent - exponent / 2));
@@ -76,16 +76,16 @@ for_types!(a_product_is_that_of_floats_with_unlimited_exponents: f32 f64 => chec
 #[test]
 fn a_long_product_rounds_in_the_fixed_order() {
     let xs: Vec<_> = tame::<f32>(3 * TILE + 7, 1).iter().map(|x| 1.0 + x / 1e4).collect();
-    assert_same_value(upload(&xs).product().unwrap(), tree_fold(&xs, f32::times));
+    assert_same_value(upload(&xs).product().unwrap(), tree_reduce(&xs, f32::times));
 }
 
 #[test]
 fn a_view_sums_like_its_elements() {
     let xs = tame::<f32>(3 * TILE, 1);
     let x = upload(&xs);
-    assert_same_value(x.slice(3..).sum().unwrap(), tree_fold(&xs[3..], f32::plus));
+    assert_same_value(x.slice(3..).sum().unwrap(), tree_reduce(&xs[3..], f32::plus));
     let stepped: Vec<_> = xs.iter().rev().step_by(2).copied().collect();
-    assert_same_value(x.rev().step_by(2).sum().unwrap(), tree_fold(&stepped, f32::plus));
+    assert_same_value(x.rev().step_by(2).sum().unwrap(), tree_reduce(&stepped, f32::plus));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_sum_keeps_the_sign_of_zero_and_does_not_stall() {
 
 for_types!(extremes: bool i8 u16 i32 u64 f32 f64 => check(30, vector::<T>(1..=2 * TILE + 2), |xs| {
     let x = upload(&xs);
-    let [smallest, largest] = [minimum, maximum].map(|fold| xs.iter().copied().reduce(fold).unwrap());
+    let [smallest, largest] = [minimum, maximum].map(|operation| xs.iter().copied().reduce(operation).unwrap());
     let position = |extreme| xs.iter().position(|&x| sort_order(x, extreme).is_eq());
     assert_same_value(x.min().unwrap().unwrap(), smallest);
     assert_same_value(x.max().unwrap().unwrap(), largest);
@@ -138,11 +138,11 @@ fn check_statistics<T: Float + Reference>() {
     // Far from zero, where a variance in one pass cancels.
     let xs: Vec<T> = tame::<T>(TILE + 77, 1).into_iter().map(|x| x + T::of(1e5)).collect();
     let (x, count) = (upload(&xs), T::of(xs.len() as f64));
-    let mean = tree_fold(&xs, T::plus) / count;
+    let mean = tree_reduce(&xs, T::plus) / count;
     let squares: Vec<_> = xs.iter().map(|&x| (x - mean) * (x - mean)).collect();
     assert_same_value(x.mean().unwrap(), mean);
-    assert_same_value(x.var(0).unwrap(), tree_fold(&squares, T::plus) / count);
-    assert_same_value(x.std(1).unwrap(), (tree_fold(&squares, T::plus) / (count - T::one())).sqrt());
+    assert_same_value(x.var(0).unwrap(), tree_reduce(&squares, T::plus) / count);
+    assert_same_value(x.std(1).unwrap(), (tree_reduce(&squares, T::plus) / (count - T::one())).sqrt());
     assert!(x.var(xs.len()).unwrap().is_nan() && x.var(usize::MAX).unwrap().is_nan());
 }
 for_types!(mean_and_variance: f32 f64 => check_statistics::<T>());
@@ -159,7 +159,7 @@ for_types!(norm_neither_overflows_nor_underflows: f32 f64 => {
     assert!(upload(&[T::NAN, 1.0]).norm().unwrap().is_nan());
 
     let xs = tame::<T>(TILE + 5, 1);
-    let expected = tree_fold(&xs.iter().map(|x| x * x).collect::<Vec<_>>(), T::plus).sqrt();
+    let expected = tree_reduce(&xs.iter().map(|x| x * x).collect::<Vec<_>>(), T::plus).sqrt();
     assert_eq!((upload(&xs).norm().unwrap(), upload(&xs).norm_on_device().unwrap().get().unwrap()), (expected, expected));
     let tiny = T::MIN_POSITIVE.sqrt() / T::of(3000.0);
     approx::assert_relative_eq!(upload(&[tiny; 10_000]).norm().unwrap(), tiny * 100.0, epsilon = 0.0, max_relative = 8.0 * T::EPSILON);

@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-/// `before` folded with each prefix of `data`, by the tree of runs of four. Also gives the total.
-fn scan_chunk<T: Copy>(data: &[T], before: Option<T>, fold: impl Fn(T, T) -> T + Copy) -> (Vec<T>, T) {
-    let after = |before: Option<T>, value| before.map_or(value, |before| fold(before, value));
-    let total = |run: &[T]| run.iter().copied().reduce(fold).unwrap();
+/// `before` combined with each prefix of `data`, by the tree of runs of four. Also gives the total.
+fn scan_chunk<T: Copy>(data: &[T], before: Option<T>, operation: impl Fn(T, T) -> T + Copy) -> (Vec<T>, T) {
+    let after = |before: Option<T>, value| before.map_or(value, |before| operation(before, value));
+    let total = |run: &[T]| run.iter().copied().reduce(operation).unwrap();
     let mut levels = vec![data.to_vec()];
     while levels.len() < 7 {
         levels.push(levels[levels.len() - 1].chunks(4).map(total).collect());
@@ -24,23 +24,23 @@ fn scan_chunk<T: Copy>(data: &[T], before: Option<T>, fold: impl Fn(T, T) -> T +
     ((0..data.len()).map(|i| after(befores[i / 4], total(&data[i / 4 * 4..=i]))).collect(), levels[6][0])
 }
 
-pub fn tree_scan<T: Copy>(data: &[T], fold: impl Fn(T, T) -> T + Copy) -> Vec<T> {
-    let totals: Vec<_> = data.chunks(TILE).map(|tile| tree_fold(tile, fold)).collect();
-    let carries = if totals.len() > 1 { tree_scan(&totals, fold) } else { Vec::new() };
+pub fn tree_scan<T: Copy>(data: &[T], operation: impl Fn(T, T) -> T + Copy) -> Vec<T> {
+    let totals: Vec<_> = data.chunks(TILE).map(|tile| tree_reduce(tile, operation)).collect();
+    let carries = if totals.len() > 1 { tree_scan(&totals, operation) } else { Vec::new() };
     let mut scanned = Vec::new();
     for (number, tile) in data.chunks(TILE).enumerate() {
         let mut carry = number.checked_sub(1).map(|previous| carries[previous]);
         for chunk in tile.chunks(4096) {
-            let (values, total) = scan_chunk(chunk, carry, fold);
+            let (values, total) = scan_chunk(chunk, carry, operation);
             scanned.extend(values);
-            carry = Some(carry.map_or(total, |carry| fold(carry, total)));
+            carry = Some(carry.map_or(total, |carry| operation(carry, total)));
         }
     }
     scanned
 }
 
-fn running<T: Copy>(data: &[T], fold: impl Fn(T, T) -> T) -> Vec<T> {
-    data.iter().scan(None, |last, &x| Some(*last.insert(last.map_or(x, |last| fold(last, x))))).collect()
+fn running<T: Copy>(data: &[T], operation: impl Fn(T, T) -> T) -> Vec<T> {
+    data.iter().scan(None, |last, &x| Some(*last.insert(last.map_or(x, |last| operation(last, x))))).collect()
 }
 
 for_types!(integer_sums_are_the_plain_loops: i8 u16 i32 u64 => for len in awkward_lengths() {
@@ -89,14 +89,14 @@ fn a_scan_of_an_expression_in_views() {
 
 #[test]
 #[ignore = "takes 66,000 launches, and checks only a device whose groups can wait"]
-fn scans_and_sorts_outlast_a_board_and_its_marks() {
+fn scans_and_sorts_outlast_a_status_array_and_its_epochs() {
     let (ctx, len) = (fresh_context(), 2 * TILE + 1);
     let inputs = [1, 2, 3].map(|seed| wild::<u8>(len + seed as usize * 5000, seed));
     let vectors = inputs.each_ref().map(|xs| gpuvec::GpuVec::from_slice(&ctx, xs).unwrap());
-    for turn in 0..33_000 {
-        let (xs, x) = (&inputs[turn % 3], &vectors[turn % 3]);
+    for iteration in 0..33_000 {
+        let (xs, x) = (&inputs[iteration % 3], &vectors[iteration % 3]);
         let (sums, sorted) = (x.cast::<u32>().cumsum().unwrap(), x.sorted().unwrap());
-        if !(5..32_760).contains(&turn) {
+        if !(5..32_760).contains(&iteration) {
             assert_eq!(sums.get(xs.len() - 1).unwrap(), xs.iter().map(|&x| u32::from(x)).sum::<u32>());
             assert_same_bits(
                 &sorted,

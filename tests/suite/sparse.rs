@@ -145,7 +145,7 @@ fn products_mix_with_other_work() {
         &a.matvec(&x).slice(5..).step_by(3),
         &ax[5..].iter().step_by(3).copied().collect::<Vec<_>>(),
     );
-    assert_eq!(a.matvec(&x).sum().unwrap(), tree_fold(&ax, i32::plus));
+    assert_eq!(a.matvec(&x).sum().unwrap(), tree_reduce(&ax, i32::plus));
     assert_same_bits(&a.matvec(&a.matvec(&x)), &matrix.times(&ax));
     x += a.matvec(&x);
     assert_same_bits(&x, &xs.iter().zip(ax).map(|(x, ax)| x + ax).collect::<Vec<_>>());

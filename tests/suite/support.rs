@@ -216,18 +216,18 @@ pub fn minimum<T: Element + PartialOrd>(a: T, b: T) -> T {
 }
 
 /// The documented order of a sum or product of at least one element.
-pub fn tree_fold<T: Copy>(data: &[T], fold: impl Fn(T, T) -> T + Copy) -> T {
+pub fn tree_reduce<T: Copy>(data: &[T], operation: impl Fn(T, T) -> T + Copy) -> T {
     let tile_total = |tile: &[T]| {
-        let column = |first: usize| tile[first..].iter().copied().step_by(ROW).reduce(fold).unwrap();
+        let column = |first: usize| tile[first..].iter().copied().step_by(ROW).reduce(operation).unwrap();
         let mut columns: Vec<_> = (0..ROW.min(tile.len())).map(column).collect();
         for half in (0..10).rev().map(|level| 1 << level) {
             let upper = columns.split_off(half.min(columns.len()));
-            columns.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = fold(*lower, upper));
+            columns.iter_mut().zip(upper).for_each(|(lower, upper)| *lower = operation(*lower, upper));
         }
         columns[0]
     };
     let totals: Vec<_> = data.chunks(TILE).map(tile_total).collect();
-    if totals.len() == 1 { totals[0] } else { tree_fold(&totals, fold) }
+    if totals.len() == 1 { totals[0] } else { tree_reduce(&totals, operation) }
 }
 
 /// Gives `read` the path of a temporary file with this name and these contents.

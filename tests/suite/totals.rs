@@ -159,7 +159,7 @@ for_types!(mean_var_is_exact_whatever_its_sample_shows: f32 f64 => for len in [2
     for (kind, element) in kinds.into_iter().enumerate() {
         let xs: Vec<_> = (0..len).map(element).collect();
         let (mean, variance) = upload(&xs).mean_var(1).unwrap();
-        assert_same_value(mean, tree_fold(&xs, T::plus) / len as T);
+        assert_same_value(mean, tree_reduce(&xs, T::plus) / len as T);
         // Scaled, so that the reference's own sum fits.
         let scaled: Vec<_> = xs.iter().map(|&x| wide(x) / 1024.0).collect();
         let expected = exact_variance(&scaled) * (len as f64 / (len - 1) as f64) * 1024.0 * 1024.0;
@@ -184,7 +184,7 @@ fn mean_var_reads_ordinary_and_equal_elements_once() {
         let (x, before) = (GpuVec::from_slice(&ctx, &xs).unwrap(), ctx.stats().launches);
         let (_, variance) = x.mean_var(0).unwrap();
         assert_eq!(variance == 0.0, xs[0] == xs[1]);
-        // The sample and the tiles, whose totals the host folds.
+        // The sample and the tiles, whose totals the host reduces.
         assert_eq!(ctx.stats().launches - before, 2);
     }
     let of = |xs: &[f32], ddof| GpuVec::from_slice(&ctx, xs).unwrap().mean_var(ddof).unwrap();

@@ -206,7 +206,7 @@ fn functions_fuse() {
         x.cast::<i32>().apply(&halve).apply3(&function(["a", "b", "c"], "return clamp(a, b, c);"), -9, 9);
     let expected: Vec<_> =
         xs.iter().map(|&x| x * (x / 2.0) + 0.1 - x + (x as i32 / 2).clamp(-9, 9) as f32).collect();
-    assert_same_value((mixed + whole.cast()).sum().unwrap(), tree_fold(&expected, f32::plus));
+    assert_same_value((mixed + whole.cast()).sum().unwrap(), tree_reduce(&expected, f32::plus));
     assert_eq!(ctx.stats().launches, 1);
 }
 

@@ -1,11 +1,11 @@
-//! Reductions and scans of a sharded vector. Parts are whole tiles, so each member folds its own, and only
+//! Reductions and scans of a sharded vector. Parts are whole tiles, so each member reduces its own, and only
 //! their totals travel.
 
 use std::cell::RefCell;
 
 use super::vec::{ShardedOperand, ShardedVec};
 use crate::api::vec::{Handle, Storable, operands};
-use crate::backend::host::fold_tile;
+use crate::backend::host::reduce_tile;
 use crate::dtype::Scalar;
 use crate::error::{Error, Result};
 use crate::ir::Op;
@@ -16,11 +16,11 @@ use crate::team::Subject;
 use crate::team::{Call, Post, Team};
 use crate::{Element, Float, FloatOrComplex, GpuVec, Number};
 
-/// The one lane of a sharded vector. Its folds are collective, and happen at once.
+/// The one lane of a sharded vector. Its reductions are collective, and happen at once.
 struct Whole<'a, 'b> {
     team: &'a Team,
     len: usize,
-    /// After a failure the folds give zeros, and the formula's result is of no use.
+    /// After a failure the reductions give zeros, and the formula's result is of no use.
     call: RefCell<Result<&'a mut Call<'b>, Error>>,
 }
 
@@ -33,15 +33,15 @@ impl Along for &Whole<'_, '_> {
         self.team.range(self.len).start
     }
 
-    fn folds<const N: usize>(self, folds: [(Op, Expr); N]) -> [Expr; N] {
-        let mut results = folds.each_ref().map(|(_, values)| Scalar::zero(values.dtype()));
+    fn reductions<const N: usize>(self, reductions: [(Op, Expr); N]) -> [Expr; N] {
+        let mut results = reductions.each_ref().map(|(_, values)| Scalar::zero(values.dtype()));
         let state = &mut *self.call.borrow_mut();
         if let Ok(call) = state {
-            let totals = folds.map(|(op, values)| (op, values.fold_tiles(op, 0)));
+            let totals = reductions.map(|(op, values)| (op, values.reduce_tiles(op, 0)));
             let outcome = eval_together(totals.iter().map(|(_, totals)| totals)).and_then(|()| {
                 let mut each = results.iter_mut().zip(&totals);
                 each.try_for_each(|(result, (op, totals))| {
-                    self.fold_totals(call, *op, totals).map(|total| *result = total)
+                    self.reduce_totals(call, *op, totals).map(|total| *result = total)
                 })
             });
             outcome.unwrap_or_else(|cause| *state = Err(cause));
@@ -51,15 +51,15 @@ impl Along for &Whole<'_, '_> {
 }
 
 impl Whole<'_, '_> {
-    /// While there are several tiles of totals, each is folded by the member that has its first.
-    fn fold_totals(&self, call: &mut Call<'_>, op: Op, totals: &Expr) -> Result<Scalar> {
+    /// While there are several tiles of totals, each is reduced by the member that has its first.
+    fn reduce_totals(&self, call: &mut Call<'_>, op: Op, totals: &Expr) -> Result<Scalar> {
         let (team, dtype, mut own) = (self.team, totals.dtype(), totals.to_bytes()?);
         let mut bounds: Vec<_> = team.ranges(self.len).map(|range| range.start).chain([self.len]).collect();
         loop {
             bounds.iter_mut().for_each(|bound| *bound = bound.div_ceil(TILE));
             if bounds[team.size()] <= TILE {
                 let all = call.collect(Post::ToAll(own))?;
-                return Ok(if all.is_empty() { op.of_nothing(dtype) } else { fold_tile(op, dtype, &all) });
+                return Ok(if all.is_empty() { op.of_nothing(dtype) } else { reduce_tile(op, dtype, &all) });
             }
             let (start, end) = (bounds[team.rank()], bounds[team.rank() + 1]);
             let owner = bounds[..team.size()].partition_point(|&bound| bound <= start / TILE * TILE) - 1;
@@ -67,14 +67,14 @@ impl Whole<'_, '_> {
             heads[owner] =
                 own.drain(..(start.next_multiple_of(TILE).min(end) - start) * dtype.size()).collect();
             own.extend(call.collect(Post::ToEach(heads))?);
-            let tiles = own.chunks(TILE * dtype.size()).map(|tile| fold_tile(op, dtype, tile));
+            let tiles = own.chunks(TILE * dtype.size()).map(|tile| reduce_tile(op, dtype, tile));
             own = tiles.flat_map(|total| total.bytes().to_vec()).collect();
         }
     }
 }
 
 impl<T: Element> ShardedVec<T> {
-    /// The formula folds at least once.
+    /// The formula reduces at least once.
     fn reduction<R>(
         &self,
         subject: Subject,

@@ -5,7 +5,7 @@
 use super::{Element, GpuScalar, GpuVec, Handle, Rng};
 use crate::api::array::GpuArray;
 use crate::error::{Result, ensure, or_panic};
-use crate::ops::{Part, Turn, repeat};
+use crate::ops::{Iteration, Part, repeat};
 use crate::runtime::Expr;
 
 /// Seals [`LoopState`].
@@ -14,8 +14,8 @@ pub(crate) trait Parts: Sized {
     fn from_parts(parts: &mut impl Iterator<Item = Part>) -> Self;
 }
 
-/// What [`iterate`] carries from turn to turn: a [`GpuVec`], [`GpuArray`], [`GpuScalar`] or [`Rng`], or
-/// a tuple of up to 8 such states.
+/// What [`iterate`] carries from one iteration to the next: a [`GpuVec`], [`GpuArray`], [`GpuScalar`] or
+/// [`Rng`], or a tuple of up to 8 such states.
 pub trait LoopState: Parts {}
 
 /// What the test of [`iterate_while`] gives: a [`GpuVec`] or [`GpuArray`] of `bool`.
@@ -80,17 +80,17 @@ fn state_of<S: LoopState>(parts: Vec<Part>) -> S {
     S::from_parts(&mut parts.into_iter())
 }
 
-fn run<S: LoopState>(turns: usize, state: S, turn: Turn<'_>) -> Result<S> {
-    repeat(turns, parts_of(state), turn).map(state_of)
+fn run<S: LoopState>(iterations: usize, state: S, iteration: Iteration<'_>) -> Result<S> {
+    repeat(iterations, parts_of(state), iteration).map(state_of)
 }
 
-/// The loop `for _ in 0..turns { state = body(state) }`, with the same bits, random numbers too.
+/// The loop `for _ in 0..iterations { state = body(state) }`, with the same bits, random numbers too.
 ///
-/// If the body is element-wise in the state, all the turns are one kernel, which keeps the state in
-/// registers and is compiled once for any number of turns. The body may use any captured vector or
+/// If the body is element-wise in the state, all the iterations are one kernel, which keeps the state in
+/// registers and is compiled once for any number of iterations. The body may use any captured vector or
 /// scalar, draw from an [`Rng`] of the state, look elements up in a captured vector, and call `iterate`
-/// again. A body that reduces, shifts, slices or reads its state runs turn by turn, as does one with
-/// more than about 200 operations and constants.
+/// again. A body that reduces, shifts, slices or reads its state runs one iteration at a time, as does one
+/// with more than about 200 operations and constants.
 ///
 /// The work is queued at once. If that fails, the results stay pending, and their next read says why.
 /// `body` may be called any number of times, so it should have no side effects.
@@ -106,8 +106,8 @@ fn run<S: LoopState>(turns: usize, state: S, turn: Turn<'_>) -> Result<S> {
 /// # Ok::<(), gpuvec::Error>(())
 /// ```
 #[doc(alias = "fori_loop")]
-pub fn iterate<S: LoopState>(turns: usize, state: S, body: impl Fn(S) -> S) -> S {
-    try_iterate(turns, state, |state| Ok(body(state))).expect("only a body gives errors")
+pub fn iterate<S: LoopState>(iterations: usize, state: S, body: impl Fn(S) -> S) -> S {
+    try_iterate(iterations, state, |state| Ok(body(state))).expect("only a body gives errors")
 }
 
 /// [`iterate`], for a body that can fail.
@@ -115,13 +115,13 @@ pub fn iterate<S: LoopState>(turns: usize, state: S, body: impl Fn(S) -> S) -> S
 /// # Errors
 ///
 /// The first that `body` gives.
-pub fn try_iterate<S: LoopState>(turns: usize, state: S, body: impl Fn(S) -> Result<S>) -> Result<S> {
-    run(turns, state, &|parts| Ok((None, parts_of(body(state_of(parts))?))))
+pub fn try_iterate<S: LoopState>(iterations: usize, state: S, body: impl Fn(S) -> Result<S>) -> Result<S> {
+    run(iterations, state, &|parts| Ok((None, parts_of(body(state_of(parts))?))))
 }
 
-/// [`iterate`], with a `test` before each turn. An element keeps its state for good once its test fails,
+/// [`iterate`], with a `test` before each iteration. An element keeps its state for good once its test fails,
 /// and a kernel spends no more time on it. A [`GpuScalar`] or [`Rng`] of the state advances as if every
-/// turn ran.
+/// iteration ran.
 ///
 /// ```
 /// use gpuvec::{Context, GpuVec, iterate_while};
@@ -138,16 +138,17 @@ pub fn try_iterate<S: LoopState>(turns: usize, state: S, body: impl Fn(S) -> Res
 ///
 /// # Panics
 ///
-/// If a vector or an array of the state, before or after a turn, has another shape or context than the mask.
+/// If a vector or an array of the state, before or after an iteration, has another shape or context than
+/// the mask.
 #[doc(alias = "while_loop")]
 #[track_caller]
 pub fn iterate_while<S: LoopState, M: Mask>(
-    turns: usize,
+    iterations: usize,
     state: S,
     test: impl Fn(&S) -> M,
     body: impl Fn(S) -> S,
 ) -> S {
-    or_panic(run(turns, state, &|parts| {
+    or_panic(run(iterations, state, &|parts| {
         let mask = test(&state_of(parts.clone())).untyped().clone();
         check_mask(&mask, &parts)?;
         let next = parts_of(body(state_of(parts)));

@@ -35,7 +35,7 @@ pub use self::random::Rng;
 pub use self::scalar::GpuScalar;
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure, error};
-use crate::ir::schedule::Routine;
+use crate::ir::schedule::KernelKey;
 use crate::ops::Grid;
 use crate::runtime::Context;
 use crate::runtime::Expr;
@@ -186,7 +186,7 @@ impl<T: Element> GpuVec<T> {
     ///
     /// `GPUVEC_DUMP=1` prints every kernel as it is built, those of reductions too.
     pub fn opencl_source(&self) -> Option<String> {
-        let Routine { program, schedule } = self.expr.next_routine(self.context().limits())?;
+        let KernelKey { program, schedule } = self.expr.next_kernel_key(self.context().limits())?;
         Some(crate::backend::opencl::generate(&program, &schedule, self.context().limits()))
     }
 

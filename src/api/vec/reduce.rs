@@ -85,7 +85,7 @@ reductions! {
 }
 
 macro_rules! extremes {
-    ($($adjective:literal $name:ident $on_device:ident $position:ident $alias:literal $fold:ident $rank:ident;)*) => {
+    ($($adjective:literal $name:ident $on_device:ident $position:ident $alias:literal $reduction:ident $rank:ident;)*) => {
         impl<T: Element> GpuVec<T> {$(
             #[doc = concat!("The ", $adjective, " element: NaN if there is one, and `None` if the vector is empty.")]
             /// `-0.0` is below `0.0`.
@@ -95,7 +95,7 @@ macro_rules! extremes {
             /// If [evaluation fails](Self#errors).
             #[doc(alias = $alias)]
             pub fn $name(&self) -> Result<Option<T>> {
-                let extreme = T::from_scalar(self.ordered().total(Op::$fold)?);
+                let extreme = T::from_scalar(self.ordered().total(Op::$reduction)?);
                 Ok((!self.is_empty()).then_some(extreme))
             }
 
@@ -106,7 +106,7 @@ macro_rules! extremes {
             /// If [evaluation fails](Self#errors).
             pub fn $on_device(&self) -> Result<Option<GpuScalar<T>>> {
                 let () = T::IS_ORDERED;
-                let extreme = unless_lost(self.for_reduction()?.reduce(Op::$fold, 0).deferred(self.len()))?;
+                let extreme = unless_lost(self.for_reduction()?.reduce(Op::$reduction, 0).deferred(self.len()))?;
                 Ok((!self.is_empty()).then_some(extreme))
             }
 

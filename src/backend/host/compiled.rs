@@ -1,11 +1,11 @@
-//! A routine as the host runs it: with its loops looked up and its registers assigned.
+//! A kernel as the host runs it: with its loops looked up and its registers assigned.
 
 use super::loops::{self, Loop};
 use crate::backend::{Input, Launch};
 use crate::error::{Result, error};
 use crate::ir::order::ROW;
-use crate::ir::schedule::Routine;
-use crate::ir::{Access, Axes, Code, Ending, Id, Nest, Op, Program, Statement};
+use crate::ir::schedule::KernelKey;
+use crate::ir::{Access, Axes, Code, Id, Nest, Op, Program, Sink, Statement};
 
 /// The most elements in a block. A few blocks fit in the first-level cache.
 pub(super) const BLOCK: usize = ROW;
@@ -13,14 +13,14 @@ pub(super) const BLOCK: usize = ROW;
 /// A map's block of its widest stream: little enough that prefetching one does not stall.
 const MAP_BYTES: usize = 2048;
 
-/// The same where columns are folded side by side. Rows are not taken in order, so each stretch of
+/// The same where columns are reduced side by side. Rows are not taken in order, so each stretch of
 /// one must be long enough for the processor to start prefetching.
 const ACROSS_BYTES: usize = 16 << 10;
 
 /// A block of a loop with a test, which runs as long as its slowest element.
 const TESTED: usize = 256;
 
-/// A fold's registers: a total for each halving of a row's columns, and one to spare.
+/// A reduction's registers: a total for each halving of a row's columns, and one to spare.
 pub(super) const SUMS: usize = ROW.ilog2() as usize + 2;
 
 pub(super) struct Compiled {
@@ -29,7 +29,7 @@ pub(super) struct Compiled {
     pub invariant: Vec<Statement>,
     pub root: Vec<Statement>,
     pub bodies: Vec<Vec<Statement>>,
-    pub turns: Vec<Vec<Statement>>,
+    pub iterations: Vec<Vec<Statement>>,
     /// The axes along which instructions run a block at a time: one parallel axis, or else the
     /// outermost loops. No value varies along two of them.
     pub blocked: Axes,
@@ -49,7 +49,7 @@ pub(super) struct Step {
     pub apply: Option<Loop>,
     /// Which of the launch's inputs it takes.
     input: Option<usize>,
-    /// For a fold or a carried value, the first of several.
+    /// For a reduction or a carried value, the first of several.
     pub register: usize,
     /// The blocked axis that it varies along. Without one it is a single element.
     pub along: Option<usize>,
@@ -66,10 +66,10 @@ impl Step {
 }
 
 impl Compiled {
-    pub fn new(Routine { program, schedule }: &Routine) -> Result<Self> {
+    pub fn new(KernelKey { program, schedule }: &KernelKey) -> Result<Self> {
         let all = Axes::first(program.axes.len());
-        let blocked = all.that(|axis| schedule.lanes(axis) > 1);
-        let Nest { varies, root, bodies, turns, .. } = Nest::new(program, program.nested());
+        let blocked = all.that(|axis| schedule.width(axis) > 1);
+        let Nest { varies, root, bodies, iterations, .. } = Nest::new(program, program.nested());
         let find = |op, first, result| {
             loops::find(op, first, result)
                 .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
@@ -79,7 +79,7 @@ impl Compiled {
         let mut inputs = 0;
         for (id, instr) in program.instrs.iter().enumerate() {
             let apply = match &instr.code {
-                Code::Apply(op) | Code::Fold(op, _) => {
+                Code::Apply(op) | Code::Reduce(op, _) => {
                     Some(find(*op, program.dtype(instr.operands()[0]), instr.dtype)?)
                 }
                 Code::Carried { .. } => Some(find(Op::Select, instr.dtype, instr.dtype)?),
@@ -101,7 +101,7 @@ impl Compiled {
             inputs += usize::from(instr.takes_input());
         }
         let takes = program.instrs.iter().enumerate().flat_map(|(id, instr)| {
-            let axes = if let Code::Fold(_, axis) = instr.code {
+            let axes = if let Code::Reduce(_, axis) = instr.code {
                 varies[id] | Axes::one(axis.into())
             } else {
                 varies[id]
@@ -121,8 +121,8 @@ impl Compiled {
             step.is_spread |= step.along.is_none() && axes.meets(blocked);
         }
 
-        let scan = match program.ending {
-            Some(Ending::Scan { op, finish, .. }) => {
+        let scan = match program.sink {
+            Some(Sink::Scan { op, finish, .. }) => {
                 let sum = program.value_dtype(0);
                 Some((
                     find(op, sum, sum)?,
@@ -133,26 +133,26 @@ impl Compiled {
         };
         let is_looped = program.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
             let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
-            earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Sweep(_)));
+            earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Contract(_)));
             earlier
         });
         let (invariant, root) = root.into_iter().partition(|statement| match *statement {
             Statement::Value(id) => varies[usize::from(id)].is_empty() && !is_looped[usize::from(id)],
-            Statement::Loop(axis) => program.within(axis).is_empty() && program.folded().has(axis),
+            Statement::Loop(axis) => program.within(axis).is_empty() && program.reduced().has(axis),
             Statement::Store(_) | Statement::Repeat(_) => false,
         });
-        let is_map = program.ending.is_none() && program.parallel() == all;
+        let is_map = program.sink.is_none() && program.parallel() == all;
         let is_scattered = |(access, _): (Access, _)| {
-            access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.folded())
+            access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.reduced())
         };
-        let is_across = program.ending.is_none() && program.streams().any(is_scattered);
+        let is_across = program.sink.is_none() && program.streams().any(is_scattered);
         let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
         let mut compiled = Self {
             program: program.clone(),
             invariant,
             root,
             bodies,
-            turns,
+            iterations,
             blocked,
             block: match (is_map, is_across) {
                 _ if program.loops.iter().any(|own| own.test.is_some()) => TESTED,
@@ -168,7 +168,7 @@ impl Compiled {
         for body in [compiled.invariant.clone(), compiled.root.clone()]
             .into_iter()
             .chain(compiled.bodies.clone())
-            .chain(compiled.turns.clone())
+            .chain(compiled.iterations.clone())
         {
             compiled.assign_registers(&body);
         }
@@ -212,7 +212,7 @@ impl Compiled {
                     }
                 }
                 Statement::Loop(axis) => {
-                    for (id, ..) in program.folds(axis) {
+                    for (id, ..) in program.reductions(axis) {
                         self.steps[usize::from(id)].register = self.registers;
                         self.registers += if self.blocked.has(axis) { 2 } else { SUMS };
                     }
@@ -237,10 +237,10 @@ mod tests {
         stored.eval().unwrap();
         let scale = stored.unary(Op::Exp);
         let scaled = Expr::sequence(&ctx, 1 << 16, 0, 1).cast(scale.dtype()).binary(Op::Mul, scale);
-        let program = scaled.next_routine(crate::ir::schedule::Limits::GPU).unwrap().program;
+        let program = scaled.next_kernel_key(crate::ir::schedule::Limits::GPU).unwrap().program;
         let exp = program.instrs.iter().position(|instr| instr.code == Code::Apply(Op::Exp)).unwrap();
-        let routine = Workload::new(program, [1 << 16; crate::shape::MAX_AXES], 0).routine(None);
-        let compiled = Compiled::new(&routine).unwrap();
+        let key = Workload::new(program, [1 << 16; crate::shape::MAX_AXES], 0).kernel_key(None);
+        let compiled = Compiled::new(&key).unwrap();
         assert!(compiled.invariant.contains(&Statement::Value(exp as Id)));
         assert_eq!((compiled.steps[exp].along, compiled.steps[exp].is_spread), (None, true));
     }

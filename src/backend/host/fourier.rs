@@ -1,4 +1,4 @@
-//! Passes of a Fourier transform. A thread copies a bundle of lanes into its cache, interleaved, runs
+//! Passes of a Fourier transform. A thread copies a batch of lanes into its cache, interleaved, runs
 //! all the passes there, and hands the results on.
 
 use std::ops::Range;
@@ -7,46 +7,51 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::block::Block;
 use super::compiled::BLOCK;
+use super::contraction::Contracted;
 use super::loops::{self, Operands};
 use super::machine::Machine;
 use super::passes::{Data, Pass, Real, WIDEST};
-use super::sweep::Swept;
 use crate::backend::Launch;
-use crate::ir::{Op, Sweep};
+use crate::ir::{Contraction, Op};
 use crate::os::threads::share;
 
-pub(super) fn run<R: Real>(swept: &Swept, launch: &Launch<'_>) {
-    let (program, extents) = (&swept.routine.program, launch.extents);
-    let (Some((sweep, Sweep::Fourier(passes), axis)), Some(bundle)) =
-        (program.sweep(), swept.routine.schedule.bundle)
+pub(super) fn run<R: Real>(contracted: &Contracted, launch: &Launch<'_>) {
+    let (program, extents) = (&contracted.key.program, launch.extents);
+    let (Some((contraction, Contraction::Fft(passes), axis)), Some(batch)) =
+        (program.contraction(), contracted.key.schedule.batch)
     else {
         return;
     };
-    assert!(passes.are_first, "the host runs a whole leg at once");
+    assert!(passes.are_first, "the host runs a whole stage at once");
     let (mut outer, points, results) = (program.lane_axes(), passes.points(), passes.results());
     let across = outer.next_back();
     let width = across.map_or(1, |across| extents[across]);
-    let lanes = usize::from(bundle.lanes).min(width);
-    let untangle = loops::find(Op::Untangle, sweep.dtype, sweep.dtype).expect("the points are complex");
+    let lanes = usize::from(batch.lanes).min(width);
+    let untangle =
+        loops::find(Op::Untangle, contraction.dtype, contraction.dtype).expect("the points are complex");
     let all: Vec<_> = passes.each().map(|pass| Pass::new(pass, points, lanes)).collect();
     let walk = |along, len, own| Walk { along, len, across, own, lanes };
 
     let start = || {
-        let mut machines: Vec<_> =
-            swept.operands.iter().chain([&swept.finish]).map(|part| Machine::new(part, launch)).collect();
-        let room = |points: usize| Block::new(points * sweep.dtype.size()).expect("a bundle is small");
-        let mut bundles = [results * lanes + WIDEST; 3].map(room);
-        walk(axis, points, 0..lanes).read::<R>(&mut machines[1], bundles[2].elements());
-        (machines, bundles, [BLOCK.min(results.max(lanes)); 3].map(room))
+        let mut machines: Vec<_> = contracted
+            .operands
+            .iter()
+            .chain([&contracted.finish])
+            .map(|part| Machine::new(part, launch))
+            .collect();
+        let room = |points: usize| Block::new(points * contraction.dtype.size()).expect("a batch is small");
+        let mut batches = [results * lanes + WIDEST; 3].map(room);
+        walk(axis, points, 0..lanes).read::<R>(&mut machines[1], batches[2].elements());
+        (machines, batches, [BLOCK.min(results.max(lanes)); 3].map(room))
     };
-    let (bundles, count) = (width.div_ceil(lanes), program.count(outer, extents));
+    let (batches, count) = (width.div_ceil(lanes), program.count(outer, extents));
     let amount = (count * width * points).saturating_mul(program.instrs.len() + 4 * all.len());
-    share(count * bundles, amount, start, |(machines, planes, lines), cell| {
+    share(count * batches, amount, start, |(machines, planes, lines), cell| {
         let [[mut from, mut to, twiddles], [line, mirror, untangled]] =
             [planes, lines].map(|blocks| blocks.each_mut().map(Block::elements::<[R; 2]>));
-        machines.iter_mut().for_each(|machine| machine.move_to(outer, cell / bundles));
+        machines.iter_mut().for_each(|machine| machine.move_to(outer, cell / batches));
         let [reader, _, factors @ .., finish] = &mut machines[..] else { return };
-        let own = cell % bundles * lanes..width.min((cell % bundles + 1) * lanes);
+        let own = cell % batches * lanes..width.min((cell % batches + 1) * lanes);
         walk(axis, points, own.clone()).read(reader, from);
         for pass in &all {
             R::run(pass, Data { from, twiddles, to });
@@ -67,14 +72,14 @@ pub(super) fn run<R: Real>(swept: &Swept, launch: &Launch<'_>) {
                     untangle(&Operands { blocks, source: None }, cast_slice_mut(&mut untangled[..len]));
                     line = &untangled[..len];
                 }
-                // SAFETY: bundles do not overlap, and two `R`s hold the sweep's type.
+                // SAFETY: batches do not overlap, and two `R`s hold the contraction's type.
                 unsafe { finish.finish(line) };
             },
         );
     });
 }
 
-/// A bundle's `own` lanes, each with `len` points along an axis.
+/// A batch's `own` lanes, each with `len` points along an axis.
 struct Walk {
     along: usize,
     len: usize,
@@ -83,7 +88,7 @@ struct Walk {
     lanes: usize,
 }
 
-/// Where in the bundle a machine's block starts, and whether it goes along a lane or across all.
+/// Where in the batch a machine's block starts, and whether it goes along a lane or across all.
 struct Stretch {
     point: usize,
     lane: usize,
@@ -105,9 +110,9 @@ impl Walk {
         }
     }
 
-    fn read<R: Real>(&self, machine: &mut Machine<'_>, bundle: &mut [[R; 2]]) {
+    fn read<R: Real>(&self, machine: &mut Machine<'_>, batch: &mut [[R; 2]]) {
         self.each_block(machine, |machine, Stretch { point, lane, is_along, len }| {
-            let (line, places) = (machine.look(len).value(0), &mut bundle[point * self.lanes + lane..]);
+            let (line, places) = (machine.look(len).value(0), &mut batch[point * self.lanes + lane..]);
             if is_along && self.lanes > 1 {
                 places.iter_mut().step_by(self.lanes).zip(line).for_each(|(place, &point)| *place = point);
             } else {
@@ -118,10 +123,10 @@ impl Walk {
 }
 
 /// As many evenly spaced points as there is `room` for, which neighbours do not need.
-fn gather<'a, T: Copy>(bundle: &'a [T], first: usize, step: isize, room: &'a mut [T]) -> &'a [T] {
+fn gather<'a, T: Copy>(batch: &'a [T], first: usize, step: isize, room: &'a mut [T]) -> &'a [T] {
     if step == 1 {
-        return &bundle[first..][..room.len()];
+        return &batch[first..][..room.len()];
     }
-    (0..).zip(&mut *room).for_each(|(n, point)| *point = bundle[first.wrapping_add_signed(n * step)]);
+    (0..).zip(&mut *room).for_each(|(n, point)| *point = batch[first.wrapping_add_signed(n * step)]);
     room
 }

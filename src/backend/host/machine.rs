@@ -54,8 +54,8 @@ pub(super) struct Machine<'a> {
     pub(super) len: usize,
     /// Where each instruction's current elements start: in its register, or in a buffer.
     pub(super) places: Few<*mut u8, 16>,
-    /// The current elements of the program's sweep.
-    swept: *const u8,
+    /// The current elements of the program's contraction.
+    contracted: *const u8,
     /// For each store, its memory, and whether an input has it too.
     stores: Few<(&'a Block, bool), 2>,
     /// The instructions whose places are in a long buffer, to be prefetched.
@@ -81,7 +81,7 @@ impl<'a> Machine<'a> {
             index: Extents::default(),
             len: 1,
             places: Few::from_elem(ptr::null_mut(), compiled.steps.len()),
-            swept: ptr::null(),
+            contracted: ptr::null(),
             stores: launch
                 .stores
                 .iter()
@@ -92,7 +92,7 @@ impl<'a> Machine<'a> {
         // SAFETY: these statements store nothing unless there is one cell, and so one machine.
         unsafe { machine.run_body(&compiled.invariant) };
         if compiled.block < BLOCK
-            && compiled.turns.is_empty()
+            && compiled.iterations.is_empty()
             && compiled.blocked.into_iter().any(|axis| launch.extents[axis] > BLOCK)
         {
             let is_stream = |&id: &Id| {
@@ -120,15 +120,15 @@ impl<'a> Machine<'a> {
         unsafe { self.run_body(&self.compiled.root) }
     }
 
-    /// The same for the part of a program that comes after its sweep, which gave these elements.
+    /// The same for the part of a program that comes after its contraction, which gave these elements.
     ///
     /// # Safety
     ///
-    /// As for `run`. The elements have the sweep's type.
-    pub unsafe fn finish<T: Pod>(&mut self, swept: &[T]) {
-        self.swept = swept.as_ptr().cast();
+    /// As for `run`. The elements have the contraction's type.
+    pub unsafe fn finish<T: Pod>(&mut self, contracted: &[T]) {
+        self.contracted = contracted.as_ptr().cast();
         // SAFETY: passed on to the caller.
-        unsafe { self.run(swept.len()) }
+        unsafe { self.run(contracted.len()) }
     }
 
     /// Computes a block of a part that stores nothing.
@@ -147,7 +147,7 @@ impl<'a> Machine<'a> {
         });
     }
 
-    /// The current block of the ending's `n`th value.
+    /// The current block of the sink's `n`th value.
     pub fn value<B: Pod>(&self, n: usize) -> &[B] {
         // SAFETY: it stays unchanged until the next `run`, which needs `&mut self`.
         cast_slice(unsafe { &*self.elements(self.compiled.program.values[n], self.len) })
@@ -231,8 +231,8 @@ impl<'a> Machine<'a> {
                 .then(|| block.locate::<u8>(start as usize * size..(start as usize + len) * size).cast())
         };
         let place = match (input, step.store) {
-            _ if matches!(instr.code, Code::Sweep(_)) => {
-                return self.places[usize::from(id)] = self.swept.cast_mut();
+            _ if matches!(instr.code, Code::Contract(_)) => {
+                return self.places[usize::from(id)] = self.contracted.cast_mut();
             }
             (Some(Input::Source(_)), _) => return,
             (Some(Input::Load(buffer, positions)), _) => match in_buffer(buffer.memory(), positions) {

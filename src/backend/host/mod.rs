@@ -2,21 +2,21 @@
 
 mod block;
 mod compiled;
-mod endings;
-mod fold;
+mod contraction;
 #[cfg(feature = "complex")]
 mod fourier;
+mod gemm;
 mod inexact;
 mod loops;
 mod machine;
 mod nested;
 #[cfg(feature = "complex")]
 mod passes;
-mod product;
 mod random;
+mod reduce;
 mod scalar;
 mod segments;
-mod sweep;
+mod sinks;
 
 use std::any::Any;
 use std::ptr::NonNull;
@@ -24,16 +24,16 @@ use std::time::{Duration, Instant};
 
 use self::block::Block;
 use self::compiled::Compiled;
-pub(crate) use self::fold::fold_tile;
+use self::contraction::Contracted;
 pub(crate) use self::inexact::root;
 pub(crate) use self::loops::apply_once;
-use self::sweep::Swept;
+pub(crate) use self::reduce::reduce_tile;
 use crate::backend::pool::{Buffer, Memory};
 use crate::backend::{Backend, Direction, Download, Executable, Launch, Origin, Pinned, Signal};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::Op;
-use crate::ir::schedule::Routine;
+use crate::ir::schedule::KernelKey;
 use crate::os::check_room;
 
 pub(crate) struct Host;
@@ -50,10 +50,10 @@ impl Backend for Host {
         Ok(Box::new(Block::new(bytes)?))
     }
 
-    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
-        let executable: Box<dyn Executable> = match routine.program.sweep() {
-            Some(_) => Box::new(Swept::new(routine)?),
-            None => Box::new(Compiled::new(routine)?),
+    fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
+        let executable: Box<dyn Executable> = match key.program.contraction() {
+            Some(_) => Box::new(Contracted::new(key)?),
+            None => Box::new(Compiled::new(key)?),
         };
         Ok((executable, Origin::Source))
     }
@@ -118,11 +118,11 @@ fn timed(launch: &Launch<'_>, run: impl FnOnce()) -> Result<Option<Duration>> {
 
 impl Executable for Compiled {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        timed(launch, || endings::run(self, launch))
+        timed(launch, || sinks::run(self, launch))
     }
 }
 
-impl Executable for Swept {
+impl Executable for Contracted {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
         timed(launch, || self.run(launch))
     }

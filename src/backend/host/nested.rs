@@ -1,4 +1,4 @@
-//! A machine's inner loops: folds, a walked axis, and turns that carry a state.
+//! A machine's inner loops: reductions, a walked axis, and iterations that carry a state.
 //!
 //! Each of these functions has the contract of [`Machine::run`].
 
@@ -15,16 +15,16 @@ impl Machine<'_> {
     /// A carried value has two registers, as the next state must be complete before it is current.
     pub(super) unsafe fn repeat(&mut self, number: usize) {
         let compiled = self.compiled;
-        let (Loop { turns, state, test, .. }, step) =
+        let (Loop { iterations, state, test, .. }, step) =
             (&compiled.program.loops[number], |id: Id| &compiled.steps[usize::from(id)]);
         let len_of = |machine: &Self, id| if step(id).along.is_some() { machine.len } else { 1 };
         let len = state.iter().map(|&(id, _)| len_of(self, id)).max().unwrap_or(1);
         // SAFETY: the mask's register is this loop's alone.
         let goes_on = unsafe { from_raw_parts_mut(self.register(number), len) };
         goes_on.fill(1);
-        for turn in 0..compiled.constant(self.launch, *turns) {
+        for iteration in 0..compiled.constant(self.launch, *iterations) {
             // SAFETY: passed on to the caller.
-            unsafe { self.run_body(&compiled.turns[number]) };
+            unsafe { self.run_body(&compiled.iterations[number]) };
             if let Some(test) = *test {
                 // SAFETY: the test has been computed, and is spread if it must be.
                 goes_on
@@ -35,7 +35,8 @@ impl Machine<'_> {
                     break;
                 }
             }
-            let idle = |machine: &Self, id| machine.register(step(id).register + usize::from(turn % 2 == 0));
+            let idle =
+                |machine: &Self, id| machine.register(step(id).register + usize::from(iteration % 2 == 0));
             for &(id, next) in state {
                 let len = len_of(self, id);
                 // SAFETY: both have that many elements, and neither lies in the idle register.
@@ -62,14 +63,14 @@ impl Machine<'_> {
         let count =
             compiled.program.tiles(axis).map_or(extent, |tiles| TILE.min(extent - self.index[tiles] * TILE));
         let is_blocked = compiled.blocked.has(axis);
-        let mut folds: Few<_, 2> = compiled
+        let mut reductions: Few<_, 2> = compiled
             .program
-            .folds(axis)
+            .reductions(axis)
             .map(|(id, _, operand)| {
                 let first = compiled.steps[usize::from(id)].register;
                 let sums =
                     std::array::from_fn(|n| self.register(first + if is_blocked { n.min(1) } else { n }));
-                Fold { id, operand, sums }
+                Reduction { id, operand, sums }
             })
             .collect();
 
@@ -80,71 +81,84 @@ impl Machine<'_> {
                     (self.index[axis], self.len) =
                         (start, if is_blocked { ROW.min(count - start) } else { outer_len });
                     self.run_body(&compiled.bodies[axis]);
-                    folds.iter_mut().for_each(|fold| self.add_row(fold, start == 0));
+                    reductions.iter_mut().for_each(|reduction| self.add_row(reduction, start == 0));
                 }
-                folds.iter_mut().for_each(|fold| self.halve(fold, count.min(ROW)));
+                reductions.iter_mut().for_each(|reduction| self.halve(reduction, count.min(ROW)));
             } else {
-                self.fold_columns(axis, count, &mut folds, [0, 1], 0);
+                self.reduce_columns(axis, count, &mut reductions, [0, 1], 0);
             }
         }
         (self.index[axis], self.len) = (0, outer_len);
-        for fold in folds {
-            self.places[usize::from(fold.id)] = fold.sums[0];
-            self.spread(fold.id);
+        for reduction in reductions {
+            self.places[usize::from(reduction.id)] = reduction.sums[0];
+            self.spread(reduction.id);
         }
     }
 
-    /// Folds `len` elements at `other` onto the first of `total` in a sum. Without a sum yet, copies them.
-    unsafe fn combine(&self, fold: &mut Fold, sum: usize, other: *const u8, [len, total]: [usize; 2]) {
-        let (size, spare) = (self.size(fold.id), fold.sums[SUMS - 1]);
-        let apply = self.compiled.steps[usize::from(fold.id)].apply.expect("a fold has an operation");
-        // SAFETY: the sums are registers of this fold's alone, and the spare one is neither operand.
+    /// Combines `len` elements at `other` onto the first of `total` in a sum. Without a sum yet, copies them.
+    unsafe fn combine(
+        &self,
+        reduction: &mut Reduction,
+        sum: usize,
+        other: *const u8,
+        [len, total]: [usize; 2],
+    ) {
+        let (size, spare) = (self.size(reduction.id), reduction.sums[SUMS - 1]);
+        let apply =
+            self.compiled.steps[usize::from(reduction.id)].apply.expect("a reduction has an operation");
+        // SAFETY: the sums are registers of this reduction's alone, and the spare one is neither operand.
         unsafe {
             if total == 0 {
-                return fold.sums[sum].copy_from_nonoverlapping(other, len * size);
+                return reduction.sums[sum].copy_from_nonoverlapping(other, len * size);
             }
-            let blocks = [fold.sums[sum].cast_const(), other].map(|start| from_raw_parts(start, len * size));
+            let blocks =
+                [reduction.sums[sum].cast_const(), other].map(|start| from_raw_parts(start, len * size));
             apply(
                 &Operands { blocks: [blocks[0], blocks[1], &[]], source: None },
                 from_raw_parts_mut(spare, len * size),
             );
             spare
                 .add(len * size)
-                .copy_from_nonoverlapping(fold.sums[sum].add(len * size), (total - len) * size);
+                .copy_from_nonoverlapping(reduction.sums[sum].add(len * size), (total - len) * size);
         }
-        fold.sums.swap(sum, SUMS - 1);
+        reduction.sums.swap(sum, SUMS - 1);
     }
 
     /// Along a blocked axis, a block is a row, and the sum has an element for each column.
-    unsafe fn add_row(&self, fold: &mut Fold, is_first: bool) {
+    unsafe fn add_row(&self, reduction: &mut Reduction, is_first: bool) {
         // SAFETY: the operand has the block's elements.
         unsafe {
             self.combine(
-                fold,
+                reduction,
                 0,
-                self.places[usize::from(fold.operand)],
+                self.places[usize::from(reduction.operand)],
                 [self.len, if is_first { 0 } else { ROW }],
             )
         }
     }
 
-    unsafe fn halve(&self, fold: &mut Fold, mut columns: usize) {
+    unsafe fn halve(&self, reduction: &mut Reduction, mut columns: usize) {
         while columns > 1 {
             let half = columns.next_power_of_two() / 2;
             // SAFETY: the sum has that many columns.
             unsafe {
-                self.combine(fold, 0, fold.sums[0].add(half * self.size(fold.id)), [columns - half, half])
+                self.combine(
+                    reduction,
+                    0,
+                    reduction.sums[0].add(half * self.size(reduction.id)),
+                    [columns - half, half],
+                )
             };
             columns = half;
         }
     }
 
     /// Along any other axis: leaves in a sum the total of every column from `column` on, `apart` apart.
-    unsafe fn fold_columns(
+    unsafe fn reduce_columns(
         &mut self,
         axis: usize,
         count: usize,
-        folds: &mut [Fold],
+        reductions: &mut [Reduction],
         [column, apart]: [usize; 2],
         sum: usize,
     ) {
@@ -157,21 +171,28 @@ impl Machine<'_> {
                     self.index[axis] = index;
                     self.run_body(&self.compiled.bodies[axis]);
                     let total = if index == column { 0 } else { len };
-                    folds.iter_mut().for_each(|fold| {
-                        self.combine(fold, sum, self.places[usize::from(fold.operand)], [len, total])
+                    reductions.iter_mut().for_each(|reduction| {
+                        self.combine(
+                            reduction,
+                            sum,
+                            self.places[usize::from(reduction.operand)],
+                            [len, total],
+                        )
                     });
                 }
                 return;
             }
-            self.fold_columns(axis, count, folds, [column, 2 * apart], sum);
-            self.fold_columns(axis, count, folds, [column + apart, 2 * apart], sum + 1);
-            folds.iter_mut().for_each(|fold| self.combine(fold, sum, fold.sums[sum + 1], [len, len]));
+            self.reduce_columns(axis, count, reductions, [column, 2 * apart], sum);
+            self.reduce_columns(axis, count, reductions, [column + apart, 2 * apart], sum + 1);
+            reductions
+                .iter_mut()
+                .for_each(|reduction| self.combine(reduction, sum, reduction.sums[sum + 1], [len, len]));
         }
     }
 }
 
-/// A fold under way. Its operation cannot work in place, so its registers take turns.
-struct Fold {
+/// A reduction under way. Its operation cannot work in place, so its registers take turns.
+struct Reduction {
     id: Id,
     operand: Id,
     sums: [*mut u8; SUMS],

@@ -13,7 +13,7 @@ pub(super) const WIDEST: usize = 8;
 pub(super) struct Pass {
     radix: usize,
     /// How many neighbouring butterflies differ in their twiddles or their lane.
-    span: usize,
+    period: usize,
     /// How far apart a butterfly's points lie.
     stride: usize,
     /// Where its twiddles start.
@@ -155,11 +155,11 @@ reals! {
 }
 
 impl Pass {
-    /// For a pass of [`Passes::each`](crate::ir::fourier::Passes::each), of a whole leg.
+    /// For a pass of [`Passes::each`](crate::ir::fourier::Passes::each), of a whole stage.
     pub fn new((radix, done): (usize, usize), points: usize, lanes: usize) -> Self {
         Self {
             radix,
-            span: done * lanes,
+            period: done * lanes,
             stride: points / radix * lanes,
             twiddles: (done > 1).then_some((done - 1) * lanes),
             roots: std::array::from_fn(|k| if k < radix { root(k, radix) } else { [0.0; 2] }),
@@ -169,26 +169,26 @@ impl Pass {
     #[cfg_attr(optimised, inline(always))]
     #[allow(clippy::needless_range_loop)]
     fn run<V: Vector>(&self, radix: usize, Data { from, twiddles, to }: Data<'_, V::Real>) {
-        let (span, stride) = (self.span, self.stride);
+        let (period, stride) = (self.period, self.stride);
         let [mut roots, mut x] = [[V::load(from); MAX_RADIX]; 2];
         let (roots, x) = (&mut roots[..radix], &mut x[..radix]);
         for k in 0..radix {
             roots[k] = Point { re: V::splat(self.roots[k][0]), im: V::splat(self.roots[k][1]) };
         }
-        if span >= V::WIDTH {
-            for start in (0..stride).step_by(span) {
-                // A span's last vector overlaps the one before.
-                for k in (0..span).step_by(V::WIDTH).map(|k| k.min(span - V::WIDTH)) {
+        if period >= V::WIDTH {
+            for start in (0..stride).step_by(period) {
+                // A period's last vector overlaps the one before.
+                for k in (0..period).step_by(V::WIDTH).map(|k| k.min(period - V::WIDTH)) {
                     x[0] = V::load(&from[start + k..]);
                     for t in 1..radix {
                         x[t] = V::load(&from[start + k + t * stride..]);
                         if let Some(first) = self.twiddles {
-                            x[t] = x[t].times(V::load(&twiddles[first + (t - 1) * span + k..]));
+                            x[t] = x[t].times(V::load(&twiddles[first + (t - 1) * period + k..]));
                         }
                     }
                     butterfly(x, roots);
                     for t in 0..radix {
-                        V::store(x[t], &mut to[start * radix + k + t * span..]);
+                        V::store(x[t], &mut to[start * radix + k + t * period..]);
                     }
                 }
             }
@@ -200,14 +200,15 @@ impl Pass {
         for j in (0..stride).step_by(V::WIDTH) {
             for place in &mut places[..V::WIDTH] {
                 *place = (start * radix + k, k);
-                (start, k) = if k + 1 < span { (start, k + 1) } else { (start + span, 0) };
+                (start, k) = if k + 1 < period { (start, k + 1) } else { (start + period, 0) };
             }
             for t in 0..radix {
                 x[t] = V::load(&from[j + t * stride..]);
             }
             if let Some(first) = self.twiddles {
                 for t in 1..radix {
-                    (0..V::WIDTH).for_each(|n| apart[t][n] = twiddles[first + (t - 1) * span + places[n].1]);
+                    (0..V::WIDTH)
+                        .for_each(|n| apart[t][n] = twiddles[first + (t - 1) * period + places[n].1]);
                 }
                 for t in 1..radix {
                     x[t] = x[t].times(V::load(&apart[t]));
@@ -219,10 +220,10 @@ impl Pass {
             }
             for n in 0..V::WIDTH.min(stride - j) {
                 let own = &mut to[places[n].0..];
-                if span == 1 {
+                if period == 1 {
                     own[..radix].iter_mut().zip(&apart).for_each(|(point, results)| *point = results[n]);
                 } else {
-                    (0..radix).for_each(|t| own[t * span] = apart[t][n]);
+                    (0..radix).for_each(|t| own[t * period] = apart[t][n]);
                 }
             }
         }

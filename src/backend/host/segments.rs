@@ -3,24 +3,24 @@
 use std::ops::Range;
 
 use super::compiled::BLOCK;
+use super::contraction::{Contracted, Summand};
 use super::machine::Machine;
-use super::sweep::{Summand, Swept};
 use crate::backend::Launch;
 use crate::ir::order::PIECE;
-use crate::ir::{Op, Sweep};
+use crate::ir::{Contraction, Op};
 use crate::os::threads::share;
 
-pub(super) fn run<T: Summand>(swept: &Swept, launch: &Launch<'_>) {
-    let (program, extents) = (&swept.routine.program, launch.extents);
-    let Some((sum, sweep, axis)) = program.sweep() else { return };
-    let (blocked, others) = (swept.finish.blocked.max(), program.parallel() - swept.finish.blocked);
+pub(super) fn run<T: Summand>(contracted: &Contracted, launch: &Launch<'_>) {
+    let (program, extents) = (&contracted.key.program, launch.extents);
+    let Some((sum, contraction, axis)) = program.contraction() else { return };
+    let (blocked, others) = (contracted.finish.blocked.max(), program.parallel() - contracted.finish.blocked);
     let (len, lanes) = (blocked.map_or(1, |blocked| extents[blocked]), program.count(others, extents));
-    let piece = if sweep == Sweep::Segment { PIECE } else { extents[axis] };
+    let piece = if contraction == Contraction::SegmentedSum { PIECE } else { extents[axis] };
     let identity: T = Op::Add.identity(sum.dtype).get();
 
     let start = || {
-        let machines =
-            [&swept.operands[0], &swept.operands[1], &swept.finish].map(|part| Machine::new(part, launch));
+        let machines = [&contracted.operands[0], &contracted.operands[1], &contracted.finish]
+            .map(|part| Machine::new(part, launch));
         (machines, [Vec::new(), Vec::new()])
     };
     let terms = program.count(program.varies()[usize::from(sum.operands()[0])], extents);

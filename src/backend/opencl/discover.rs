@@ -153,7 +153,7 @@ fn lack(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Option<String> {
 fn speed(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Speed {
     let number = |name| ask(name).get::<u32>().unwrap_or(0);
     let vendor = number(ffi::CL_DEVICE_VENDOR_ID);
-    let lanes_per_unit = match vendor {
+    let alus_per_unit = match vendor {
         NVIDIA => 128,
         AMD => 64,
         _ if ask(ffi::CL_DEVICE_VENDOR).text() == "Apple" => 128,
@@ -166,7 +166,7 @@ fn speed(ask: impl Fn(ffi::cl_device_info) -> Answer) -> Speed {
     // Some drivers report a clock of 0 or 1.
     let megahertz = number(ffi::CL_DEVICE_MAX_CLOCK_FREQUENCY).clamp(300, 3000);
     let units = number(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).max(1) as usize;
-    Speed::of_gpu(units.saturating_mul(lanes_per_unit), megahertz.into(), if has_fast_f64 { 2 } else { 32 })
+    Speed::of_gpu(units.saturating_mul(alus_per_unit), megahertz.into(), if has_fast_f64 { 2 } else { 32 })
 }
 
 impl DeviceInfo {

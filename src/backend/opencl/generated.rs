@@ -10,20 +10,20 @@ use crate::backend::pool::Buffer;
 use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
 use crate::error::{Error, ErrorKind, Result, ensure};
 use crate::ir::Access;
-use crate::ir::schedule::{Routine, Work};
+use crate::ir::schedule::{KernelKey, Work};
 use crate::shape::Affine;
 
 pub(super) struct Generated {
     entry: EntryPoint,
-    routine: Routine,
+    key: KernelKey,
     /// The access of each input that has one, and then of each store.
     accesses: Vec<Access>,
     work: Work,
 }
 
 impl Generated {
-    pub fn compile(backend: &OpenCl, routine: &Routine) -> Result<(Self, Origin)> {
-        let (Routine { program, mut schedule }, mut limits) = (routine.clone(), backend.device.limits);
+    pub fn compile(backend: &OpenCl, key: &KernelKey) -> Result<(Self, Origin)> {
+        let (KernelKey { program, mut schedule }, mut limits) = (key.clone(), backend.device.limits);
         ensure!(
             limits.has_f64 || !codegen::needs_f64(&program),
             Unsupported,
@@ -50,9 +50,9 @@ impl Generated {
             if schedule.group.min(limits.group) <= entry.largest_group(backend.device.id.0).max(1) {
                 let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
                 let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
-                let routine = Routine { program, schedule };
-                let work = Work::new(&routine, limits);
-                return Ok((Self { entry, routine, accesses, work }, built.origin));
+                let key = KernelKey { program, schedule };
+                let work = Work::new(&key, limits);
+                return Ok((Self { entry, key, accesses, work }, built.origin));
             }
             schedule = schedule.halved();
         }
@@ -62,7 +62,7 @@ impl Generated {
     ///
     /// # Safety
     ///
-    /// The launch is one of this routine's.
+    /// The launch is one of this kernel's.
     unsafe fn pass(&self, call: &mut Call<'_>, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: each of these is passed for a parameter of the type `long`.
         let word = |call: &mut Call<'_>, word: i64| unsafe { call.scalar((word as u64).into()) };
@@ -92,7 +92,7 @@ impl Generated {
         for store in launch.stores {
             positions(call, Some(&store.buffer), &store.positions)?;
         }
-        launch.extents[..self.routine.program.axes.len()]
+        launch.extents[..self.key.program.axes.len()]
             .iter()
             .try_for_each(|&extent| word(call, extent as i64))?;
         for input in launch.inputs {
@@ -108,7 +108,7 @@ impl Generated {
 
 impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let Routine { program, schedule } = &self.routine;
+        let KernelKey { program, schedule } = &self.key;
         let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
         let most = self.work.groups_per_piece(groups, launch.extents, launch.inputs);
         for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {

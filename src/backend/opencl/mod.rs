@@ -38,7 +38,7 @@ pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
 use crate::backend::pool::{Buffer, Memory};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::error::Result;
-use crate::ir::schedule::Routine;
+use crate::ir::schedule::KernelKey;
 use crate::os::check_room;
 
 pub(crate) struct Options {
@@ -97,8 +97,8 @@ impl Backend for OpenCl {
         Ok(Box::new(self.map(Direction::Upload, bytes)?))
     }
 
-    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
-        let (kernel, origin) = Generated::compile(self, routine)?;
+    fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
+        let (kernel, origin) = Generated::compile(self, key)?;
         Ok((Box::new(kernel), origin))
     }
 

@@ -5,7 +5,7 @@ use super::{Limits, Schedule};
 use crate::dtype::DType;
 use crate::inexact::MAX_RADIX;
 use crate::ir::fourier::Passes;
-use crate::ir::{Code, Extents, Program, Sweep};
+use crate::ir::{Code, Contraction, Extents, Program};
 
 /// The least that a GPU moves to or from memory, and what it moves at full speed.
 pub(crate) const SECTOR_BYTES: usize = 32;
@@ -19,26 +19,27 @@ const HELD: usize = 24;
 
 /// The lanes that are transformed together. They are neighbours along the last of the other axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Bundle {
+pub(crate) struct FftBatch {
     pub lanes: u16,
     /// Whether neighbours in memory belong to neighbouring lanes, rather than to one.
     pub reads_across: bool,
     pub writes_across: bool,
 }
 
-impl Bundle {
+impl FftBatch {
     /// Of one lane.
     fn new(program: &Program) -> Option<(Self, Passes)> {
-        let (sweep, Sweep::Fourier(passes), swept) = program.sweep()? else { return None };
+        let (contraction, Contraction::Fft(passes), contracted) = program.contraction()? else { return None };
         let across = program.lane_axes().next_back();
-        let needed = program.instrs.iter().zip(program.needed_for([sweep.operands()[0]]));
+        let needed = program.instrs.iter().zip(program.needed_for([contraction.operands()[0]]));
         let mut reads =
             needed.filter(|&(_, is_needed)| is_needed).filter_map(|(instr, _)| match instr.code {
-                Code::Load(access) if access.moving.has(swept) => Some(access.unit),
+                Code::Load(access) if access.moving.has(contracted) => Some(access.unit),
                 Code::Index(access) => Some(access.unit),
                 _ => None,
             });
-        let reads_across = across.is_some_and(|axis| reads.any(|unit| unit.has(axis) && !unit.has(swept)));
+        let reads_across =
+            across.is_some_and(|axis| reads.any(|unit| unit.has(axis) && !unit.has(contracted)));
         let writes_across =
             across.is_some_and(|axis| program.stores.iter().any(|store| store.access.unit.has(axis)));
         Some((Self { lanes: 1, reads_across, writes_across }, passes))
@@ -61,7 +62,7 @@ impl Bundle {
 }
 
 impl Limits {
-    /// The most points of a bundle, with room for the gaps.
+    /// The most points of a batch, with room for the gaps.
     fn points(self, dtype: DType) -> usize {
         let held = if self.group == 1 { 1 << 13 } else { HELD * self.group };
         held.min((self.usable_local_bytes() / dtype.size()) / 17 * 16)
@@ -75,28 +76,28 @@ impl Limits {
     }
 }
 
-/// The host goes across short lanes too, as each block has a cost. A bundle fits its second-level cache.
-pub(super) fn for_host(program: &Program, extents: &Extents) -> Option<Bundle> {
-    let (bundle, passes) = Bundle::new(program)?;
+/// The host goes across short lanes too, as each block has a cost. A batch fits its second-level cache.
+pub(super) fn for_host(program: &Program, extents: &Extents) -> Option<FftBatch> {
+    let (batch, passes) = FftBatch::new(program)?;
     let is_wide = program.lane_axes().next_back().is_some_and(|axis| extents[axis] >= 8);
-    let [reads_across, writes_across] = [bundle.reads_across, bundle.writes_across]
+    let [reads_across, writes_across] = [batch.reads_across, batch.writes_across]
         .map(|is_across| is_wide && (is_across || passes.points() < 64));
     let lanes =
         if reads_across || writes_across { round_down((1 << 15) / passes.points()).min(128) } else { 1 };
-    Some(Bundle { lanes: lanes as u16, reads_across, writes_across })
+    Some(FftBatch { lanes: lanes as u16, reads_across, writes_across })
 }
 
 pub(super) fn share(schedule: &mut Schedule, program: &Program, dtype: DType, limits: Limits) {
-    let Some((mut bundle, passes)) = Bundle::new(program) else { return };
+    let Some((mut batch, passes)) = FftBatch::new(program) else { return };
     let points = passes.points();
-    let wanted = (FEW_POINTS / points).max(if bundle.is_across() { LINE_BYTES / dtype.size() } else { 1 });
-    bundle.lanes = round_down(wanted.min(limits.points(dtype) / points)) as u16;
-    while bundle.lanes > 1
-        && usize::from(bundle.lanes) * bundle.pitch(points) * dtype.size() > limits.usable_local_bytes()
+    let wanted = (FEW_POINTS / points).max(if batch.is_across() { LINE_BYTES / dtype.size() } else { 1 });
+    batch.lanes = round_down(wanted.min(limits.points(dtype) / points)) as u16;
+    while batch.lanes > 1
+        && usize::from(batch.lanes) * batch.pitch(points) * dtype.size() > limits.usable_local_bytes()
     {
-        bundle.lanes /= 2;
+        batch.lanes /= 2;
     }
     // A work-item for each of the largest butterflies, and at least a warp.
-    let items = (usize::from(bundle.lanes) * points).div_ceil(MAX_RADIX).next_power_of_two();
-    (schedule.group, schedule.bundle) = (items.max(32).min(limits.group), Some(bundle));
+    let items = (usize::from(batch.lanes) * points).div_ceil(MAX_RADIX).next_power_of_two();
+    (schedule.group, schedule.batch) = (items.max(32).min(limits.group), Some(batch));
 }

@@ -6,7 +6,8 @@ use super::Speed;
 pub(crate) struct Limits {
     /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
     pub group: usize,
-    /// The most for a sort, or for a fold across memory. If it is more, the compiler makes a kernel fit it.
+    /// The most for a sort, or for a reduction across memory. If it is more, the compiler makes a kernel
+    /// fit it.
     pub widest_group: usize,
     /// Work-items that keep the device busy.
     pub busy_items: usize,

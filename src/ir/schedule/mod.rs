@@ -1,28 +1,28 @@
 //! How a program is spread over work-items. A schedule never changes a result.
 
+mod cached;
 mod choice;
+mod contraction;
 mod fourier;
-mod kept;
 mod limits;
-mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;
 mod work;
 
 use std::hash::{Hash, Hasher};
 
-pub(crate) use self::choice::stashed_chunks;
-pub(crate) use self::fourier::{Bundle, SECTOR_BYTES};
-pub(crate) use self::kept::Kept;
+pub(crate) use self::cached::Cached;
+pub(crate) use self::choice::cached_chunks;
+pub(crate) use self::contraction::{Blocking, LINE_BYTES, REGISTER_ROWS, Side};
+pub(crate) use self::fourier::{FftBatch, SECTOR_BYTES};
 pub(crate) use self::limits::Limits;
-pub(crate) use self::sweep::{BLOCK_ROWS, LINE_BYTES, Side, Tiling};
 pub(crate) use self::work::{Speed, Work};
 use crate::ir::{Axes, Extents, Id, Op, Program};
 use crate::shape::MAX_AXES;
 
 /// A program with its schedule: the key of the kernel cache.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Routine {
+pub(crate) struct KernelKey {
     pub program: Program,
     pub schedule: Schedule,
 }
@@ -43,8 +43,8 @@ impl Workload {
         let axes = program.axes.len();
         // Any other kernel has little to gain, and serves every length.
         let gains = match axes {
-            1 => program.ending.is_none() && program.uses(|instr| instr.code.weight() > Op::Div.weight()),
-            _ => (Axes::first(axes) - program.tiles_of(program.folded())).count() > 1,
+            1 => program.sink.is_none() && program.uses(|instr| instr.code.weight() > Op::Div.weight()),
+            _ => (Axes::first(axes) - program.tiles_of(program.reduced())).count() > 1,
         };
         let is_narrow = gains && {
             let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
@@ -56,7 +56,7 @@ impl Workload {
     }
 
     /// For a device with these limits, or for the host.
-    pub fn routine(&self, limits: Option<Limits>) -> Routine {
+    pub fn kernel_key(&self, limits: Option<Limits>) -> KernelKey {
         let Self { program, extents, is_narrow } = self;
         let schedule = match limits {
             Some(limits) => {
@@ -64,46 +64,46 @@ impl Workload {
             }
             None => choice::for_host(program, extents),
         };
-        Routine { program: program.clone(), schedule }
+        KernelKey { program: program.clone(), schedule }
     }
 }
 
-impl Routine {
-    /// The part of a sweeping program that computes some `values`, or else the stores from the sweep's
-    /// result, for `lanes` neighbours along an axis.
-    pub fn part(&self, values: &[Id], along: Option<usize>, lanes: usize) -> Self {
+impl KernelKey {
+    /// The part of a program with a contraction that computes some `values`, or else the stores from the
+    /// contraction's result, for `width` neighbours along an axis.
+    pub fn part(&self, values: &[Id], along: Option<usize>, width: usize) -> Self {
         let Self { mut program, mut schedule } = self.clone();
         if !values.is_empty() {
             (program.values, program.stores) = (values.into(), Default::default());
         }
-        for axis in Axes::first(program.axes.len()) - program.folded() {
-            let lanes = if Some(axis) == along { lanes as u16 } else { 1 };
-            schedule.shares[axis] = Share { lanes, ..Schedule::SERIAL.shares[axis] };
+        for axis in Axes::first(program.axes.len()) - program.reduced() {
+            let width = if Some(axis) == along { width as u16 } else { 1 };
+            schedule.shares[axis] = Share { width, ..Schedule::SERIAL.shares[axis] };
         }
         Self { program, schedule }
     }
 }
 
-impl Hash for Routine {
+impl Hash for KernelKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.program.hash(state);
     }
 }
 
-/// The parallel axes are cut into *cells*, each for the work-items of those axes. If there is a
-/// *team*, that many work-items stand at each place, and share the outermost folds and any walked axis.
+/// The parallel axes are cut into *cells*, each for the work-items of those axes. At each
+/// result stand some *reducers*: work-items that share the outermost reductions and any walked axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Schedule {
     /// Work-items in a group, a power of two.
     pub group: usize,
     /// Cells that a work-item takes one after the other.
-    pub turns: usize,
-    pub team: usize,
-    /// How many turns of an innermost loop are unrolled.
-    pub unrolled_turns: usize,
+    pub coarsening: usize,
+    pub reducers: usize,
+    /// How many iterations of an innermost loop are unrolled.
+    pub unrolled_iterations: usize,
     pub shares: [Share; MAX_AXES],
-    /// Whether a parallel axis's lanes lie its items apart, so that neighbouring items touch nearby
-    /// addresses. If not, they are neighbours, and can move in one access.
+    /// Whether a work-item's elements along a parallel axis lie its items apart, so that neighbouring items
+    /// touch nearby addresses. If not, they are neighbours, and can move in one access.
     pub is_spaced: bool,
     /// Whether every index and position fits an `int`.
     pub is_narrow: bool,
@@ -111,25 +111,25 @@ pub(crate) struct Schedule {
     pub registers: Option<u8>,
     /// Whether a scan takes a lane with one work-item rather than a group.
     pub scans_serially: bool,
-    /// For a dense product, whose cell is a tile. The swept axis's lanes are the terms that it holds.
-    pub tiling: Option<Tiling>,
+    /// For a dense product, whose cell is a block. The contracted axis's width is the terms that it holds.
+    pub blocking: Option<Blocking>,
     /// For passes of a Fourier transform, whose cell it is.
-    pub bundle: Option<Bundle>,
-    pub kept: Option<Kept>,
+    pub batch: Option<FftBatch>,
+    pub cached: Option<Cached>,
 }
 
 /// One axis's part in a [`Schedule`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Share {
     /// Indices that a work-item computes at a time.
-    pub lanes: u16,
+    pub width: u16,
     /// For a parallel axis, the work-items of a cell along it.
     pub items: u16,
-    /// For a folded one, how many sets of lanes a work-item accumulates side by side.
-    pub packs: u16,
-    /// For a folded one, a power of two that covers the columns in use.
+    /// For a reduced axis, how many vectors of that width a work-item accumulates side by side.
+    pub vectors: u16,
+    /// For a reduced axis, a power of two that covers the columns in use.
     pub columns: u16,
-    /// For a folded one, how many rows are unrolled. It is 0 if the extent is less than a row.
+    /// For a reduced axis, how many rows are unrolled. It is 0 if the extent is less than a row.
     pub rows: u16,
     pub stacks_in_registers: bool,
     pub fit: Fit,
@@ -139,26 +139,27 @@ pub(crate) struct Share {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fit {
     Any,
-    /// It is a multiple of the lanes.
-    Lanes,
-    /// Every row of the fold is full, for all its packs and all the team.
+    /// It is a multiple of the width.
+    Width,
+    /// Every row of the reduction is full, for all its vectors and all the reducers.
     Rows,
-    /// Nothing, and a fold's rows are unrolled all the same: past the end, it reads the last element again.
+    /// Nothing, and a reduction's rows are unrolled all the same: past the end, it reads the last element
+    /// again.
     Masked,
-    /// It is the lanes, so the axis is no loop.
+    /// It is the width, so the axis is no loop.
     Whole,
 }
 
 impl Schedule {
     const SERIAL: Self = Self {
         group: 1,
-        turns: 1,
-        team: 1,
-        unrolled_turns: 1,
+        coarsening: 1,
+        reducers: 1,
+        unrolled_iterations: 1,
         shares: [Share {
-            lanes: 1,
+            width: 1,
             items: 1,
-            packs: 1,
+            vectors: 1,
             columns: 1,
             rows: 0,
             stacks_in_registers: false,
@@ -168,13 +169,13 @@ impl Schedule {
         is_narrow: false,
         registers: None,
         scans_serially: false,
-        tiling: None,
-        bundle: None,
-        kept: None,
+        blocking: None,
+        batch: None,
+        cached: None,
     };
 
-    pub fn lanes(&self, axis: usize) -> usize {
-        self.shares[axis].lanes.into()
+    pub fn width(&self, axis: usize) -> usize {
+        self.shares[axis].width.into()
     }
 
     pub fn items(&self, axis: usize) -> usize {
@@ -182,48 +183,48 @@ impl Schedule {
     }
 
     /// The indices of these axes that a work-item holds at a time.
-    pub fn width(&self, axes: Axes) -> usize {
-        axes.map(|axis| self.lanes(axis)).product()
+    pub fn elements(&self, axes: Axes) -> usize {
+        axes.map(|axis| self.width(axis)).product()
     }
 
-    /// The folded and walked axes that are not unrolled whole.
+    /// The reduced and walked axes that are not unrolled whole.
     pub fn loops(&self, program: &Program) -> Axes {
         program.nested().that(|axis| self.shares[axis].fit != Fit::Whole)
     }
 
-    /// The loops that lie in no other, which a team shares.
+    /// The loops that lie in no other, which the reducers share.
     pub fn outer_loops(&self, program: &Program) -> Axes {
         let loops = self.loops(program);
         loops.that(|axis| !program.within(axis).meets(loops))
     }
 
     /// The work-items that share a loop.
-    pub fn team_for(&self, program: &Program, axis: usize) -> usize {
-        if self.outer_loops(program).has(axis) { self.team } else { 1 }
+    pub fn reducers_for(&self, program: &Program, axis: usize) -> usize {
+        if self.outer_loops(program).has(axis) { self.reducers } else { 1 }
     }
 
     /// How often the blocks of columns that a work-item takes one after the other are halved.
     pub fn levels(&self, program: &Program, axis: usize) -> usize {
-        let Share { columns, packs, lanes, .. } = self.shares[axis];
-        (usize::from(columns / packs / lanes) / self.team_for(program, axis)).ilog2() as usize
+        let Share { columns, vectors, width, .. } = self.shares[axis];
+        (usize::from(columns / vectors / width) / self.reducers_for(program, axis)).ilog2() as usize
     }
 
-    /// The work-items of a cell, but for the team.
+    /// The work-items of a cell, but for the reducers.
     pub fn cell_items(&self) -> usize {
         (0..MAX_AXES).map(|axis| self.items(axis)).product()
     }
 
     pub fn cells_in_group(&self) -> usize {
-        self.group * self.turns / (self.cell_items() * self.team)
+        self.group * self.coarsening / (self.cell_items() * self.reducers)
     }
 
     /// The same with half the group, for a kernel that needs many registers.
     pub fn halved(mut self) -> Self {
-        (self.group, self.kept) = (self.group / 2, None);
-        if self.cell_items() * self.team > self.group {
+        (self.group, self.cached) = (self.group / 2, None);
+        if self.cell_items() * self.reducers > self.group {
             match self.shares.iter_mut().find(|share| share.items > 1) {
                 Some(share) => share.items /= 2,
-                None => self.team /= 2,
+                None => self.reducers /= 2,
             }
         }
         self

@@ -1,6 +1,6 @@
 //! Which schedule an expression gets. None of it needs a device.
 
-use super::{Fit, Limits, Routine, Speed, Work};
+use super::{Fit, KernelKey, Limits, Speed, Work};
 use crate::dtype::DType::{self, *};
 use crate::ir::{Op, Role};
 use crate::runtime::Expr;
@@ -17,16 +17,16 @@ pub(crate) fn stored(dtype: DType, shape: &[usize]) -> Expr {
     Expr::from_view(&ctx, dtype, ctx.uninitialised(dtype, shape.count()).unwrap()).reshape(&shape)
 }
 
-pub(crate) fn routine(expr: &Expr, limits: Limits) -> Routine {
-    expr.next_routine(limits).unwrap()
+pub(crate) fn kernel_key(expr: &Expr, limits: Limits) -> KernelKey {
+    expr.next_kernel_key(limits).unwrap()
 }
 
-/// The team, and the lanes and items of each axis.
+/// The reducers, and the width and items of each axis.
 fn shares(expr: Expr, limits: Limits) -> (usize, Vec<[usize; 2]>) {
-    let Routine { program, schedule } = routine(&expr, limits);
+    let KernelKey { program, schedule } = kernel_key(&expr, limits);
     (
-        schedule.team,
-        (0..program.axes.len()).map(|axis| [schedule.lanes(axis), schedule.items(axis)]).collect(),
+        schedule.reducers,
+        (0..program.axes.len()).map(|axis| [schedule.width(axis), schedule.items(axis)]).collect(),
     )
 }
 
@@ -36,18 +36,18 @@ fn negated(expr: Expr) -> Expr {
 
 #[test]
 fn a_gpu_moves_sixteen_bytes_of_the_widest_type_and_a_cpu_walks_a_tile() {
-    let lanes = |expr| shares(expr, GPU).1[0][0];
-    assert_eq!([U8, F32, F64].map(|dtype| lanes(negated(stored(dtype, &[99])))), [16, 4, 2]);
-    assert_eq!(lanes(stored(U8, &[99]).cast(F64)), 2);
-    assert_eq!(lanes((0..90).fold(stored(U8, &[99]), |x, _| negated(x))), 4);
-    let on_cpu = routine(&negated(stored(F32, &[99])), CPU).schedule;
-    assert_eq!((on_cpu.group, on_cpu.lanes(0), on_cpu.turns), (1, 16, 1024));
+    let width = |expr| shares(expr, GPU).1[0][0];
+    assert_eq!([U8, F32, F64].map(|dtype| width(negated(stored(dtype, &[99])))), [16, 4, 2]);
+    assert_eq!(width(stored(U8, &[99]).cast(F64)), 2);
+    assert_eq!(width((0..90).fold(stored(U8, &[99]), |x, _| negated(x))), 4);
+    let on_cpu = kernel_key(&negated(stored(F32, &[99])), CPU).schedule;
+    assert_eq!((on_cpu.group, on_cpu.width(0), on_cpu.coarsening), (1, 16, 1024));
 }
 
 #[test]
-fn only_a_strided_vector_spreads_its_lanes() {
+fn only_a_strided_vector_spreads_its_elements() {
     let is_spaced =
-        |start, step| routine(&negated(stored(F32, &[99]).part(start, step, 9)), GPU).schedule.is_spaced;
+        |start, step| kernel_key(&negated(stored(F32, &[99]).part(start, step, 9)), GPU).schedule.is_spaced;
     assert_eq!(
         [is_spaced(0, 1), is_spaced(1, 1), is_spaced(0, 2), is_spaced(50, -1)],
         [false, false, true, true]
@@ -56,35 +56,38 @@ fn only_a_strided_vector_spreads_its_lanes() {
 
 #[test]
 fn a_contiguous_array_runs_the_kernel_of_a_vector() {
-    let of = |shape: &[usize]| routine(&stored(F32, shape).binary(Op::Add, stored(F32, shape)), GPU);
+    let of = |shape: &[usize]| kernel_key(&stored(F32, shape).binary(Op::Add, stored(F32, shape)), GPU);
     assert_eq!([of(&[3, 1, 5]), of(&[1, 1]), of(&[1])], [(); 3].map(|()| of(&[1000])));
 }
 
 #[test]
 fn one_kernel_sums_vectors_of_every_length() {
-    let of = |len| routine(&stored(F32, &[len]).fold(Op::Add, 0), GPU);
+    let of = |len| kernel_key(&stored(F32, &[len]).reduce_axis(Op::Add, 0), GPU);
     assert_eq!([of(1), of(7), of(1 << 14), of(100_001)], [(); 4].map(|()| of(1000)));
-    assert_eq!(shares(stored(F32, &[9]).fold(Op::Add, 0), GPU), (256, vec![[1, 1], [4, 1]]));
-    assert_eq!(shares(stored(U8, &[9]).fold(Op::Add, 0), GPU), (64, vec![[1, 1], [16, 1]]));
-    assert_eq!(routine(&stored(F32, &[9]).fold(Op::Add, 0), CPU).schedule.shares[1].packs, 64);
+    assert_eq!(shares(stored(F32, &[9]).reduce_axis(Op::Add, 0), GPU), (256, vec![[1, 1], [4, 1]]));
+    assert_eq!(shares(stored(U8, &[9]).reduce_axis(Op::Add, 0), GPU), (64, vec![[1, 1], [16, 1]]));
+    assert_eq!(kernel_key(&stored(F32, &[9]).reduce_axis(Op::Add, 0), CPU).schedule.shares[1].vectors, 64);
 }
 
 #[test]
 fn a_lane_gets_a_work_item_a_few_or_a_group_by_its_length() {
-    let team = |len| shares(stored(F32, &[1 << 17, len]).fold(Op::Add, 1), GPU).0;
-    assert_eq!([team(4), team(64), team(1000)], [1, 4, 64]);
-    assert_eq!(shares(stored(F32, &[100, 4096]).fold(Op::Add, 1), GPU).0, 256);
-    assert_eq!(routine(&stored(F32, &[99, 3]).fold(Op::Add, 1), GPU).schedule.shares[1].fit, Fit::Whole);
+    let reducers = |len| shares(stored(F32, &[1 << 17, len]).reduce_axis(Op::Add, 1), GPU).0;
+    assert_eq!([reducers(4), reducers(64), reducers(1000)], [1, 4, 64]);
+    assert_eq!(shares(stored(F32, &[100, 4096]).reduce_axis(Op::Add, 1), GPU).0, 256);
+    assert_eq!(
+        kernel_key(&stored(F32, &[99, 3]).reduce_axis(Op::Add, 1), GPU).schedule.shares[1].fit,
+        Fit::Whole
+    );
 }
 
 #[test]
-fn columns_are_folded_side_by_side() {
-    let (team, axes) = shares(stored(F32, &[4096, 4096]).fold(Op::Add, 0), GPU);
+fn columns_are_reduced_side_by_side() {
+    let (reducers, axes) = shares(stored(F32, &[4096, 4096]).reduce_axis(Op::Add, 0), GPU);
     assert!(
-        axes[0][0] == 4 && axes[0][1] > 1 && axes[0][1] * team == 256 && axes[1] == [1, 1],
-        "{team} {axes:?}"
+        axes[0][0] == 4 && axes[0][1] > 1 && axes[0][1] * reducers == 256 && axes[1] == [1, 1],
+        "{reducers} {axes:?}"
     );
-    assert_eq!(shares(stored(F32, &[4096, 4096]).fold(Op::Add, 0), CPU), (1, vec![[64, 1], [1, 1]]));
+    assert_eq!(shares(stored(F32, &[4096, 4096]).reduce_axis(Op::Add, 0), CPU), (1, vec![[64, 1], [1, 1]]));
 }
 
 #[test]
@@ -96,40 +99,40 @@ fn a_transpose_goes_through_squares_and_unaligned_rows_are_read_across() {
 }
 
 #[test]
-fn whoever_folds_a_row_goes_on_to_write_it() {
+fn whoever_reduces_a_row_goes_on_to_write_it() {
     let centred = |rows, axis| {
         let x = stored(F32, &[rows, 1024]);
-        let Routine { program, .. } =
-            routine(&x.clone().binary(Op::Sub, x.fold(Op::Maximum, axis).insert_axis(axis)), GPU);
+        let KernelKey { program, .. } =
+            kernel_key(&x.clone().binary(Op::Sub, x.reduce_axis(Op::Maximum, axis).insert_axis(axis)), GPU);
         program.axes.iter().position(|&role| role == Role::Walked)
     };
     assert_eq!([centred(512, 1), centred(512, 0), centred(100, 1)], [Some(1), Some(0), None]);
 }
 
 #[test]
-fn a_team_keeps_only_what_its_walk_would_compute_again() {
-    let kept = |len, power: fn(&Expr) -> Expr, limits| {
+fn reducers_cache_only_what_their_walk_would_compute_again() {
+    let cached = |len, power: fn(&Expr) -> Expr, limits| {
         let x = stored(F32, &[512, len]);
-        let total = x.clone().unary(Op::Exp).fold(Op::Add, 1).insert_axis(1);
-        routine(&power(&x).binary(Op::Div, total), limits).schedule.kept.map(|kept| kept.room)
+        let total = x.clone().unary(Op::Exp).reduce_axis(Op::Add, 1).insert_axis(1);
+        kernel_key(&power(&x).binary(Op::Div, total), limits).schedule.cached.map(|cached| cached.room)
     };
     let same: fn(&Expr) -> Expr = |x| x.clone().unary(Op::Exp);
     assert_eq!(
-        [kept(4000, same, GPU), kept(8192, same, GPU), kept(4000, same, CPU)],
+        [cached(4000, same, GPU), cached(8192, same, GPU), cached(4000, same, CPU)],
         [Some(4096), None, None]
     );
-    assert_eq!(kept(4000, |x| x.clone().unary(Op::Exp2), GPU), None);
-    assert_eq!(kept(4000, |x| x.flip(1).unary(Op::Exp), GPU), None);
-    assert_eq!(kept(4000, |x| stored(F32, x.shape()).unary(Op::Exp), GPU), None);
+    assert_eq!(cached(4000, |x| x.clone().unary(Op::Exp2), GPU), None);
+    assert_eq!(cached(4000, |x| x.flip(1).unary(Op::Exp), GPU), None);
+    assert_eq!(cached(4000, |x| stored(F32, x.shape()).unary(Op::Exp), GPU), None);
 }
 
 #[test]
-fn a_team_fits_the_local_memory_and_can_be_halved() {
+fn reducers_fit_the_local_memory_and_can_be_halved() {
     let highest = stored(F64, &[100, 4096]).positions_of_highest(Op::Rank, 1, U32);
-    let with = |local_bytes| routine(&highest, Limits { local_bytes, ..GPU }).schedule;
+    let with = |local_bytes| kernel_key(&highest, Limits { local_bytes, ..GPU }).schedule;
     let (roomy, tight) = (with(512 + 256 * 2 * 16), with(511 + 256 * 2 * 16));
-    assert_eq!([(roomy.group, roomy.team), (tight.group, tight.team)], [(256, 256), (128, 128)]);
-    assert_eq!((roomy.halved().group, roomy.halved().team), (128, 128));
+    assert_eq!([(roomy.group, roomy.reducers), (tight.group, tight.reducers)], [(256, 256), (128, 128)]);
+    assert_eq!((roomy.halved().group, roomy.halved().reducers), (128, 128));
 }
 
 /// Into how many pieces a launch of 2^20 work-groups is cut, on a fast card and on a laptop's integrated GPU.
@@ -138,7 +141,7 @@ fn pieces(expr: &Expr, extents: &[usize]) -> [usize; 2] {
     let extents = std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1));
     [Speed::of_gpu(132 * 128, 1980, 2), Speed::of_gpu(24 * 8, 1100, 32)].map(|speed| {
         let limits = Limits { speed, ..GPU };
-        GROUPS.div_ceil(Work::new(&routine(expr, limits), limits).groups_per_piece(GROUPS, &extents, &[]))
+        GROUPS.div_ceil(Work::new(&kernel_key(expr, limits), limits).groups_per_piece(GROUPS, &extents, &[]))
     })
 }
 
@@ -158,7 +161,8 @@ fn a_fast_card_gets_few_pieces_and_a_slow_one_many() {
     assert!(pieces(&product(F64), &[16_384; 3])[1] > 16 * slow);
 
     let x = stored(F32, &[1024]);
-    let pairs = x.clone().insert_axis(1).binary(Op::Sub, x.insert_axis(0)).unary(Op::Exp).fold(Op::Add, 1);
+    let pairs =
+        x.clone().insert_axis(1).binary(Op::Sub, x.insert_axis(0)).unary(Op::Exp).reduce_axis(Op::Add, 1);
     let [fast, slow] = pieces(&pairs, &[1 << 20, 1 << 14]);
     assert!(fast == 1 && (20..=100).contains(&slow), "{fast} {slow}");
 }

@@ -3,18 +3,18 @@
 //! The system resets a GPU that drives a display if one launch takes too long: two seconds on Windows.
 //! So a long launch is cut into pieces of whole work-groups, which changes no result.
 
-use super::{Limits, Routine};
+use super::{KernelKey, Limits};
 use crate::backend::Input;
 use crate::dtype::{Class, DType};
-use crate::ir::{Axes, Carries, Code, Counts, Ending, Extents, Id, Nest, Program, Statement, Sweep};
+use crate::ir::{Axes, Carries, Code, Contraction, Counts, Extents, Id, Nest, Program, Sink, Statement};
 use crate::shape::Few;
 
 /// The part of a second that a launch would take at the device's peak rate. A kernel can be 30 times slower
 /// than its estimate before a watchdog ends it, and the gaps between pieces still cost nothing.
 const LAUNCHES_PER_SECOND: u64 = 16;
 
-/// The work-items that keep one arithmetic lane busy.
-const ITEMS_PER_LANE: usize = 8;
+/// The work-items that keep one ALU busy.
+const ITEMS_PER_ALU: usize = 8;
 
 /// What moving a byte costs, in operations, if it mostly comes from a cache.
 const OPERATIONS_PER_BYTE: usize = 2;
@@ -37,10 +37,10 @@ impl Speed {
     /// For a CPU, which has no watchdog.
     pub const UNWATCHED: Self = Self { launch_work: u64::MAX, resident_items: usize::MAX, f64_cost: 1 };
 
-    /// For a GPU with so many arithmetic lanes in all.
-    pub const fn of_gpu(lanes: usize, megahertz: u64, f64_cost: usize) -> Self {
-        let launch_work = (lanes as u64).saturating_mul(megahertz * 1_000_000) / LAUNCHES_PER_SECOND;
-        Self { launch_work, resident_items: lanes.saturating_mul(ITEMS_PER_LANE), f64_cost }
+    /// For a GPU with so many ALUs in all.
+    pub const fn of_gpu(alus: usize, megahertz: u64, f64_cost: usize) -> Self {
+        let launch_work = (alus as u64).saturating_mul(megahertz * 1_000_000) / LAUNCHES_PER_SECOND;
+        Self { launch_work, resident_items: alus.saturating_mul(ITEMS_PER_ALU), f64_cost }
     }
 
     fn cost(self, dtype: DType) -> usize {
@@ -61,7 +61,7 @@ impl Limits {
     }
 }
 
-/// A routine's work, as a function of a launch's extents and its loops' iterations.
+/// A kernel's work, as a function of a launch's extents and its loops' iterations.
 pub(crate) struct Work {
     terms: Vec<Term>,
     launch_work: f64,
@@ -79,13 +79,13 @@ struct Term {
 }
 
 impl Work {
-    pub fn new(routine: &Routine, limits: Limits) -> Self {
-        let Routine { program, schedule } = routine;
+    pub fn new(key: &KernelKey, limits: Limits) -> Self {
+        let KernelKey { program, schedule } = key;
         let most_groups = limits.launch_items / schedule.group;
         // Groups that wait for each other must share a launch. Such kernels are chosen only for short work.
         let waits = matches!(
-            program.ending,
-            Some(Ending::Scan { carries: Carries::Relayed, .. } | Ending::Distribute(Counts::Relayed))
+            program.sink,
+            Some(Sink::Scan { carries: Carries::LookBack, .. } | Sink::Distribute(Counts::Posted))
         );
         let resident_groups = limits.speed.resident_items.div_ceil(schedule.group);
         let mut work = Self {
@@ -94,7 +94,7 @@ impl Work {
             fewest_groups: if waits { most_groups } else { resident_groups.min(most_groups) },
             most_groups,
         };
-        work.add_program(routine, limits.speed);
+        work.add_program(key, limits.speed);
         work
     }
 
@@ -120,7 +120,7 @@ impl Work {
         self.terms.iter().map(total).sum()
     }
 
-    fn add_program(&mut self, Routine { program, schedule }: &Routine, speed: Speed) {
+    fn add_program(&mut self, KernelKey { program, schedule }: &KernelKey, speed: Speed) {
         let (varies, counts) = (program.varies(), loop_counts(program));
         let mut add = |axes: Axes, counts: &[usize], operations: f64| {
             let axes = axes - program.tiles_of(axes);
@@ -134,7 +134,7 @@ impl Work {
             (match code {
                 Code::Constant | Code::Source { .. } | Code::Carried { .. } | Code::Last(_) => 0,
                 Code::Load(_) => OPERATIONS_PER_BYTE * dtype.size(),
-                Code::User(_) | Code::Sweep(Sweep::Fourier(_)) => OPAQUE_OPERATIONS * speed.cost(dtype),
+                Code::User(_) | Code::Contract(Contraction::Fft(_)) => OPAQUE_OPERATIONS * speed.cost(dtype),
                 _ => code.weight() * speed.cost(dtype),
             }) as f64
         };
@@ -145,8 +145,8 @@ impl Work {
 
         for id in needed(&program.outputs().collect::<Vec<_>>()) {
             let axes = match program.instrs[id].code {
-                Code::Fold(_, axis) => program.around(Axes::one(axis.into())),
-                Code::Sweep(_) => terms_of_sweep(program, &varies),
+                Code::Reduce(_, axis) => program.around(Axes::one(axis.into())),
+                Code::Contract(_) => terms_of_contraction(program, &varies),
                 _ => program.around(varies[id]),
             };
             add(axes, &counts[id], weigh(id));
@@ -155,27 +155,27 @@ impl Work {
             let bytes = program.dtype(store.value).size();
             add(program.around(store.access.moving), &[], (OPERATIONS_PER_BYTE * bytes) as f64);
         }
-        if program.ending.is_some() {
+        if program.sink.is_some() {
             add(program.parallel(), &[], OPAQUE_OPERATIONS as f64);
         }
-        for &operand in program.sweep().map_or(&[][..], |(sweep, ..)| sweep.operands()) {
-            // A tile of a dense product computes each factor once for all its rows or all its columns.
-            let sides = schedule.tiling.into_iter().flat_map(|tiling| tiling.sides);
+        for &operand in program.contraction().map_or(&[][..], |(contraction, ..)| contraction.operands()) {
+            // A block of a dense product computes each factor once for all its rows or all its columns.
+            let sides = schedule.blocking.into_iter().flat_map(|blocking| blocking.sides);
             let sharing = sides.filter(|side| side.factor != operand).flat_map(|side| side.share(schedule));
             let operations = needed(&[operand]).map(weigh).sum::<f64>() / sharing.product::<usize>() as f64;
-            add(terms_of_sweep(program, &varies), &[], operations);
+            add(terms_of_contraction(program, &varies), &[], operations);
         }
     }
 }
 
-/// The axes that count the terms of a program's sweep.
-fn terms_of_sweep(program: &Program, varies: &[Axes]) -> Axes {
-    match program.sweep() {
-        // The segments share the swept axis among them.
-        Some((sum, Sweep::Segment | Sweep::Range, swept)) => {
-            (program.parallel() - varies[usize::from(sum.operands()[1])]) | Axes::one(swept)
+/// The axes that count the terms of a program's contraction.
+fn terms_of_contraction(program: &Program, varies: &[Axes]) -> Axes {
+    match program.contraction() {
+        // The segments share the contracted axis among them.
+        Some((sum, Contraction::SegmentedSum | Contraction::SerialSum, contracted)) => {
+            (program.parallel() - varies[usize::from(sum.operands()[1])]) | Axes::one(contracted)
         }
-        Some((.., swept)) => program.lane_axes() | Axes::one(swept),
+        Some((.., contracted)) => program.lane_axes() | Axes::one(contracted),
         None => program.parallel(),
     }
 }
@@ -186,12 +186,12 @@ fn loop_counts(program: &Program) -> Vec<Vec<usize>> {
     if program.loops.is_empty() {
         return counts;
     }
-    for (innermost, body) in Nest::new(program, Axes::NONE).turns.iter().enumerate() {
+    for (innermost, body) in Nest::new(program, Axes::NONE).iterations.iter().enumerate() {
         let around = std::iter::successors(Some(&program.loops[innermost]), |inner| {
             inner.outer.map(|outer| &program.loops[usize::from(outer)])
         });
         let input = |id: Id| program.instrs[..id.into()].iter().filter(|instr| instr.takes_input()).count();
-        let inputs: Vec<_> = around.map(|each| input(each.turns)).collect();
+        let inputs: Vec<_> = around.map(|each| input(each.iterations)).collect();
         for statement in body {
             if let Statement::Value(id) = *statement {
                 counts[usize::from(id)].clone_from(&inputs);

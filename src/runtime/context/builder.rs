@@ -120,7 +120,7 @@ impl ContextBuilder {
             has_reductions: Default::default(),
             user_programs: Default::default(),
             tables: Default::default(),
-            boards: Default::default(),
+            status_arrays: Default::default(),
             launches: Default::default(),
             compiles: Default::default(),
             disk_hits: Default::default(),

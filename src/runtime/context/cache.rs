@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::backend::Executable;
 use crate::error::Result;
-use crate::ir::schedule::{Routine, Workload};
+use crate::ir::schedule::{KernelKey, Workload};
 use crate::os::threads::lock;
 
 const CAPACITY: usize = 512;
@@ -56,7 +56,7 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
 /// so the latest workloads lead straight to theirs.
 #[derive(Default)]
 pub(crate) struct Kernels {
-    all: Cache<Routine, Box<dyn Executable>>,
+    all: Cache<KernelKey, Box<dyn Executable>>,
     latest: VecDeque<(Workload, Arc<KernelSlot>)>,
 }
 
@@ -67,11 +67,11 @@ impl Kernels {
         self.all.len()
     }
 
-    pub fn slot(&mut self, workload: &Workload, routine: impl FnOnce() -> Routine) -> &Arc<KernelSlot> {
+    pub fn slot(&mut self, workload: &Workload, kernel_key: impl FnOnce() -> KernelKey) -> &Arc<KernelSlot> {
         const LATEST: usize = 16;
         let place = self.latest.iter().position(|(known, _)| known == workload).unwrap_or_else(|| {
             self.latest.truncate(LATEST - 1);
-            self.latest.push_front((workload.clone(), self.all.slot(&routine())));
+            self.latest.push_front((workload.clone(), self.all.slot(&kernel_key())));
             0
         });
         &self.latest[place].1

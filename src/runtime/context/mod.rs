@@ -1,6 +1,5 @@
 //! A device in use: its queue, kernels, buffers and counters.
 
-mod boards;
 mod builder;
 mod cache;
 mod profile;
@@ -8,6 +7,7 @@ mod room;
 #[cfg(feature = "__seams")]
 pub mod seams;
 mod spans;
+mod status;
 mod tables;
 mod work;
 
@@ -15,10 +15,10 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
-pub(crate) use self::boards::Poster;
 pub use self::builder::ContextBuilder;
 use self::cache::{Cache, Kernels};
 pub use self::profile::{KernelProfile, Profile};
+pub(crate) use self::status::Poster;
 use crate::backend::device::Device;
 use crate::backend::opencl::{UserCode, UserProgram};
 use crate::backend::pool::Pool;
@@ -54,8 +54,8 @@ struct Shared {
     has_reductions: AtomicBool,
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     tables: Mutex<tables::Tables>,
-    /// For each [`Poster`], with its latest mark.
-    boards: [Mutex<Option<(View, u16)>>; 2],
+    /// For each [`Poster`], with its latest epoch.
+    status_arrays: [Mutex<Option<(View, u16)>>; 2],
     launches: AtomicU64,
     compiles: AtomicU64,
     disk_hits: AtomicU64,

@@ -13,8 +13,8 @@ pub use crate::backend::opencl::seams::{driver_calls, end_thread_as_on_windows};
 use crate::backend::pool::{Buffer, Memory};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ir::schedule::{Limits, Routine, Speed};
-use crate::ir::{Axes, Code, Extents, Op, Program, Role, Sweep};
+use crate::ir::schedule::{KernelKey, Limits, Speed};
+use crate::ir::{Axes, Code, Contraction, Extents, Op, Program, Role};
 use crate::os::threads::lock;
 
 /// A device with the named limits in place of its own. The host stays as it is.
@@ -128,10 +128,10 @@ impl Context {
     /// for the address of a lookup does not count, as that for a load does not.
     pub(crate) fn count_work(&self, program: &Program, extents: &Extents) {
         let Some(faults) = &self.0.faults else { return };
-        let (varies, swept) = (program.varies(), program.axes_that(|role| role == Role::Swept));
+        let (varies, contracted) = (program.varies(), program.axes_that(|role| role == Role::Contracted));
         let count = |axes: Axes| match axes {
             Axes::NONE => 1,
-            _ if axes.meets(swept) => program.count(axes, extents),
+            _ if axes.meets(contracted) => program.count(axes, extents),
             _ => program.count(program.around(axes), extents),
         };
         let mut is_value = vec![false; program.instrs.len()];
@@ -145,8 +145,8 @@ impl Context {
         }
         let values = program.instrs.iter().zip(&varies).zip(is_value).filter(|&(_, is_value)| is_value);
         let computed = values.map(|((instr, &axes), _)| match instr.code {
-            Code::Fold(_, axis) => count(axes | Axes::one(axis.into())),
-            Code::Sweep(Sweep::Product) => count(axes | swept),
+            Code::Reduce(_, axis) => count(axes | Axes::one(axis.into())),
+            Code::Contract(Contraction::Gemm) => count(axes | contracted),
             _ => count(axes),
         });
         let stored = program.stores.iter().map(|store| count(store.access.moving));
@@ -180,8 +180,8 @@ impl Backend for Faulty {
         self.0.allocate_pinned(bytes)
     }
 
-    fn compile(&self, routine: &Routine) -> Result<(Box<dyn Executable>, Origin)> {
-        self.0.compile(routine)
+    fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
+        self.0.compile(key)
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {

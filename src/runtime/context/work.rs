@@ -16,7 +16,7 @@ use crate::backend::pool::{Buffer, Pool};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
-use crate::ir::schedule::{Limits, Routine};
+use crate::ir::schedule::{KernelKey, Limits};
 use crate::os::threads::lock;
 use crate::runtime::Backlog;
 
@@ -197,8 +197,8 @@ impl Context {
         Ok(built)
     }
 
-    pub(crate) fn compile(&self, routine: &Routine) -> Result<Box<dyn Executable>> {
-        self.build(&routine.program, |backend| backend.compile(routine))
+    pub(crate) fn compile(&self, key: &KernelKey) -> Result<Box<dyn Executable>> {
+        self.build(&key.program, |backend| backend.compile(key))
     }
 
     /// A slot that holds the user's program, built for `dtype`.

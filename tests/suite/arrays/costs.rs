@@ -52,7 +52,7 @@ fn a_softmax_of_rows_is_one_launch() {
 
 #[test]
 fn reductions_of_one_vector_share_a_pass() {
-    // A second launch folds the tiles' totals.
+    // A second launch reduces the tiles' totals.
     for (len, launches) in [(1000, 1), (3 * TILE, 2)] {
         let (ctx, xs) = (fresh_context(), tame::<i32>(len, 1));
         let v = GpuVec::from_slice(&ctx, &xs).unwrap();
@@ -73,8 +73,8 @@ fn reductions_along_one_axis_share_a_pass() {
     let (a, data) = stored(&ctx, [100, 64]);
     let totals = [a.sum_axis(0), a.min_axis(0), a.max_axis(0)];
     eval_together(&[&totals[0], &totals[1], &totals[2]]).unwrap();
-    for (total, fold) in totals.iter().zip([i32::plus, i32::min, i32::max]) {
-        let expected = data.map_axis(Axis(0), |lane| lane.iter().copied().reduce(fold).unwrap());
+    for (total, operation) in totals.iter().zip([i32::plus, i32::min, i32::max]) {
+        let expected = data.map_axis(Axis(0), |lane| lane.iter().copied().reduce(operation).unwrap());
         assert_same_array(total, &expected.into_dyn(), "columns");
     }
     assert_eq!((ctx.stats().launches, ctx.profile().unwrap().kernels[0].bytes), (1, 4 * (100 + 3) * 64));
@@ -129,7 +129,7 @@ fn updates_and_assignments_work_in_place() {
     assert_eq!((ctx.stats().launches, ctx.stats().allocations), (2, 2));
 }
 
-/// Later turns of a loop with no `eval` compile nothing more, and take no more memory.
+/// Later iterations of a loop with no `eval` compile nothing more, and take no more memory.
 fn assert_steady(on_device: fn(GpuArray<i32>) -> GpuArray<i32>, in_rust: fn(Array2<i32>) -> Array2<i32>) {
     let ctx = fresh_context();
     let (mut a, mut expected) = stored(&ctx, [128, 128]);
@@ -141,7 +141,7 @@ fn assert_steady(on_device: fn(GpuArray<i32>) -> GpuArray<i32>, in_rust: fn(Arra
         costs.push((ctx.stats().compiles, ctx.stats().bytes_peak));
     }
     assert!(costs[0] == costs[1] && costs[0].0 <= 6 && costs[0].1 <= 4 * 4 * 128 * 128, "{costs:?}");
-    assert_same_array(&a, &expected.into_dyn(), "the last turn");
+    assert_same_array(&a, &expected.into_dyn(), "the last iteration");
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn a_loop_of_rolls_is_steady() {
 }
 
 #[test]
-fn a_loop_of_folds_is_steady() {
+fn a_loop_of_reductions_is_steady() {
     assert_steady(
         |a| (&a + a.sum_axis(1).insert_axis(1)).t() % 1009,
         |a| (&a + a.sum_axis(Axis(1)).insert_axis(Axis(1))).reversed_axes() % 1009,

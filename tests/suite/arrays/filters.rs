@@ -76,7 +76,8 @@ fn a_convolution_has_the_bits_of_its_windows_sums() {
     let padded = [&[0.0; 36], &xs[..], &[0.0; 36]].concat();
     let products =
         |window: &[f32]| window.iter().zip(taps.iter().rev()).map(|(x, t)| x * t).collect::<Vec<_>>();
-    let expected: Vec<_> = padded.windows(37).map(|window| tree_fold(&products(window), f32::plus)).collect();
+    let expected: Vec<_> =
+        padded.windows(37).map(|window| tree_reduce(&products(window), f32::plus)).collect();
     assert_same_bits(&upload(&xs).convolve(&upload(&taps), Full), &expected);
 }
 

@@ -141,11 +141,11 @@ fn a_pending_input_joins_the_first_kernel() {
 #[test]
 fn loops_of_transforms_are_steady() {
     let (ctx, zs) = (host(), points::<f64>(60, 1));
-    let (mut plain, turn) =
+    let (mut plain, iteration) =
         (GpuVec::from_slice(&ctx, &zs).unwrap(), |z: GpuVec<_>| z.fft().unwrap().unscale(60f64.sqrt()));
-    let iterated = iterate(2000, plain.clone(), turn);
+    let iterated = iterate(2000, plain.clone(), iteration);
     for _ in 0..2000 {
-        plain = turn(plain);
+        plain = iteration(plain);
     }
     assert_same_bits(&iterated, &plain.to_vec().unwrap());
     // Four transforms are the identity.

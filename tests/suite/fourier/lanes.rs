@@ -77,7 +77,7 @@ fn every_radix() {
 }
 
 #[test]
-fn legs_and_chirps() {
+fn stages_and_chirps() {
     check_fft::<f32>(&[2, 4160], 1);
     with_widest!(check_fft::<T>(&[17, 9], 0));
 }
@@ -88,7 +88,7 @@ fn reals() {
     with_widest!(check_irfft::<T>(&[12, 10], 0));
 }
 
-/// Under every limit, some of these need several kernels for one leg.
+/// Under every limit, some of these need several kernels for one stage.
 #[test]
 #[ignore = "compiles hundreds of kernels"]
 fn many_shapes_of_transforms() {

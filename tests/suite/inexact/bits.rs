@@ -55,7 +55,7 @@ fn fusion_does_not_change_an_inexact_result() {
     let xs = tame::<f32>(5000, 1);
     let (x, expected) =
         (upload(&xs) / 10.0, xs.iter().map(|x| gpuvec::math::exp(x / 10.0)).collect::<Vec<_>>());
-    assert_same_value(x.exp().sum().unwrap(), tree_fold(&expected, |a, b| a + b));
+    assert_same_value(x.exp().sum().unwrap(), tree_reduce(&expected, |a, b| a + b));
     assert_same_bits(&x.rev().exp().rev(), &expected);
 }
 

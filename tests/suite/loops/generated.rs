@@ -9,7 +9,7 @@ const LEN: usize = TILE + 64;
 
 #[derive(Clone, Debug)]
 enum Term {
-    /// The state, then the inputs, then the turn's temporaries.
+    /// The state, then the inputs, then the iteration's temporaries.
     Variable(usize),
     Constant(f32),
     Binary(char, Box<[Term; 2]>),
@@ -36,7 +36,7 @@ struct Loop {
     state: usize,
     inputs: usize,
     lines: Vec<Line>,
-    turns: usize,
+    iterations: usize,
 }
 
 impl Loop {
@@ -44,7 +44,7 @@ impl Loop {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (state, inputs) = (rng.usize(1..=8), rng.usize(0..=2));
         let is_vector = (0..state + inputs).map(|n| n == 0 || n >= state || rng.u8(..6) > 0).collect();
-        let mut this = Self { is_vector, state, inputs, lines: Vec::new(), turns: rng.usize(40..300) };
+        let mut this = Self { is_vector, state, inputs, lines: Vec::new(), iterations: rng.usize(40..300) };
         let mut targets: Vec<_> = (0..state).chain((0..rng.usize(..3)).map(|_| rng.usize(..state))).collect();
         rng.shuffle(&mut targets);
         let places: Vec<_> = (0..sums).map(|_| rng.usize(..targets.len())).collect();
@@ -107,7 +107,7 @@ impl Loop {
     }
 
     fn run<V: Value>(&self, mut variables: Vec<V>) -> Vec<V> {
-        for _ in 0..self.turns {
+        for _ in 0..self.iterations {
             for line in &self.lines {
                 match line {
                     Line::Let(term) => variables.push(term.value(&variables)),
@@ -175,7 +175,7 @@ impl Value for Vec<f32> {
     }
 
     fn sum(self, _: bool) -> Self {
-        vec![tree_fold(&self.repeat(LEN / PERIOD), |a, b| a + b) * 1e-5]
+        vec![tree_reduce(&self.repeat(LEN / PERIOD), |a, b| a + b) * 1e-5]
     }
 }
 
@@ -274,11 +274,11 @@ fn check_loop(ctx: &Context, seed: u64, sums: usize) -> Option<String> {
     let stats = ctx.stats();
     // A sum's totals take a few small buffers.
     let is_steady = stats.compiles <= 10
-        && (sums > 0 || stats.launches <= own.turns as u64)
+        && (sums > 0 || stats.launches <= own.iterations as u64)
         && stats.bytes_peak <= 4 * bytes + 4096;
     (!is_steady).then(|| {
         let (compiles, launches, peak) = (stats.compiles, stats.launches, stats.bytes_peak as f64 / bytes as f64);
-        format!("seed {seed}, {sums} sums: {compiles} compiles, {launches} launches in {} turns, {peak:.1} x the memory", own.turns)
+        format!("seed {seed}, {sums} sums: {compiles} compiles, {launches} launches in {} iterations, {peak:.1} x the memory", own.iterations)
     })
 }
 

@@ -16,20 +16,21 @@ fn each<T: Copy, R>(values: &[T], function: impl Fn(T) -> R) -> Vec<R> {
 }
 
 #[test]
-fn any_number_of_turns_is_one_kernel_in_place() {
+fn any_number_of_iterations_is_one_kernel_in_place() {
     let ctx = fresh_context();
-    for (len, turns) in [(1, 1), (5, 2), (67, 17), (1000, 0), (1000, 1000), (ROW - 1, 33)] {
+    for (len, iterations) in [(1, 1), (5, 2), (67, 17), (1000, 0), (1000, 1000), (ROW - 1, 33)] {
         let first = tame::<f32>(len, 1);
         let state =
             (GpuVec::from_slice(&ctx, &first).unwrap(), GpuVec::from_slice(&ctx, &vec![1.0; len]).unwrap());
         let allocations = ctx.stats().allocations;
         let ((x, y), launches) =
-            counted(&ctx, || iterate(turns, state, |(x, y)| (&x + &y * 0.01, &y - x.abs() * 0.01)));
-        let expected =
-            each(&first, |x| (0..turns).fold((x, 1.0f32), |(x, y), _| (x + y * 0.01, y - x.abs() * 0.01)));
+            counted(&ctx, || iterate(iterations, state, |(x, y)| (&x + &y * 0.01, &y - x.abs() * 0.01)));
+        let expected = each(&first, |x| {
+            (0..iterations).fold((x, 1.0f32), |(x, y), _| (x + y * 0.01, y - x.abs() * 0.01))
+        });
         assert_same_bits(&x, &each(&expected, |state| state.0));
         assert_same_bits(&y, &each(&expected, |state| state.1));
-        assert_eq!((launches, ctx.stats().allocations), (u64::from(turns > 0), allocations));
+        assert_eq!((launches, ctx.stats().allocations), (u64::from(iterations > 0), allocations));
     }
     assert_eq!(ctx.stats().compiles, 1);
 }
@@ -80,22 +81,22 @@ fn a_body_can_update_look_up_and_use_pending_work_and_scalars() {
             (edges.searchsorted::<u32>(&(y % 50)).unwrap(), time)
         })
     });
-    let turn = |x: u32, y: u32, turn| {
-        let mixed = (y + x * 3) ^ (values.iter().sum::<u32>() + 3u32.pow(turn));
+    let iteration = |x: u32, y: u32, iteration| {
+        let mixed = (y + x * 3) ^ (values.iter().sum::<u32>() + 3u32.pow(iteration));
         sorted.partition_point(|&edge| edge < mixed % 50) as u32
     };
-    assert_same_bits(&y, &each(&values, |x| (0..9).fold(x, |y, n| turn(x, y, n))));
+    assert_same_bits(&y, &each(&values, |x| (0..9).fold(x, |y, n| iteration(x, y, n))));
     assert_eq!((time.get().unwrap(), launches), (3u32.pow(9), 2));
 }
 
 /// Compares a body on a vector and an `Rng` with its plain loop, and gives the launches.
-fn like_the_plain_loop(turns: usize, body: impl Fn((GpuVec<f32>, Rng)) -> (GpuVec<f32>, Rng)) -> u64 {
+fn like_the_plain_loop(iterations: usize, body: impl Fn((GpuVec<f32>, Rng)) -> (GpuVec<f32>, Rng)) -> u64 {
     static OWN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     static CONTEXT: std::sync::LazyLock<Context> = std::sync::LazyLock::new(fresh_context);
     let _alone = OWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     let first = (GpuVec::from_slice(&CONTEXT, &tame(37, 1)).unwrap(), Rng::new(5));
-    let ((got, got_rng), launches) = counted(&CONTEXT, || iterate(turns, first.clone(), &body));
-    let (expected, rng) = (0..turns).fold(first, |state, _| {
+    let ((got, got_rng), launches) = counted(&CONTEXT, || iterate(iterations, first.clone(), &body));
+    let (expected, rng) = (0..iterations).fold(first, |state, _| {
         let (x, rng) = body(state);
         x.eval().unwrap();
         (x, rng)
@@ -118,7 +119,7 @@ fn only_the_states_generator_advances() {
 }
 
 #[test]
-fn a_body_that_looks_at_its_state_runs_turn_by_turn() {
+fn a_body_that_looks_at_its_state_runs_iteration_by_iteration() {
     type Body = fn((GpuVec<f32>, Rng)) -> (GpuVec<f32>, Rng);
     let bodies: [Body; 10] = [
         |(x, rng)| (&x - x.sum().unwrap() / 100.0, rng),
@@ -168,8 +169,8 @@ fn arrays_broadcast_what_they_capture_and_reshape_what_they_draw() {
         });
         let draws = Rng::new(1).uniform::<T>(&ctx, 400).to_vec().unwrap();
         let expected = |i: usize| {
-            (0..4).fold(values[i % 5 * 19 + i / 5], |a, turn| {
-                a * row[i % 5] + draws[100 * turn + i] - draws[100 * turn + 95 + i % 5]
+            (0..4).fold(values[i % 5 * 19 + i / 5], |a, iteration| {
+                a * row[i % 5] + draws[100 * iteration + i] - draws[100 * iteration + 95 + i % 5]
             })
         };
         assert_same_array(&got, &shaped(&[19, 5], (0..95).map(expected).collect()), "iterate");
@@ -194,12 +195,12 @@ fn scalars_alone_and_empty_vectors_are_states_too() {
     assert_eq!(iterate(3, Rng::new(1), |mut rng| (rng.bits::<u8>(ctx(), 5), rng).1).position(), 15);
 }
 
-/// Each element's turns. It passes the test again later, if it ever failed.
-fn stops_for_good(ctx: &Context, len: usize, turns: usize, is_element_wise: bool) {
+/// Each element's iterations. It passes the test again later, if it ever failed.
+fn stops_for_good(ctx: &Context, len: usize, iterations: usize, is_element_wise: bool) {
     let limits: Vec<_> = (0..len as u32).map(|i| i * 7 % 45).collect();
     let limit = GpuVec::from_slice(ctx, &limits).unwrap();
     let (made, time, rng) = iterate_while(
-        turns,
+        iterations,
         (GpuVec::<u32>::zeros(ctx, len), GpuScalar::new(ctx, 0u32), Rng::new(1)),
         |(_, time, _)| limit.not_equal(time),
         |(made, time, mut rng)| {
@@ -207,16 +208,16 @@ fn stops_for_good(ctx: &Context, len: usize, turns: usize, is_element_wise: bool
             (if is_element_wise { made } else { made.rev().rev() } + 1, time + 1, rng)
         },
     );
-    assert_same_bits(&made, &each(&limits, |limit| limit.min(turns as u32)));
-    assert_eq!((time.get().unwrap(), rng.position()), (turns as u32, 3 * turns as u64));
+    assert_same_bits(&made, &each(&limits, |limit| limit.min(iterations as u32)));
+    assert_eq!((time.get().unwrap(), rng.position()), (iterations as u32, 3 * iterations as u64));
 }
 
 #[test]
 fn an_element_stops_for_good_and_scalars_go_on() {
-    for (len, turns) in [(1, 9), (300, 30), (300, 200)] {
+    for (len, iterations) in [(1, 9), (300, 30), (300, 200)] {
         [true, false]
             .into_iter()
-            .for_each(|is_element_wise| stops_for_good(ctx(), len, turns, is_element_wise));
+            .for_each(|is_element_wise| stops_for_good(ctx(), len, iterations, is_element_wise));
     }
 }
 
@@ -229,20 +230,20 @@ fn a_loop_ends_once_every_element_has_stopped() {
     assert_same_bits(&iterate_while(usize::MAX, upload(&first), test, |x| x.rev().rev() * 2), &expected);
 }
 
-/// A GPU runs blocks of turns untested. Here the test holds again in the turn after it fails.
+/// A GPU runs blocks of iterations untested. Here the test holds again in the iteration after it fails.
 #[test]
-fn an_element_stops_at_any_turn_of_a_block() {
+fn an_element_stops_at_any_iteration_of_a_block() {
     let ctx = builder().device(&gpuvec::seams::with_limits(&device(), "gpu")).build().unwrap();
     let stops = GpuVec::<u32>::iota(&ctx, 100);
-    for turns in [15, 16, 17, 32, 33, 48, 49, 90] {
+    for iterations in [15, 16, 17, 32, 33, 48, 49, 90] {
         let first = (GpuVec::<u32>::zeros(&ctx, 100), GpuVec::full(&ctx, 100, 1u32));
         let (made, power) = iterate_while(
-            turns,
+            iterations,
             first,
             |(made, _)| made.not_equal(&stops),
             |(made, power)| (made + 1, power * 3),
         );
-        let expected: Vec<_> = (0..100).map(|stop| stop.min(turns as u32)).collect();
+        let expected: Vec<_> = (0..100).map(|stop| stop.min(iterations as u32)).collect();
         assert_same_bits(&made, &expected);
         assert_same_bits(&power, &each(&expected, |made| 3u32.wrapping_pow(made)));
     }
@@ -251,30 +252,30 @@ fn an_element_stops_at_any_turn_of_a_block() {
 #[test]
 fn a_gpu_gets_a_long_loop_in_several_launches() {
     let ctx = builder().device(&gpuvec::seams::with_limits(&device(), "gpu")).build().unwrap();
-    let turns = 3_000_000;
+    let iterations = 3_000_000;
     let ((x, time), launches) = counted(&ctx, || {
         iterate(
-            turns,
+            iterations,
             (GpuVec::from_slice(&ctx, &[1u32, 2]).unwrap(), GpuScalar::new(&ctx, 0u32)),
             |(x, time)| (x * 3 + &time, time + 1),
         )
     });
     assert_same_bits(
         &x,
-        &[1u32, 2].map(|x| (0..turns as u32).fold(x, |x, time| x.wrapping_mul(3).wrapping_add(time))),
+        &[1u32, 2].map(|x| (0..iterations as u32).fold(x, |x, time| x.wrapping_mul(3).wrapping_add(time))),
     );
-    assert_eq!((time.get().unwrap(), launches > 2), (turns as u32, !on_host()));
+    assert_eq!((time.get().unwrap(), launches > 2), (iterations as u32, !on_host()));
 
     // The last element outlasts a launch, after which the others would pass the test again.
     let limit = GpuVec::from_slice(&ctx, &[0, 5, 2_000_000u32]).unwrap();
     let first = (GpuVec::<u32>::zeros(&ctx, 3), GpuScalar::new(&ctx, 0u32));
     let (made, time) = iterate_while(
-        2 * turns,
+        2 * iterations,
         first,
         |(_, time)| limit.not_equal(time),
         |(made, time)| (made + 1, time + 1),
     );
-    assert_eq!((made.to_vec().unwrap(), time.get().unwrap()), (vec![0, 5, 2_000_000], 2 * turns as u32));
+    assert_eq!((made.to_vec().unwrap(), time.get().unwrap()), (vec![0, 5, 2_000_000], 2 * iterations as u32));
 }
 
 #[test]

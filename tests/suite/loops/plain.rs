@@ -140,7 +140,7 @@ fn an_update_that_waits_is_queued_by_another_threads_finish() {
 }
 
 #[test]
-fn results_that_no_turn_builds_on_stay_pending() {
+fn results_that_no_iteration_builds_on_stay_pending() {
     let ctx = fresh_context();
     let x = stored(&ctx, 1.0);
     let terms: Vec<_> = (0..3000).map(|i| (&x + i as f32).abs()).collect();

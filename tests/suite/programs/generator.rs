@@ -381,12 +381,12 @@ impl Program {
         let eager = self.is_eager;
         let (has_elements, kind) = (data.shape()[axis] > 0, self.rng.u8(..10));
         self.note(format_args!("along({kind})"));
-        let folded = |start, op: fn(i32, i32) -> i32| data.fold_axis(Axis(axis), start, |&a, &b| op(a, b));
+        let reduced = |start, op: fn(i32, i32) -> i32| data.fold_axis(Axis(axis), start, |&a, &b| op(a, b));
         Ok(match kind {
-            0 => Pair((array | 1).done(eager).product_axis(axis), folded(1, |a, b| a.wrapping_mul(b | 1))),
+            0 => Pair((array | 1).done(eager).product_axis(axis), reduced(1, |a, b| a.wrapping_mul(b | 1))),
             1 => Pair(
                 array.less(0).done(eager).count_axis(axis).done(eager).cast(),
-                folded(0, |a, b| a + i32::from(b < 0)),
+                reduced(0, |a, b| a + i32::from(b < 0)),
             ),
             2 if has_elements => {
                 let first_lowest =
@@ -397,7 +397,7 @@ impl Program {
                 )
             }
             3 | 4 if has_elements => {
-                let tops = folded(i32::MIN, i32::max).insert_axis(Axis(axis));
+                let tops = reduced(i32::MIN, i32::max).insert_axis(Axis(axis));
                 Pair(
                     &array - array.max_axis(axis).done(eager).insert_axis(axis).done(eager),
                     combined(&data, &tops, i32::wrapping_sub),
@@ -418,7 +418,7 @@ impl Program {
                     (&spectrum + &spectrum).done(eager).irfft_axis(axis, data.shape()[axis])?.done(eager);
                 Pair(twice.round().done(eager).cast(), data % 64 * 2)
             }
-            _ => Pair(array.sum_axis(axis), folded(0, i32::wrapping_add)),
+            _ => Pair(array.sum_axis(axis), reduced(0, i32::wrapping_add)),
         })
     }
 

@@ -161,7 +161,7 @@ fn element_wise_calls_are_those_of_the_part() {
 fn an_update_joins_the_next_reduction_as_it_does_on_one_device() {
     on_hosts(2, |team| {
         let [mut x, mut r, p] = [1, 2, 3].map(|seed| drawn::<f32>(team, 2 * TILE, seed).0);
-        let mut turn = || {
+        let mut iteration = || {
             let before = team.context().stats().launches;
             let ap = &p * 2.0 - p.shift(1, 0.0)? - p.roll(-3)?;
             let alpha = p.dot(&ap)?.recip();
@@ -169,7 +169,7 @@ fn an_update_joins_the_next_reduction_as_it_does_on_one_device() {
             r = &r - ap * alpha;
             r.dot(&r).map(|_| team.context().stats().launches - before)
         };
-        assert_eq!([turn()?, turn()?], [2, 2]);
+        assert_eq!([iteration()?, iteration()?], [2, 2]);
         Ok(())
     });
 }

@@ -1,28 +1,28 @@
 //! A program's statements in C.
 //!
-//! Instruction 5 is `x5`. Where a work-item holds several lanes of it, they lie in `x5_lanes`, with a
+//! Instruction 5 is `x5`. Where a work-item holds several elements of it, they lie in `x5_elements`, with a
 //! subscript `k2` for each such axis 2, and `x5` is one of them inside a loop over those subscripts.
-//! `i2` is the index of the first lane along that axis, and `n2` its extent.
+//! `i2` is the index of the first element along that axis, and `n2` its extent.
 
 use std::rc::Rc;
 
 use super::functions;
-use crate::ir::schedule::{Kept, Schedule};
+use crate::ir::schedule::{Cached, Schedule};
 use crate::ir::{Axes, Code, Id, Nest, Program, Statement};
 use crate::shape::MAX_AXES;
 use crate::sorting::sort_by_number;
 
-/// From this many lanes on, a loop over them repays a request for a CPU's widest vectors.
+/// From this width on, a loop over the elements repays a request for a CPU's widest vectors.
 const VECTORISED: usize = 8;
 
 pub(super) struct Writer<'a> {
     pub program: &'a Program,
     pub schedule: &'a Schedule,
     pub nest: Rc<Nest>,
-    /// The lanes of each axis in the code being written. At a ragged end there is one.
-    pub lanes: [usize; MAX_AXES],
-    /// For each instruction with lanes, the expression for the current one.
-    pub lane_names: Vec<String>,
+    /// The width of each axis in the code being written. At a ragged end it is 1.
+    pub widths: [usize; MAX_AXES],
+    /// For each instruction with several elements, the expression for the current one.
+    pub element_names: Vec<String>,
     text: String,
     depth: usize,
 }
@@ -42,8 +42,8 @@ impl<'a> Writer<'a> {
             program,
             schedule,
             nest: Rc::new(Nest::new(program, schedule.loops(program))),
-            lanes: std::array::from_fn(|axis| schedule.lanes(axis)),
-            lane_names: vec![String::new(); program.instrs.len()],
+            widths: std::array::from_fn(|axis| schedule.width(axis)),
+            element_names: vec![String::new(); program.instrs.len()],
             text: String::new(),
             depth: 0,
         }
@@ -64,59 +64,59 @@ impl<'a> Writer<'a> {
         self.nest.varies[usize::from(id)]
     }
 
-    /// Those of these axes that have lanes, outermost first.
+    /// Those of these axes that are wider than 1, outermost first.
     pub fn dimensions(&self, axes: Axes) -> Vec<usize> {
-        let mut dimensions: Vec<_> = axes.filter(|&axis| self.lanes[axis] > 1).collect();
+        let mut dimensions: Vec<_> = axes.filter(|&axis| self.widths[axis] > 1).collect();
         sort_by_number(&mut dimensions, |&axis| {
-            (self.schedule.group == 1 && self.lanes[axis] > VECTORISED).into()
+            (self.schedule.group == 1 && self.widths[axis] > VECTORISED).into()
         });
         dimensions
     }
 
-    /// Loops over the lanes of these axes, to put before a statement.
+    /// Loops over the elements of these axes, to put before a statement.
     pub fn each(&self, axes: Axes) -> String {
         let dimensions = self.dimensions(axes);
         let each = |&axis: &usize| {
-            let is_long = self.lanes[axis] > VECTORISED;
+            let is_long = self.widths[axis] > VECTORISED;
             let hint = if !is_long {
                 "UNROLL_FEW"
             } else if Some(&axis) == dimensions.last() {
-                "EACH_LANE"
+                "EACH_ELEMENT"
             } else {
                 "UNROLL"
             };
-            format!("{hint} for (int k{axis} = 0; k{axis} < {}; k{axis}++) ", self.lanes[axis])
+            format!("{hint} for (int k{axis} = 0; k{axis} < {}; k{axis}++) ", self.widths[axis])
         };
         dimensions.iter().map(each).collect()
     }
 
     pub fn sizes(&self, axes: Axes) -> String {
-        self.dimensions(axes).iter().map(|&axis| format!("[{}]", self.lanes[axis])).collect()
+        self.dimensions(axes).iter().map(|&axis| format!("[{}]", self.widths[axis])).collect()
     }
 
     pub fn subscripts(&self, axes: Axes) -> String {
         self.dimensions(axes).iter().map(|axis| format!("[k{axis}]")).collect()
     }
 
-    pub fn has_lanes(&self, axes: Axes) -> bool {
-        axes.into_iter().any(|axis| self.lanes[axis] > 1)
+    pub fn is_wide(&self, axes: Axes) -> bool {
+        axes.into_iter().any(|axis| self.widths[axis] > 1)
     }
 
-    /// An instruction's value in the current lanes.
+    /// An instruction's value in the current elements.
     pub fn name(&self, id: Id) -> String {
-        if self.has_lanes(self.varies(id)) {
-            self.lane_names[usize::from(id)].clone()
+        if self.is_wide(self.varies(id)) {
+            self.element_names[usize::from(id)].clone()
         } else {
             format!("x{id}")
         }
     }
 
-    /// Declares a place for an instruction's lanes, or for its one value.
+    /// Declares a variable for an instruction's elements, or for its one value.
     pub fn declare(&mut self, id: Id) {
         let (element, axes) = (self.program.dtype(id).c_name(), self.varies(id));
-        let suffix = if self.has_lanes(axes) { "_lanes" } else { "" };
+        let suffix = if self.is_wide(axes) { "_elements" } else { "" };
         put!(self, "{element} x{id}{suffix}{};", self.sizes(axes));
-        self.lane_names[usize::from(id)] = format!("x{id}{suffix}{}", self.subscripts(axes));
+        self.element_names[usize::from(id)] = format!("x{id}{suffix}{}", self.subscripts(axes));
     }
 
     pub fn write_body(&mut self, statements: &[Statement]) {
@@ -129,9 +129,9 @@ impl<'a> Writer<'a> {
         };
         let mut rest = statements;
         while let Some(&statement) = rest.first() {
-            let lanes_of = |id| self.dimensions(self.varies(id));
+            let dimensions_of = |id| self.dimensions(self.varies(id));
             let mut run: Vec<_> = rest.iter().map_while(is_computed).collect();
-            run.truncate(run.iter().take_while(|&&id| lanes_of(id) == lanes_of(run[0])).count());
+            run.truncate(run.iter().take_while(|&&id| dimensions_of(id) == dimensions_of(run[0])).count());
             rest = &rest[run.len().max(1)..];
             match statement {
                 _ if !run.is_empty() => self.write_run(&run),
@@ -139,14 +139,19 @@ impl<'a> Writer<'a> {
                     Code::Load(access) => self.write_load(id, access),
                     Code::Index(access) => self.write_index(id, access),
                     Code::Random(access) => self.write_draw(id, access),
-                    Code::Fold(op, axis) => self.write_unrolled_fold(id, op, axis.into()),
-                    Code::Sweep(_) => {
-                        let lane = self
+                    Code::Reduce(op, axis) => self.write_unrolled_reduction(id, op, axis.into()),
+                    Code::Contract(_) => {
+                        let subscript = self
                             .dimensions(self.varies(id))
                             .pop()
                             .map_or("0".to_owned(), |axis| format!("k{axis}"));
                         self.declare(id);
-                        put!(self, "{}{} = swept[{lane}];", self.each(self.varies(id)), self.name(id));
+                        put!(
+                            self,
+                            "{}{} = contracted[{subscript}];",
+                            self.each(self.varies(id)),
+                            self.name(id)
+                        );
                     }
                     Code::Carried { .. } | Code::Last(_) => {
                         self.declare(id);
@@ -163,12 +168,12 @@ impl<'a> Writer<'a> {
                 },
                 Statement::Store(n) => self.write_store(n),
                 Statement::Loop(axis) => self.write_loop(axis),
-                Statement::Repeat(number) => self.write_turns(number),
+                Statement::Repeat(number) => self.write_iterations(number),
             }
         }
     }
 
-    /// Operations with the same lanes share a loop, and only what is used after it gets an array. With loops
+    /// Operations with the same widths share a loop, and only what is used after it gets an array. With loops
     /// of their own for `/` and `sqrt`, NVIDIA's compiler makes an Adam step 2.6 times as slow.
     fn write_run(&mut self, run: &[Id]) {
         let (program, axes) = (self.program, self.varies(run[0]));
@@ -180,16 +185,16 @@ impl<'a> Writer<'a> {
                 .chain(program.outputs())
                 .any(|used| used == *id)
         };
-        let (has_lanes, mut named) = (self.has_lanes(axes), run.to_vec());
-        let kept: Vec<_> = run.iter().copied().filter(|id| has_lanes && is_used_later(id)).collect();
+        let (is_wide, mut named) = (self.is_wide(axes), run.to_vec());
+        let kept: Vec<_> = run.iter().copied().filter(|id| is_wide && is_used_later(id)).collect();
         kept.iter().for_each(|&id| self.declare(id));
-        if has_lanes {
+        if is_wide {
             put!(self, "{}{{", self.each(axes));
         }
         for &id in run {
             let instr = program.instr(id);
             for &operand in instr.operands() {
-                if self.has_lanes(self.varies(operand)) && !named.contains(&operand) {
+                if self.is_wide(self.varies(operand)) && !named.contains(&operand) {
                     named.push(operand);
                     put!(
                         self,
@@ -207,27 +212,27 @@ impl<'a> Writer<'a> {
             let arguments: Vec<_> = instr.operands().iter().map(argument).collect();
             let computed = format!("{}({})", functions::name(program, instr), arguments.join(", "));
             let place =
-                |axis: u8, room| format!("kept[slot * {room} + i{axis} + {}]", self.lane(axis.into()));
-            let value = match self.schedule.kept {
-                Some(Kept { written, room, .. }) if written.0 == id => {
+                |axis: u8, room| format!("cached[slot * {room} + i{axis} + {}]", self.subscript(axis.into()));
+            let value = match self.schedule.cached {
+                Some(Cached { written, room, .. }) if written.0 == id => {
                     format!("{} = {computed}", place(written.1, room))
                 }
-                Some(Kept { read, room, .. }) if read.0 == id => place(read.1, room),
+                Some(Cached { read, room, .. }) if read.0 == id => place(read.1, room),
                 _ => computed,
             };
             put!(self, "const {} x{id} = {value};", instr.dtype.c_name());
         }
         kept.iter().for_each(|&id| put!(self, "{} = x{id};", self.name(id)));
-        if has_lanes {
+        if is_wide {
             put!(self, "}}");
         }
     }
 
-    /// Writes code in which these axes have one lane.
-    pub fn with_one_lane(&mut self, axes: Axes, write: impl FnOnce(&mut Self)) {
-        let lanes = self.lanes;
-        axes.for_each(|axis| self.lanes[axis] = 1);
+    /// Writes code in which these axes have a width of 1.
+    pub fn with_width_one(&mut self, axes: Axes, write: impl FnOnce(&mut Self)) {
+        let widths = self.widths;
+        axes.for_each(|axis| self.widths[axis] = 1);
         write(self);
-        self.lanes = lanes;
+        self.widths = widths;
     }
 }

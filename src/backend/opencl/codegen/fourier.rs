@@ -1,44 +1,51 @@
 //! The kernel for passes of a Fourier transform: `kernels/fourier.cl` once for each.
 
 use super::body::{Writer, put};
-use super::functions::{fold_name, with_types};
+use super::functions::{operation_name, with_types};
 use super::inexact;
-use super::skeleton::count;
+use super::template::count;
 use crate::ir::fourier::Passes;
-use crate::ir::schedule::{Bundle, SECTOR_BYTES};
+use crate::ir::schedule::{FftBatch, SECTOR_BYTES};
 use crate::ir::{Instr, Op};
 
 impl Writer<'_> {
-    pub fn write_passes(&mut self, sweep: &Instr, passes: Passes, bundle: Bundle, swept: usize) {
-        let (points, lanes, dtype) = (passes.points(), usize::from(bundle.lanes), sweep.dtype);
+    pub fn write_passes(&mut self, contraction: &Instr, passes: Passes, batch: FftBatch, contracted: usize) {
+        let (points, lanes, dtype) = (passes.points(), usize::from(batch.lanes), contraction.dtype);
         self.write_definitions(
-            [("POINTS", points), ("LANES", lanes), ("PITCH", bundle.pitch(points))],
-            swept,
+            [("POINTS", points), ("LANES", lanes), ("PITCH", batch.pitch(points))],
+            contracted,
         );
-        put!(self, "typedef {} Value;\n#define UNTANGLE {}", dtype.c_name(), fold_name(Op::Untangle, dtype));
+        put!(
+            self,
+            "typedef {} Value;\n#define UNTANGLE {}",
+            dtype.c_name(),
+            operation_name(Op::Untangle, dtype)
+        );
         let mut butterflies = String::new();
         with_types(&mut butterflies, dtype.real(), |source| {
             inexact::write_butterflies(source, passes, dtype)
         });
         put!(self, "{butterflies}");
         let results = usize::from(passes.axis);
-        let parts = [("compute_point", swept), ("compute_twiddle", swept), ("compute_factor", results)];
-        for (&operand, (name, axis)) in sweep.operands().iter().zip(parts) {
+        let parts =
+            [("compute_point", contracted), ("compute_twiddle", contracted), ("compute_factor", results)];
+        for (&operand, (name, axis)) in contraction.operands().iter().zip(parts) {
             self.write_part(name, &[operand], &[Some(axis)], None, 1);
         }
         self.write_part("finish", &[], &[Some(results)], None, 1);
 
-        // Where a lane has too few butterflies to touch a whole sector, the points are staged first or last.
+        // Where a lane has too few butterflies to touch a whole sector, the points go through local memory
+        // first or last.
         let mut all: Vec<_> = passes.each().collect();
         let is_sparse = |(radix, _): (usize, usize), is_across: bool| {
             self.schedule.group > 1 && !is_across && points / radix * dtype.size() < SECTOR_BYTES
         };
-        let stages_last = passes.are_paired || is_sparse(all[all.len() - 1], bundle.writes_across);
-        all.splice(..0, is_sparse(all[0], bundle.reads_across).then_some((1, 1)));
-        all.extend(stages_last.then_some((1, points)));
+        let moves_last = passes.are_paired || is_sparse(all[all.len() - 1], batch.writes_across);
+        all.splice(..0, is_sparse(all[0], batch.reads_across).then_some((1, 1)));
+        all.extend(moves_last.then_some((1, points)));
 
         put!(self, "\nKERNEL fourier(PARAMETERS, long first_group) {{");
-        put!(self, "local Value staged[{}];", if all.len() > 1 { "LANES * PITCH" } else { "1" });
+        put!(self, "local Value cached[{}];", if all.len() > 1 { "LANES * PITCH" } else { "1" });
         put!(self, "if (GROUP == 1 && get_local_id(0) != 0) return;");
         let all_lanes = count(self.program.lane_axes());
         put!(self, "const Index first_lane = GROUP_ID * LANES, last_lane = {all_lanes} - 1;");
@@ -50,7 +57,7 @@ impl Writer<'_> {
                 ("DONE_BEFORE", all[n.saturating_sub(1)].1),
                 ("IS_FIRST", (n == 0).into()),
                 ("IS_LAST", is_last.into()),
-                ("ACROSS", if is_last { bundle.writes_across } else { bundle.reads_across }.into()),
+                ("ACROSS", if is_last { batch.writes_across } else { batch.reads_across }.into()),
                 ("HAS_TWIDDLES", (done > 1 || !passes.are_first).into()),
                 ("UNTANGLES", (is_last && passes.are_paired).into()),
             ];

@@ -3,7 +3,7 @@
 use super::{USERS_TEXT, emit, inexact};
 use crate::dtype::{Class, DType, Scalar};
 use crate::ir::table::{if_in_set, operation_table};
-use crate::ir::{Code, Ending, Instr, Op, Program, Sweep};
+use crate::ir::{Code, Contraction, Instr, Op, Program, Sink};
 use crate::sorting::sort_by_number;
 
 macro_rules! define_bodies {
@@ -57,7 +57,7 @@ impl Use {
                 operands: instr.operands().iter().map(|&id| program.dtype(id)).collect(),
                 result: instr.dtype,
             }),
-            Code::Fold(op, _) => Some(Self::on(op, instr.dtype, 2)),
+            Code::Reduce(op, _) => Some(Self::on(op, instr.dtype, 2)),
             _ => None,
         }
     }
@@ -66,15 +66,20 @@ impl Use {
         Self { op, operands: vec![dtype; arity], result: op.result(dtype) }
     }
 
-    fn of_skeleton(program: &Program) -> Vec<Self> {
-        match program.sweep() {
-            Some((sweep, Sweep::Fourier(_), _)) => return vec![Self::on(Op::Untangle, sweep.dtype, 3)],
-            Some((sweep, ..)) => {
-                return vec![Self::on(Op::Add, sweep.dtype, 2), Self::on(Op::MulAdd, sweep.dtype, 3)];
+    fn of_template(program: &Program) -> Vec<Self> {
+        match program.contraction() {
+            Some((contraction, Contraction::Fft(_), _)) => {
+                return vec![Self::on(Op::Untangle, contraction.dtype, 3)];
+            }
+            Some((contraction, ..)) => {
+                return vec![
+                    Self::on(Op::Add, contraction.dtype, 2),
+                    Self::on(Op::MulAdd, contraction.dtype, 3),
+                ];
             }
             None => {}
         }
-        let Some(Ending::Scan { op, finish, .. }) = program.ending else { return Vec::new() };
+        let Some(Sink::Scan { op, finish, .. }) = program.sink else { return Vec::new() };
         let dtype = program.value_dtype(0);
         [Self::on(op, dtype, 2)].into_iter().chain(finish.map(|finish| Self::on(finish, dtype, 1))).collect()
     }
@@ -119,7 +124,7 @@ pub(super) fn name(program: &Program, instr: &Instr) -> String {
     )
 }
 
-pub(super) fn fold_name(op: Op, dtype: DType) -> String {
+pub(super) fn operation_name(op: Op, dtype: DType) -> String {
     Use::on(op, dtype, 2).name()
 }
 
@@ -153,7 +158,7 @@ pub(super) fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&
 pub(super) fn write_operations(source: &mut String, program: &Program) {
     let mut uses = Vec::new();
     for used in
-        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_skeleton(program))
+        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_template(program))
     {
         if !uses.contains(&used) {
             uses.push(used);

@@ -1,19 +1,19 @@
-//! A kernel's own loops in C: its cell, its folds in the fixed order, and a walked axis.
+//! A kernel's own loops in C: its cell, its reductions in the fixed order, and a walked axis.
 //!
-//! A fold adds up each column of a tile, and then the upper half of the columns onto the lower. So
-//! from its highest bits to its lowest, a column's number says which of a work-item's packs it is in,
-//! which block, which member of the team, and which lane. Packs are halved in registers, blocks are
+//! A reduction adds up each column of a tile, and then the upper half of the columns onto the lower. So
+//! from its highest bits to its lowest, a column's number says which of a work-item's vectors it is in,
+//! which block, which reducer, and which element of the vector. Vectors are halved in registers, blocks are
 //! visited in bit-reversed order with a stack of totals, and the rest is halved in local memory.
 
 use super::body::{Writer, put};
-use super::functions::{fold_name, literal};
+use super::functions::{literal, operation_name};
 use crate::ir::order::{ROW, TILE};
-use crate::ir::schedule::{Fit, Kept};
-use crate::ir::{Axes, Id, Op, PACK_BYTES, Role};
+use crate::ir::schedule::{Cached, Fit};
+use crate::ir::{Axes, Id, Op, Role, VECTOR_BYTES};
 
 /// A loop of `q` over some accumulators.
 fn all(len: usize) -> String {
-    format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_LANE" } else { "UNROLL_FEW" })
+    format!("{} for (int q = 0; q < {len}; q++)", if len > 8 { "EACH_ELEMENT" } else { "UNROLL_FEW" })
 }
 
 impl Writer<'_> {
@@ -21,20 +21,20 @@ impl Writer<'_> {
         let (program, schedule, nest) = (self.program, self.schedule, self.nest.clone());
         let parameters: Vec<_> = self.parameters().into_iter().map(|(kind, name)| kind + &name).collect();
         put!(self, "\nKERNEL {}({}, long first_group) {{", program.name(), parameters.join(", "));
-        for axis in (schedule.outer_loops(program) & program.folded()).that(|_| schedule.team > 1) {
-            for (id, ..) in program.folds(axis) {
+        for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| schedule.reducers > 1) {
+            for (id, ..) in program.reductions(axis) {
                 let sizes = self.sizes(program.within(axis));
                 put!(
                     self,
                     "local {} columns{id}{sizes}[{}];",
                     program.dtype(id).c_name(),
-                    schedule.group * self.lanes[axis]
+                    schedule.group * self.widths[axis]
                 );
             }
         }
-        if let Some(Kept { written: (id, _), room, .. }) = schedule.kept {
+        if let Some(Cached { written: (id, _), room, .. }) = schedule.cached {
             let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
-            put!(self, "local {element} kept[{len}] __attribute__((aligned({PACK_BYTES})));");
+            put!(self, "local {element} cached[{len}] __attribute__((aligned({VECTOR_BYTES})));");
         }
         if schedule.group == 1 {
             // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
@@ -45,16 +45,16 @@ impl Writer<'_> {
         let free = program.parallel().that(|axis| schedule.shares[axis].fit != Fit::Whole);
         self.write_cell(free);
 
-        let ragged = free.that(|axis| self.lanes[axis] > 1 && schedule.shares[axis].fit == Fit::Any);
+        let ragged = free.that(|axis| self.widths[axis] > 1 && schedule.shares[axis].fit == Fit::Any);
         let end = |writer: &Self, axis| {
-            format!("first{axis} + {}", (writer.lanes[axis] - 1) * writer.spacing(axis) + 1)
+            format!("first{axis} + {}", (writer.widths[axis] - 1) * writer.spacing(axis) + 1)
         };
         let is_full: Vec<_> = ragged.map(|axis| format!("{} <= (Index)n{axis}", end(self, axis))).collect();
         for axis in free - ragged {
             put!(
                 self,
                 "const Index i{axis} = {}first{axis};",
-                if schedule.team > 1 { "!is_live ? 0 : " } else { "" }
+                if schedule.reducers > 1 { "!is_live ? 0 : " } else { "" }
             );
         }
         if !ragged.is_empty() {
@@ -70,10 +70,10 @@ impl Writer<'_> {
                 )
             };
             put!(self, "}} else {}{{", ragged.map(each).collect::<String>());
-            self.with_one_lane(ragged, |writer| writer.write_body(&nest.root));
+            self.with_width_one(ragged, |writer| writer.write_body(&nest.root));
             put!(self, "}}");
         }
-        if schedule.turns > 1 {
+        if schedule.coarsening > 1 {
             put!(self, "}}");
         }
         put!(self, "}}");
@@ -90,9 +90,9 @@ impl Writer<'_> {
     /// Finds the work-item's first index along each of these axes.
     fn write_cell(&mut self, axes: Axes) {
         let (schedule, cell_items) = (self.schedule, self.schedule.cell_items());
-        if schedule.turns > 1 {
+        if schedule.coarsening > 1 {
             // The loop is counted beforehand, as PoCL 7.1 miscompiles a `return` or `continue` in it.
-            let cells = |axis| format!(" * (long)((ulong)(n{axis} + {0} - 1) / {0})", self.lanes[axis]);
+            let cells = |axis| format!(" * (long)((ulong)(n{axis} + {0} - 1) / {0})", self.widths[axis]);
             let (cells, most) = (axes.map(cells).collect::<String>(), schedule.cells_in_group());
             put!(self, "const int slots = min(1L{cells} - GROUP_ID * {most}, {most}L);");
             put!(self, "ROLLED for (int slot = ITEM; slot < slots; slot += GROUP) {{");
@@ -100,10 +100,10 @@ impl Writer<'_> {
             // What a whole group shares then takes none of a work-item's registers.
             put!(self, "const int slot = 0;");
         } else {
-            put!(self, "const int slot = ITEM / {};", cell_items * schedule.team);
+            put!(self, "const int slot = ITEM / {};", cell_items * schedule.reducers);
         }
-        if schedule.team > 1 {
-            put!(self, "const int member = ITEM / {cell_items} % {};", schedule.team);
+        if schedule.reducers > 1 {
+            put!(self, "const int reducer = ITEM / {cell_items} % {};", schedule.reducers);
         }
         put!(
             self,
@@ -113,23 +113,23 @@ impl Writer<'_> {
         );
         let (outermost, mut earlier_items) = (axes.into_iter().next(), 1);
         for axis in axes.rev() {
-            let (items, lanes) = (schedule.items(axis), self.lanes[axis]);
+            let (items, width) = (schedule.items(axis), self.widths[axis]);
             let item = match (items, schedule.is_spaced) {
                 (1, _) => String::new(),
                 (_, is_spaced) => {
-                    format!(" + ITEM / {earlier_items} % {items} * {}", if is_spaced { 1 } else { lanes })
+                    format!(" + ITEM / {earlier_items} % {items} * {}", if is_spaced { 1 } else { width })
                 }
             };
             earlier_items *= items;
             if Some(axis) == outermost {
-                put!(self, "const Index first{axis} = cell * {}{item};", items * lanes);
+                put!(self, "const Index first{axis} = cell * {}{item};", items * width);
             } else {
-                put!(self, "const Index cells{axis} = (ulong)(n{axis} + {0} - 1) / {0};", items * lanes);
-                put!(self, "const Index first{axis} = cell % cells{axis} * {}{item};", items * lanes);
+                put!(self, "const Index cells{axis} = (ulong)(n{axis} + {0} - 1) / {0};", items * width);
+                put!(self, "const Index first{axis} = cell % cells{axis} * {}{item};", items * width);
                 put!(self, "cell /= cells{axis};");
             }
         }
-        if schedule.turns > 1 {
+        if schedule.coarsening > 1 {
             return;
         }
         let has_spare_cells = schedule.cells_in_group() > 1;
@@ -137,20 +137,20 @@ impl Writer<'_> {
             axes.that(|axis| Some(axis) == outermost && has_spare_cells || schedule.items(axis) > 1);
         let checks = checked.map(|axis| format!(" && first{axis} < (Index)n{axis}")).collect::<String>();
         put!(self, "const bool is_live = {}{checks};", if axes.is_empty() { "slot == 0" } else { "true" });
-        // A team's idle work-items must still reach its barriers.
-        if schedule.team == 1 {
+        // Idle reducers must still reach the barriers.
+        if schedule.reducers == 1 {
             put!(self, "if (!is_live) return;");
         }
     }
 
-    /// Replaces the first `last` of `len` elements with the folds of all, upper half onto lower.
+    /// Replaces the first `last` of `len` elements with the totals of all, upper half onto lower.
     fn write_halving(&mut self, id: Id, op: Op, mut len: usize, last: usize) {
-        let (within, fold) = (self.varies(id), fold_name(op, self.program.dtype(id)));
+        let (within, combine) = (self.varies(id), operation_name(op, self.program.dtype(id)));
         let (each, parts) = (self.each(within), format!("parts{id}{}", self.subscripts(within)));
         // Level by level, as a compiler may not unroll a loop whose bound is another's index.
         while len > last {
             let half = len.next_power_of_two() / 2;
-            put!(self, "{each}{} {parts}[q] = {fold}({parts}[q], {parts}[q + {half}]);", all(len - half));
+            put!(self, "{each}{} {parts}[q] = {combine}({parts}[q], {parts}[q + {half}]);", all(len - half));
             len = half;
         }
     }
@@ -161,11 +161,11 @@ impl Writer<'_> {
         put!(self, "{}{} = parts{id}{}[0];", self.each(within), self.name(id), self.subscripts(within));
     }
 
-    pub fn lane(&self, axis: usize) -> String {
-        if self.lanes[axis] > 1 { format!("k{axis}") } else { "0".to_owned() }
+    pub fn subscript(&self, axis: usize) -> String {
+        if self.widths[axis] > 1 { format!("k{axis}") } else { "0".to_owned() }
     }
 
-    pub fn write_unrolled_fold(&mut self, id: Id, op: Op, axis: usize) {
+    pub fn write_unrolled_reduction(&mut self, id: Id, op: Op, axis: usize) {
         let (within, operand) = (self.varies(id), self.program.instr(id).operands()[0]);
         self.declare(id);
         put!(
@@ -173,78 +173,78 @@ impl Writer<'_> {
             "{} parts{id}{}[{}];",
             self.program.dtype(id).c_name(),
             self.sizes(within),
-            self.lanes[axis]
+            self.widths[axis]
         );
         let each = self.each(within | Axes::one(axis));
         put!(
             self,
             "{each}parts{id}{}[{}] = {};",
             self.subscripts(within),
-            self.lane(axis),
+            self.subscript(axis),
             self.name(operand)
         );
-        self.write_total(id, op, self.lanes[axis]);
+        self.write_total(id, op, self.widths[axis]);
     }
 
     pub fn write_loop(&mut self, axis: usize) {
         let (program, schedule) = (self.program, self.schedule);
-        let team = schedule.team_for(program, axis);
-        program.folds(axis).for_each(|(id, ..)| self.declare(id));
+        let reducers = schedule.reducers_for(program, axis);
+        program.reductions(axis).for_each(|(id, ..)| self.declare(id));
         put!(self, "{{");
         let count = match program.tiles(axis) {
             Some(tiles) => format!("min(n{axis} - (long)i{tiles} * {TILE}, {TILE}L)"),
             None => format!("n{axis}"),
         };
-        put!(self, "const int count{axis} = {}{count};", if team > 1 { "!is_live ? 0 : " } else { "" });
-        put!(self, "const int member{axis} = {};", if team > 1 { "member" } else { "0" });
+        put!(self, "const int count{axis} = {}{count};", if reducers > 1 { "!is_live ? 0 : " } else { "" });
+        put!(self, "const int reducer{axis} = {};", if reducers > 1 { "reducer" } else { "0" });
         if program.axes[axis] == Role::Walked {
-            self.write_walk(axis, team)
+            self.write_walk(axis, reducers)
         } else {
-            self.write_folds(axis, team)
+            self.write_reductions(axis, reducers)
         }
         put!(self, "}}");
     }
 
-    fn write_walk(&mut self, axis: usize, team: usize) {
-        let (nest, share, lanes) = (self.nest.clone(), self.schedule.shares[axis], self.lanes[axis]);
+    fn write_walk(&mut self, axis: usize, reducers: usize) {
+        let (nest, share, width) = (self.nest.clone(), self.schedule.shares[axis], self.widths[axis]);
         let (i, count) = (format!("i{axis}"), format!("count{axis}"));
         put!(
             self,
-            "_Pragma(\"unroll {}\") for (Index {i} = member{axis} * {lanes}; {i} + {lanes} <= {count}; {i} += {}) {{",
+            "_Pragma(\"unroll {}\") for (Index {i} = reducer{axis} * {width}; {i} + {width} <= {count}; {i} += {}) {{",
             share.rows,
-            team * lanes
+            reducers * width
         );
         self.write_body(&nest.bodies[axis]);
         put!(self, "}}");
         if share.fit == Fit::Any {
             put!(
                 self,
-                "ROLLED for (Index {i} = {count} / {lanes} * {lanes} + member{axis}; {i} < {count}; {i} += {team}) {{"
+                "ROLLED for (Index {i} = {count} / {width} * {width} + reducer{axis}; {i} < {count}; {i} += {reducers}) {{"
             );
-            self.with_one_lane(Axes::one(axis), |writer| writer.write_body(&nest.bodies[axis]));
+            self.with_width_one(Axes::one(axis), |writer| writer.write_body(&nest.bodies[axis]));
             put!(self, "}}");
         }
     }
 
-    /// Writes a statement for each fold along an axis, for all the lanes that it lies within. It is
-    /// given the fold's number, identity, function and subscripts.
-    fn for_each_fold(&mut self, axis: usize, statement: impl Fn(Id, &str, &str, &str) -> String) {
+    /// Writes a statement for each reduction along an axis, at all the indices that the axis lies within.
+    /// The closure is given the reduction's number, identity, function and subscripts.
+    fn for_each_reduction(&mut self, axis: usize, statement: impl Fn(Id, &str, &str, &str) -> String) {
         let (program, within) = (self.program, self.program.within(axis));
-        for (id, op, _) in program.folds(axis) {
+        for (id, op, _) in program.reductions(axis) {
             let (dtype, at) = (program.dtype(id), self.subscripts(within));
             put!(
                 self,
                 "{}{}",
                 self.each(within),
-                statement(id, &literal(op.identity(dtype)), &fold_name(op, dtype), &at)
+                statement(id, &literal(op.identity(dtype)), &operation_name(op, dtype), &at)
             );
         }
     }
 
-    /// Declares `len` accumulators for each fold.
+    /// Declares `len` accumulators for each reduction.
     fn declare_sums(&mut self, axis: usize, name: &str, outer: &str, len: usize) {
         let program = self.program;
-        for (id, ..) in program.folds(axis) {
+        for (id, ..) in program.reductions(axis) {
             put!(
                 self,
                 "{} {name}{id}{outer}{}[{len}];",
@@ -254,77 +254,79 @@ impl Writer<'_> {
         }
     }
 
-    /// Runs the body at an index, and folds its values into the accumulators from `first` on. If that is
+    /// Runs the body at an index, and combines its values into the accumulators from `first` on. If that is
     /// no constant, it is one of `among`.
     fn write_step(&mut self, axis: usize, first: &str, among: Option<usize>) {
         let (program, nest, within) = (self.program, self.nest.clone(), self.program.within(axis));
         self.write_body(&nest.bodies[axis]);
-        for (id, op, operand) in program.folds(axis) {
+        for (id, op, operand) in program.reductions(axis) {
             let (each, parts) =
                 (self.each(within | Axes::one(axis)), format!("parts{id}{}", self.subscripts(within)));
             let (dtype, mut term) = (program.dtype(id), self.name(operand));
             if self.schedule.shares[axis].fit == Fit::Masked {
                 term = format!("wanted{axis} < count{axis} ? {term} : {}", literal(op.identity(dtype)));
             }
-            let folded = |sum: &str| format!("{}({sum}, {term})", fold_name(op, dtype));
+            let combined = |sum: &str| format!("{}({sum}, {term})", operation_name(op, dtype));
             match among.filter(|_| self.schedule.group > 1) {
                 // An index that is not constant would keep them out of a GPU's registers.
                 Some(len) => put!(
                     self,
                     "{each}{} {parts}[q] = q == {first} ? {} : {parts}[q];",
                     all(len),
-                    folded(&format!("{parts}[q]"))
+                    combined(&format!("{parts}[q]"))
                 ),
                 None => {
-                    let sum = format!("{parts}[{first} + {}]", self.lane(axis));
-                    put!(self, "{each}{sum} = {};", folded(&sum));
+                    let sum = format!("{parts}[{first} + {}]", self.subscript(axis));
+                    put!(self, "{each}{sum} = {};", combined(&sum));
                 }
             }
         }
     }
 
-    fn write_folds(&mut self, a: usize, team: usize) {
-        let (program, share, lanes) = (self.program, self.schedule.shares[a], self.lanes[a]);
-        let (packs, is_long) = (usize::from(share.packs), share.rows > 0);
-        let (sums, levels) = (packs * lanes, self.schedule.levels(program, a));
-        put!(self, "const int blocks{a} = {}, apart{a} = {};", 1 << levels, share.columns / share.packs);
+    fn write_reductions(&mut self, a: usize, reducers: usize) {
+        let (program, share, width) = (self.program, self.schedule.shares[a], self.widths[a]);
+        let (vectors, is_long) = (usize::from(share.vectors), share.rows > 0);
+        let (sums, levels) = (vectors * width, self.schedule.levels(program, a));
+        put!(self, "const int blocks{a} = {}, apart{a} = {};", 1 << levels, share.columns / share.vectors);
         self.declare_sums(a, "parts", "", sums);
         if levels > 0 {
-            self.declare_sums(a, "stack", &format!("[{levels}]"), lanes);
+            self.declare_sums(a, "stack", &format!("[{levels}]"), width);
         }
         put!(
             self,
             "IN_ORDER ROLLED for (int block{a} = 0, reversed{a} = 0; block{a} < blocks{a}; block{a}++) {{"
         );
-        put!(self, "const int column{a} = (reversed{a} * {team} + member{a}) * {lanes};");
-        self.for_each_fold(a, |id, identity, _, at| format!("{} parts{id}{at}[q] = {identity};", all(sums)));
+        put!(self, "const int column{a} = (reversed{a} * {reducers} + reducer{a}) * {width};");
+        self.for_each_reduction(a, |id, identity, _, at| {
+            format!("{} parts{id}{at}[q] = {identity};", all(sums))
+        });
 
-        let each_pack = format!("UNROLL for (int pack{a} = 0; pack{a} < {packs}; pack{a}++) {{");
+        let each_vector = format!("UNROLL for (int vector{a} = 0; vector{a} < {vectors}; vector{a}++) {{");
         let has_full_rows = is_long || share.fit == Fit::Rows;
         if share.fit == Fit::Masked {
-            let span = usize::from(share.rows) * ROW;
+            let period = usize::from(share.rows) * ROW;
             put!(
                 self,
-                "IN_ORDER ROLLED for (int top{a} = column{a}; top{a} < count{a}; top{a} += {span}) {{"
+                "IN_ORDER ROLLED for (int top{a} = column{a}; top{a} < count{a}; top{a} += {period}) {{"
             );
-            put!(self, "UNROLL for (int row{a} = 0; row{a} < {}; row{a}++) {each_pack}", share.rows);
-            put!(self, "const int wanted{a} = top{a} + row{a} * {ROW} + pack{a} * apart{a};");
+            put!(self, "UNROLL for (int row{a} = 0; row{a} < {}; row{a}++) {each_vector}", share.rows);
+            put!(self, "const int wanted{a} = top{a} + row{a} * {ROW} + vector{a} * apart{a};");
             put!(self, "const Index i{a} = min(wanted{a}, count{a} - 1);");
-            self.write_step(a, &format!("pack{a}"), None);
+            self.write_step(a, &format!("vector{a}"), None);
             put!(self, "}}");
             put!(self, "}}");
         } else if has_full_rows {
             let rows = if is_long { format!("count{a} / {ROW}") } else { format!("(count{a} > 0)") };
             put!(
                 self,
-                "IN_ORDER _Pragma(\"unroll {}\") for (int row{a} = 0; row{a} < {rows}; row{a}++) {each_pack}",
+                "IN_ORDER _Pragma(\"unroll {}\") for (int row{a} = 0; row{a} < {rows}; row{a}++) {each_vector}",
                 share.rows.max(1)
             );
-            put!(self, "const Index i{a} = row{a} * {ROW} + pack{a} * apart{a} + column{a};");
-            self.write_step(a, &format!("pack{a} * {lanes}"), None);
+            put!(self, "const Index i{a} = row{a} * {ROW} + vector{a} * apart{a} + column{a};");
+            self.write_step(a, &format!("vector{a} * {width}"), None);
             put!(self, "}}");
         }
-        if matches!(share.fit, Fit::Any | Fit::Lanes) {
+        if matches!(share.fit, Fit::Any | Fit::Width) {
             put!(
                 self,
                 "const int rest{a} = {}column{a};",
@@ -332,46 +334,48 @@ impl Writer<'_> {
             );
         }
         // Two copies of the body at most: a long lane's ragged last row goes an element at a time.
-        let has_packs = share.fit == Fit::Lanes || share.fit == Fit::Any && !is_long;
-        if has_packs {
-            put!(self, "{each_pack}");
-            put!(self, "const Index i{a} = rest{a} + pack{a} * apart{a};");
-            put!(self, "if (i{a} + {lanes} <= count{a}) {{");
-            self.write_step(a, &format!("pack{a} * {lanes}"), None);
+        let has_vectors = share.fit == Fit::Width || share.fit == Fit::Any && !is_long;
+        if has_vectors {
+            put!(self, "{each_vector}");
+            put!(self, "const Index i{a} = rest{a} + vector{a} * apart{a};");
+            put!(self, "if (i{a} + {width} <= count{a}) {{");
+            self.write_step(a, &format!("vector{a} * {width}"), None);
             put!(self, "}}");
             put!(self, "}}");
         }
         if share.fit == Fit::Any {
-            let start = if has_packs { format!("count{a} / {lanes} * {lanes}") } else { "0".to_owned() };
+            let start = if has_vectors { format!("count{a} / {width} * {width}") } else { "0".to_owned() };
             put!(self, "IN_ORDER ROLLED for (int tail{a} = 0; tail{a} < {sums}; tail{a}++) {{");
-            put!(self, "const Index i{a} = rest{a} + tail{a} / {lanes} * apart{a} + tail{a} % {lanes};");
+            put!(self, "const Index i{a} = rest{a} + tail{a} / {width} * apart{a} + tail{a} % {width};");
             put!(self, "if (i{a} >= count{a}) break;");
             put!(self, "if (i{a} < {start}) continue;");
-            self.with_one_lane(Axes::one(a), |writer| writer.write_step(a, &format!("tail{a}"), Some(sums)));
+            self.with_width_one(Axes::one(a), |writer| writer.write_step(a, &format!("tail{a}"), Some(sums)));
             put!(self, "}}");
         }
 
-        program.folds(a).for_each(|(id, op, _)| self.write_halving(id, op, sums, lanes));
+        program.reductions(a).for_each(|(id, op, _)| self.write_halving(id, op, sums, width));
         if levels > 0 {
             self.write_stack(a, levels);
         }
         put!(self, "}}");
-        if team > 1 {
-            self.write_team_halving(a, team);
+        if reducers > 1 {
+            self.write_shared_halving(a, reducers);
         }
-        program.folds(a).for_each(|(id, op, _)| self.write_total(id, op, if team > 1 { 1 } else { lanes }));
+        program
+            .reductions(a)
+            .for_each(|(id, op, _)| self.write_total(id, op, if reducers > 1 { 1 } else { width }));
     }
 
-    /// Folds a block's total with those before it, as far as they make whole subtrees, and keeps it.
+    /// Combines a block's total with those before it, as far as they make whole subtrees, and keeps it.
     fn write_stack(&mut self, a: usize, levels: usize) {
-        let each = all(self.lanes[a]);
+        let each = all(self.widths[a]);
         let pop = |writer: &mut Self, level: &str| {
-            writer.for_each_fold(a, |id, _, fold, at| {
-                format!("{each} parts{id}{at}[q] = {fold}(stack{id}[{level}]{at}[q], parts{id}{at}[q]);")
+            writer.for_each_reduction(a, |id, _, combine, at| {
+                format!("{each} parts{id}{at}[q] = {combine}(stack{id}[{level}]{at}[q], parts{id}{at}[q]);")
             });
         };
         let push = |writer: &mut Self, level: &str| {
-            writer.for_each_fold(a, |id, _, _, at| {
+            writer.for_each_reduction(a, |id, _, _, at| {
                 format!("{each} stack{id}[{level}]{at}[q] = parts{id}{at}[q];")
             });
         };
@@ -395,35 +399,35 @@ impl Writer<'_> {
         put!(self, "reversed{a} ^= blocks{a} - (blocks{a} >> (depth{a} + 1));");
     }
 
-    /// Leaves the total of all the team's columns in each member's first accumulator.
-    fn write_team_halving(&mut self, axis: usize, team: usize) {
-        let (lanes, items) = (self.lanes[axis], self.schedule.cell_items());
-        put!(self, "const int own = slot * {} + ITEM % {items};", team * lanes * items);
+    /// Leaves the total of all the reducers' columns in each one's first accumulator.
+    fn write_shared_halving(&mut self, axis: usize, reducers: usize) {
+        let (width, items) = (self.widths[axis], self.schedule.cell_items());
+        put!(self, "const int own = slot * {} + ITEM % {items};", reducers * width * items);
         let column = |id: Id, at: &str, index: &str| format!("columns{id}{at}[own + ({index}) * {items}]");
-        self.for_each_fold(axis, |id, _, _, at| {
+        self.for_each_reduction(axis, |id, _, _, at| {
             format!(
-                "UNROLL for (int q = 0; q < {lanes}; q++) {} = parts{id}{at}[q];",
-                column(id, at, &format!("member * {lanes} + q"))
+                "UNROLL for (int q = 0; q < {width}; q++) {} = parts{id}{at}[q];",
+                column(id, at, &format!("reducer * {width} + q"))
             )
         });
-        let mut width = team * lanes;
-        while width > 1 {
+        let mut columns = reducers * width;
+        while columns > 1 {
             // Two halvings for each barrier.
-            let is_twice = width >= 4;
-            width /= if is_twice { 4 } else { 2 };
+            let is_twice = columns >= 4;
+            columns /= if is_twice { 4 } else { 2 };
             put!(self, "BARRIER();");
-            put!(self, "ROLLED for (int c = member; c < {width}; c += {team}) {{");
-            self.for_each_fold(axis, |id, _, fold, at| {
-                let [a, b, c, d] = [0, 1, 2, 3].map(|n| column(id, at, &format!("c + {}", n * width)));
+            put!(self, "ROLLED for (int c = reducer; c < {columns}; c += {reducers}) {{");
+            self.for_each_reduction(axis, |id, _, combine, at| {
+                let [a, b, c, d] = [0, 1, 2, 3].map(|n| column(id, at, &format!("c + {}", n * columns)));
                 if is_twice {
-                    format!("{a} = {fold}({fold}({a}, {c}), {fold}({b}, {d}));")
+                    format!("{a} = {combine}({combine}({a}, {c}), {combine}({b}, {d}));")
                 } else {
-                    format!("{a} = {fold}({a}, {b});")
+                    format!("{a} = {combine}({a}, {b});")
                 }
             });
             put!(self, "}}");
         }
         put!(self, "BARRIER();");
-        self.for_each_fold(axis, |id, _, _, at| format!("parts{id}{at}[0] = {};", column(id, at, "0")));
+        self.for_each_reduction(axis, |id, _, _, at| format!("parts{id}{at}[0] = {};", column(id, at, "0")));
     }
 }

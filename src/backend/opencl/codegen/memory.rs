@@ -3,11 +3,11 @@
 use super::body::{Writer, put};
 use crate::dtype::DType;
 use crate::ir::schedule::Fit;
-use crate::ir::{Access, Axes, Code, Id, Op, PACK_BYTES, Sweep};
+use crate::ir::{Access, Axes, Code, Contraction, Id, Op, VECTOR_BYTES};
 
-/// An unsigned type that covers `lanes` elements.
-pub(super) fn pack_type(dtype: DType, lanes: usize) -> String {
-    match dtype.size() * lanes {
+/// An unsigned type that covers `width` elements.
+pub(super) fn vector_type(dtype: DType, width: usize) -> String {
+    match dtype.size() * width {
         1 => "uchar".to_owned(),
         2 => "ushort".to_owned(),
         4 => "uint".to_owned(),
@@ -15,13 +15,13 @@ pub(super) fn pack_type(dtype: DType, lanes: usize) -> String {
     }
 }
 
-/// The lanes of an access that are neighbours in memory, as a union of elements and packs.
+/// The elements of an access that are neighbours in memory, as a union of elements and vectors.
 struct Run {
     /// Those with a step of 1. A window has two.
     axes: Axes,
-    /// Elements in a pack, and packs in the run.
-    pack: usize,
-    packs: usize,
+    /// Elements in a vector, and vectors in the run.
+    vector_width: usize,
+    vectors: usize,
 }
 
 impl Writer<'_> {
@@ -62,16 +62,16 @@ impl Writer<'_> {
         [all, constants].concat()
     }
 
-    /// How far apart an axis's lanes lie.
+    /// How far apart an axis's elements lie.
     pub fn spacing(&self, axis: usize) -> usize {
         if self.schedule.is_spaced { self.schedule.items(axis) } else { 1 }
     }
 
-    /// The position in the current lanes, but for the first lane along `firsts`, computed as a `kind`.
+    /// The position in the current elements, but for the first element along `firsts`, computed as a `kind`.
     fn position(&self, name: &str, access: Access, firsts: Axes, kind: &str) -> String {
         let term = |axis: usize| {
             let index = match self.spacing(axis) {
-                _ if self.lanes[axis] == 1 || firsts.has(axis) => format!("i{axis}"),
+                _ if self.widths[axis] == 1 || firsts.has(axis) => format!("i{axis}"),
                 1 => format!("(i{axis} + k{axis})"),
                 spacing => format!("(i{axis} + k{axis} * {spacing})"),
             };
@@ -88,53 +88,62 @@ impl Writer<'_> {
 
     /// A GPU reaches memory speed only with wide accesses. A CPU's compiler finds its own.
     fn run_of(&self, access: Access, dtype: DType) -> Option<Run> {
-        let lanes = access.unit.map(|axis| if self.spacing(axis) == 1 { self.lanes[axis] } else { 1 });
-        let pack = (1 << lanes.clone().map(usize::trailing_zeros).min()?).min(PACK_BYTES / dtype.size());
-        let len = lanes.map(|lanes| lanes - 1).sum::<usize>() + 1;
-        let can_pack = self.schedule.group > 1 && pack > 1 && (len % pack == 0 || access.is_padded);
-        can_pack.then_some(Run { axes: access.unit, pack, packs: len.div_ceil(pack) })
+        let width = access.unit.map(|axis| if self.spacing(axis) == 1 { self.widths[axis] } else { 1 });
+        let vector_width =
+            (1 << width.clone().map(usize::trailing_zeros).min()?).min(VECTOR_BYTES / dtype.size());
+        let len = width.map(|width| width - 1).sum::<usize>() + 1;
+        let is_vectorised =
+            self.schedule.group > 1 && vector_width > 1 && (len % vector_width == 0 || access.is_padded);
+        is_vectorised.then_some(Run { axes: access.unit, vector_width, vectors: len.div_ceil(vector_width) })
     }
 
     /// Declares the unions for an access, and gives the name of the current one and of its current element.
     fn declare_run(&mut self, name: &str, access: Access, dtype: DType, run: &Run) -> (String, String) {
-        let (others, Run { pack, packs, .. }) = (access.moving - run.axes, run);
-        let (element, bits) = (dtype.c_name(), pack_type(dtype, *pack));
+        let (others, Run { vector_width, vectors, .. }) = (access.moving - run.axes, run);
+        let (element, bits) = (dtype.c_name(), vector_type(dtype, *vector_width));
         put!(
             self,
-            "union {{ {element} lane[{}]; {bits} bits[{packs}]; }} {name}_pack{};",
-            pack * packs,
+            "union {{ {element} element[{}]; {bits} bits[{vectors}]; }} {name}_vector{};",
+            vector_width * vectors,
             self.sizes(others)
         );
-        let union = format!("{name}_pack{}", self.subscripts(others));
-        let lane: Vec<_> = run.axes.map(|axis| format!("k{axis}")).collect();
-        (union.clone(), format!("{union}.lane[{}]", lane.join(" + ")))
+        let union = format!("{name}_vector{}", self.subscripts(others));
+        let current: Vec<_> = run.axes.map(|axis| format!("k{axis}")).collect();
+        (union.clone(), format!("{union}.element[{}]", current.join(" + ")))
     }
 
     /// Whether it is a sparse matrix's, which should leave the cache to what its columns look up.
     fn is_read_once(&self, access: Access) -> bool {
-        let Some((_, Sweep::Segment, swept)) = self.program.sweep() else { return false };
-        access.moving.has(swept)
+        let Some((_, Contraction::SegmentedSum, contracted)) = self.program.contraction() else {
+            return false;
+        };
+        access.moving.has(contracted)
             && self.program.parallel().count() == 1
             && self.program.uses(|instr| instr.code == Code::Apply(Op::Gather))
     }
 
     pub fn write_load(&mut self, id: Id, access: Access) {
         let (name, dtype) = (format!("in{}", access.twin.unwrap_or(id)), self.program.dtype(id));
-        let is_wide = |run: &Run| access.is_padded && run.packs == 1 && run.pack * dtype.size() == PACK_BYTES;
+        let is_wide = |run: &Run| {
+            access.is_padded && run.vectors == 1 && run.vector_width * dtype.size() == VECTOR_BYTES
+        };
         if let Some(run) = self.run_of(access, dtype).filter(|run| access.is_aligned || is_wide(run)) {
-            let (union, lane) = self.declare_run(&format!("in{id}"), access, dtype, &run);
+            let (union, current) = self.declare_run(&format!("in{id}"), access, dtype, &run);
             let (each, first) =
                 (self.each(access.moving - run.axes), self.position(&name, access, run.axes, "Index"));
-            for n in 0..run.packs {
-                let pack = match access.is_aligned {
+            for n in 0..run.vectors {
+                let vector_width = match access.is_aligned {
                     true => {
-                        format!("((global const {} *)({name} + ({first})))[{n}]", pack_type(dtype, run.pack))
+                        format!(
+                            "((global const {} *)({name} + ({first})))[{n}]",
+                            vector_type(dtype, run.vector_width)
+                        )
                     }
                     false => format!("load_unaligned({name}, {first}, {})", dtype.size()),
                 };
-                put!(self, "{each}{union}.bits[{n}] = {pack};");
+                put!(self, "{each}{union}.bits[{n}] = {vector_width};");
             }
-            self.lane_names[usize::from(id)] = lane;
+            self.element_names[usize::from(id)] = current;
             return;
         }
         self.declare(id);
@@ -152,53 +161,53 @@ impl Writer<'_> {
                 self,
                 "PREFETCH({name} + ({}), {});",
                 self.position(&name, access, access.moving, "Index"),
-                self.lanes[axis]
+                self.widths[axis]
             );
         }
     }
 
-    /// Its lanes get no array, so that a compiler sees that a lookup with them reads neighbours.
+    /// An index's elements get no array, so that a compiler sees that a lookup with them reads neighbours.
     pub fn write_index(&mut self, id: Id, access: Access) {
         let position = self.position(&format!("in{id}"), access, Axes::NONE, "ulong");
-        if self.has_lanes(access.moving) {
-            self.lane_names[usize::from(id)] = format!("(ulong)({position})");
+        if self.is_wide(access.moving) {
+            self.element_names[usize::from(id)] = format!("(ulong)({position})");
         } else {
             put!(self, "const ulong x{id} = {position};");
         }
     }
 
-    /// One call draws all the lanes of an axis, as neighbours share a block of the generator.
+    /// One call draws all the elements of an axis, as neighbours share a block of the generator.
     pub fn write_draw(&mut self, id: Id, access: Access) {
         self.declare(id);
         let (name, element) = (format!("in{id}"), self.program.dtype(id).c_name());
-        let (place, lanes, step, along) = match self.dimensions(access.moving).pop() {
+        let (place, width, step, along) = match self.dimensions(access.moving).pop() {
             None => (format!("&x{id}"), 1, "1".to_owned(), Axes::NONE),
             Some(axis) => {
                 let step = if access.unit.has(axis) { "1".to_owned() } else { format!("{name}_step{axis}") };
-                let place = format!("x{id}_lanes{}", self.subscripts(access.moving - Axes::one(axis)));
-                (place, self.lanes[axis], format!("(ulong){} * {step}", self.spacing(axis)), Axes::one(axis))
+                let place = format!("x{id}_elements{}", self.subscripts(access.moving - Axes::one(axis)));
+                (place, self.widths[axis], format!("(ulong){} * {step}", self.spacing(axis)), Axes::one(axis))
             }
         };
         let (each, first) = (self.each(access.moving - along), self.position(&name, access, along, "ulong"));
         let offset: String =
             self.program.instr(id).operands().iter().map(|offset| format!(" + x{offset}")).collect();
-        put!(self, "{each}draw_{element}({place}, {lanes}, {first}{offset}, {step}, {name}_seed);");
+        put!(self, "{each}draw_{element}({place}, {width}, {first}{offset}, {step}, {name}_seed);");
     }
 
     pub fn write_store(&mut self, n: usize) {
         let (store, name) = (self.program.stores[n], format!("out{n}"));
         let (access, dtype, value) = (store.access, self.program.dtype(store.value), self.name(store.value));
-        // Outside the loops, a whole team has the same values.
-        let is_shared = self.schedule.team > 1 && !access.moving.meets(self.schedule.loops(self.program));
+        // Outside the loops, all the reducers have the same values.
+        let is_shared = self.schedule.reducers > 1 && !access.moving.meets(self.schedule.loops(self.program));
         // And a scalar's are the same in every cell.
         let cells = if access.moving.is_empty() { self.program.parallel() } else { Axes::NONE };
         let firsts = is_shared
-            .then(|| "is_live && member == 0".to_owned())
+            .then(|| "is_live && reducer == 0".to_owned())
             .into_iter()
             .chain(cells.map(|axis| format!("i{axis} == 0")));
         let condition = firsts.reduce(|all, next| format!("{all} && {next}"));
         put!(self, "{}{{", condition.map(|condition| format!("if ({condition}) ")).unwrap_or_default());
-        // An axis of one element need not move, and its lanes are then alike.
+        // An axis of extent 1 need not move, and the elements along it are then alike.
         let axes = access.moving | self.varies(store.value);
         let one_by_one = format!(
             "{}{name}[{}] = {value};",
@@ -210,20 +219,20 @@ impl Writer<'_> {
         match self.run_of(access, dtype).filter(|run| run.axes.count() == 1 && (access.is_aligned || is_line))
         {
             Some(run) => {
-                let (union, lane) = self.declare_run(&name, access, dtype, &run);
-                put!(self, "{}{lane} = {value};", self.each(axes));
+                let (union, current) = self.declare_run(&name, access, dtype, &run);
+                put!(self, "{}{current} = {value};", self.each(axes));
                 if !access.is_aligned {
-                    put!(self, "if ({name}_at % {} != 0) {{", run.pack);
+                    put!(self, "if ({name}_at % {} != 0) {{", run.vector_width);
                     put!(self, "{one_by_one}");
                     put!(self, "}} else {{");
                 }
                 let (each, first) =
                     (self.each(access.moving - run.axes), self.position(&name, access, run.axes, "Index"));
-                for n in 0..run.packs {
+                for n in 0..run.vectors {
                     put!(
                         self,
                         "{each}((global {} *)({name} + ({first})))[{n}] = {union}.bits[{n}];",
-                        pack_type(dtype, run.pack)
+                        vector_type(dtype, run.vector_width)
                     );
                 }
                 if !access.is_aligned {

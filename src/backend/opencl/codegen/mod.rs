@@ -1,21 +1,21 @@
-//! Turns a routine into OpenCL C: sizes, the prelude, a function for each operation, and the program's
-//! own statements. Those are the kernel, or functions for a skeleton in `kernels/` to call.
+//! Turns a kernel key into OpenCL C: sizes, the prelude, a function for each operation, and the program's
+//! own statements. Those are the kernel, or functions for a template in `kernels/` to call.
 
 mod body;
+mod contraction;
 mod fourier;
 mod functions;
 mod inexact;
+mod iterations;
 mod loops;
 mod memory;
-mod skeleton;
-mod sweep;
+mod template;
 #[cfg(test)]
 mod tests;
-mod turns;
 
 use self::body::Writer;
-pub(super) use self::skeleton::groups;
-pub(super) use self::sweep::{tensor_check, uses_tensor_cores};
+pub(super) use self::contraction::{tensor_check, uses_tensor_cores};
+pub(super) use self::template::groups;
 use crate::dtype::DType;
 use crate::ir::Program;
 use crate::ir::order::REACH;
@@ -71,9 +71,9 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
     functions::write_generators(&mut source, program);
     functions::write_operations(&mut source, program);
     let mut writer = Writer::new(program, schedule);
-    match program.ending {
-        Some(ending) => writer.write_skeleton(ending, limits),
-        None if program.sweep().is_some() => writer.write_sweep(limits),
+    match program.sink {
+        Some(sink) => writer.write_template(sink, limits),
+        None if program.contraction().is_some() => writer.write_contraction(limits),
         None => writer.write_kernel(),
     }
     source + &writer.finish()

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use super::generate;
-use super::skeleton::constants;
+use super::template::constants;
 use crate::dtype::DType::{self, *};
 use crate::dtype::Scalar;
-use crate::ir::schedule::tests::{CPU, GPU, routine, stored};
-use crate::ir::schedule::{Limits, Routine};
-use crate::ir::{Code, Counts, Ending, Id, Instr, Op, Program, Role, UserFunction};
+use crate::ir::schedule::tests::{CPU, GPU, kernel_key, stored};
+use crate::ir::schedule::{KernelKey, Limits};
+use crate::ir::{Code, Counts, Id, Instr, Op, Program, Role, Sink, UserFunction};
 use crate::runtime::Expr;
 
-const DISTRIBUTE: Ending = Ending::Distribute(Counts::Scanned);
+const DISTRIBUTE: Sink = Sink::Distribute(Counts::Scanned);
 
 fn source(expr: &Expr, limits: Limits) -> String {
-    let Routine { program, schedule } = routine(expr, limits);
+    let KernelKey { program, schedule } = kernel_key(expr, limits);
     generate(&program, &schedule, limits)
 }
 
@@ -27,26 +27,26 @@ fn assert_has(expr: &Expr, limits: Limits, parts: &[&str]) {
     }
 }
 
-/// A constant of a skeleton that is fed values of these types.
-fn constant(ending: Ending, values: &[DType], limits: Limits, name: &str) -> usize {
+/// A constant of a template that is fed values of these types.
+fn constant(sink: Sink, values: &[DType], limits: Limits, name: &str) -> usize {
     let program = Program {
         axes: [Role::Parallel].into_iter().collect(),
         instrs: values.iter().map(|&dtype| Instr::new(Code::Constant, dtype, &[])).collect(),
         values: (0..values.len() as Id).collect(),
-        ending: Some(ending),
+        sink: Some(sink),
         ..Program::default()
     };
-    let Routine { program, schedule } =
-        crate::ir::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], 0).routine(Some(limits));
-    constants(&program, &schedule, ending, limits).into_iter().find(|found| found.0 == name).unwrap().1
+    let KernelKey { program, schedule } =
+        crate::ir::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], 0).kernel_key(Some(limits));
+    constants(&program, &schedule, sink, limits).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
 #[test]
 fn local_arrays_fit_the_local_memory() {
     let with = |local_bytes| Limits { local_bytes, ..GPU };
-    let bins = |ending, bytes| constant(ending, &[U64], with(bytes), "LOCAL_BINS");
+    let bins = |sink, bytes| constant(sink, &[U64], with(bytes), "LOCAL_BINS");
     assert_eq!(
-        [bins(Ending::Count, 32 << 10), bins(Ending::Count, 8704), bins(Ending::Tally, 8704)],
+        [bins(Sink::Count, 32 << 10), bins(Sink::Count, 8704), bins(Sink::Tally, 8704)],
         [4096, 2048, 256]
     );
 
@@ -66,7 +66,7 @@ fn local_arrays_fit_the_local_memory() {
 }
 
 #[test]
-fn a_skeleton_learns_its_variant() {
+fn a_template_learns_its_variant() {
     let ptx = |ptx, group| {
         constant(DISTRIBUTE, &[U8, F32], Limits { ptx, group, widest_group: group, ..GPU }, "VOTES")
     };
@@ -75,8 +75,8 @@ fn a_skeleton_learns_its_variant() {
         [&[U8, F32][..], &[U8, F32, U32]].map(|values| constant(DISTRIBUTE, values, GPU, "PAIRS")),
         [0, 1]
     );
-    let scan = Ending::Scan { op: Op::Add, finish: None, carries: crate::ir::Carries::Totals };
-    assert_eq!([Ending::Compact, scan].map(|ending| constant(ending, &[U8], GPU, "COMPACT")), [1, 0]);
+    let scan = Sink::Scan { op: Op::Add, finish: None, carries: crate::ir::Carries::Totals };
+    assert_eq!([Sink::Compact, scan].map(|sink| constant(sink, &[U8], GPU, "COMPACT")), [1, 0]);
 }
 
 #[test]
@@ -89,9 +89,9 @@ fn a_map_loads_computes_and_then_stores() {
             "FUNCTION float mul_f32(float a, float b) { return a * b; }",
             "KERNEL map(global const float *in0, global float *out0, long n0, float x1, long first_group) {",
             "if (first0 + 4 <= (Index)n0) {",
-            "in0_pack.bits[0] = ((global const uint4 *)(in0 + (i0)))[0];",
+            "in0_vector.bits[0] = ((global const uint4 *)(in0 + (i0)))[0];",
             "const float x2 = mul_f32(x0, x1);",
-            "((global uint4 *)(out0 + (i0)))[0] = out0_pack.bits[0];",
+            "((global uint4 *)(out0 + (i0)))[0] = out0_vector.bits[0];",
             "} else ROLLED for",
             "out0[i0] = x2;",
         ],
@@ -100,7 +100,7 @@ fn a_map_loads_computes_and_then_stores() {
         &scaled,
         CPU,
         &[
-            "EACH_LANE for (int k0 = 0; k0 < 16; k0++) x0_lanes[k0] = in0[(i0 + k0)];",
+            "EACH_ELEMENT for (int k0 = 0; k0 < 16; k0++) x0_elements[k0] = in0[(i0 + k0)];",
             "PREFETCH(in0 + (i0), 16);",
         ],
     );
@@ -111,7 +111,7 @@ fn a_map_loads_computes_and_then_stores() {
 }
 
 #[test]
-fn a_narrow_type_gets_a_narrow_pack() {
+fn a_narrow_type_gets_a_narrow_vector_access() {
     for (wide, bits) in [(F64, "ushort"), (F32, "uint"), (U16, "uint2")] {
         assert_has(
             &stored(U8, &[99]).cast(wide),
@@ -137,12 +137,12 @@ fn a_view_takes_only_the_parameters_that_it_needs() {
 }
 
 #[test]
-fn the_lanes_of_a_window_come_from_one_run() {
+fn the_elements_of_a_window_come_from_one_run() {
     let windows = stored(F32, &[1 << 20]).windows(crate::shape::Shape::of([(1 << 20) - 63, 64]));
     assert_has(
-        &windows.fold(Op::Add, 1),
+        &windows.reduce_axis(Op::Add, 1),
         GPU,
-        &["union { float lane[8]; uint4 bits[2]; } in0_pack;", "in0_pack.lane[k0 + k1]"],
+        &["union { float element[8]; uint4 bits[2]; } in0_vector;", "in0_vector.element[k0 + k1]"],
     );
 }
 
@@ -150,7 +150,7 @@ fn the_lanes_of_a_window_come_from_one_run() {
 fn what_a_loop_does_not_change_is_computed_before_it() {
     let (x, row) = (stored(F32, &[99, 1]), stored(F32, &[64]));
     assert_has(
-        &x.unary(Op::Neg).binary(Op::Mul, row).fold(Op::Add, 1),
+        &x.unary(Op::Neg).binary(Op::Mul, row).reduce_axis(Op::Add, 1),
         GPU,
         &["KERNEL reduce", "= neg_f32(", "int block1 = 0", "= mul_f32("],
     );

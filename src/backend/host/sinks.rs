@@ -1,4 +1,4 @@
-//! A launch, shared out among threads in stretches of cells, and each ending.
+//! A launch, shared out among threads in stretches of cells, and each sink.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -7,17 +7,17 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::block::Block;
 use super::compiled::{BLOCK, Compiled};
-use super::fold;
 use super::loops::Operands;
 use super::machine::{Machine, source};
+use super::reduce;
 use crate::backend::{Launch, Targets, View};
 use crate::dtype::with_bits;
-use crate::ir::order::{BUCKETS, CHUNK, COUNTED_SPAN, FEW_SPANS, FEW_TILES, RUN, SPAN, TILE};
+use crate::ir::order::{BUCKETS, CHUNK, COUNTED_PARTITION, FEW_PARTITIONS, FEW_TILES, PARTITION, RUN, TILE};
 use crate::ir::{Axes, Carries, Code, Op};
 use crate::os::threads::{WORK_PER_THREAD, cores, lock, share};
 use crate::shape::Few;
 
-/// Bins that a span counts by itself before it takes the target's lock.
+/// Bins that a partition counts by itself before it takes the target's lock.
 const PRIVATE_BINS: usize = 1 << 12;
 
 pub(super) fn run(compiled: &Compiled, launch: &Launch<'_>) {
@@ -45,7 +45,7 @@ fn write<B: Pod>(target: &View, start: usize, elements: &[B]) {
     let block: &Block = target.buffer.memory();
     let place = |i: usize, count: usize| {
         let position = target.position(start + i);
-        // SAFETY: a launch does not read its targets, and each ending here gives an element of a
+        // SAFETY: a launch does not read its targets, and each sink here gives an element of a
         // target to one thread.
         unsafe { block.slice_mut(position..position + count) }
     };
@@ -88,14 +88,14 @@ impl Work<'_> {
         let (program, extents) = (&self.compiled.program, self.launch.extents);
         let around =
             |axis| program.count(program.parallel() | program.within(axis) | Axes::one(axis), extents);
-        let turns = program
+        let iterations = program
             .loops
             .iter()
-            .map(|own| self.compiled.constant(self.launch, own.turns).try_into().unwrap_or(usize::MAX));
+            .map(|own| self.compiled.constant(self.launch, own.iterations).try_into().unwrap_or(usize::MAX));
         let elements = (0..program.axes.len()).map(around).max().unwrap_or(1);
         let weights =
             program.instrs.iter().map(|instr| if let Code::Apply(op) = instr.code { op.weight() } else { 1 });
-        turns.fold(elements.saturating_mul(weights.sum::<usize>() + 1), usize::saturating_mul)
+        iterations.fold(elements.saturating_mul(weights.sum::<usize>() + 1), usize::saturating_mul)
     }
 
     /// Hands out each of `count` pieces once. A thread's `state` lasts from piece to piece.
@@ -104,12 +104,12 @@ impl Work<'_> {
         share(count, self.amount(), start, |(machine, state), piece| work(machine, state, piece));
     }
 
-    /// A program without an ending. A cell is one index of each parallel axis, or a block of a blocked one.
+    /// A program without a sink. A cell is one index of each parallel axis, or a block of a blocked one.
     fn store(self) {
         let (parallel, extents) = (self.compiled.program.parallel(), self.launch.extents);
         let (blocked, mut block) = ((parallel & self.compiled.blocked).next(), self.compiled.block);
         if let Some(axis) = blocked.filter(|_| parallel.count() == 1 && self.amount() > WORK_PER_THREAD) {
-            // Few long folds would otherwise leave cores idle.
+            // Few long reductions would otherwise leave cores idle.
             block = block.min(extents[axis].div_ceil(cores()).next_multiple_of(64));
         }
         let step = |axis| if Some(axis) == blocked { block } else { 1 };
@@ -125,7 +125,7 @@ impl Work<'_> {
         });
     }
 
-    /// The last parallel axis, which an ending works along.
+    /// The last parallel axis, which a sink works along.
     fn axis(self) -> usize {
         self.compiled.program.parallel().count() - 1
     }
@@ -159,13 +159,13 @@ impl Work<'_> {
 
     fn scan<B: Pod + Sync>(self, op: Op, is_continued: bool, out: &View, totals: &View, inner: usize) {
         let (program, len, tiles) = (&self.compiled.program, self.len(), self.len().div_ceil(TILE));
-        let (fold, finish) = self.compiled.scan.expect("a scan has an operation");
+        let (operation, finish) = self.compiled.scan.expect("a scan has an operation");
         let identity: B = op.identity(program.value_dtype(0)).get();
         // What is past the end changes nothing before it, so a short scan needs only a small tree.
         let scan = |values: &mut Vec<B>, carry, scratch: &mut Vec<B>| {
             values.resize(RUN.pow((values.len() - 1).max(1).ilog(RUN) + 1), identity);
-            scratch.resize(scratch.len().max(fold::SCRATCH * values.len()), identity);
-            fold::scan(fold, values, carry, true, scratch)
+            scratch.resize(scratch.len().max(reduce::SCRATCH * values.len()), identity);
+            reduce::scan(operation, values, carry, true, scratch)
         };
         let carries_of = |lane: usize| {
             let mut carries: Vec<B> =
@@ -193,7 +193,7 @@ impl Work<'_> {
                 if count < CHUNK && start + BLOCK < end {
                     return;
                 }
-                carry = fold::once(fold, carry, scan(chunk, carry, scratch));
+                carry = reduce::once(operation, carry, scan(chunk, carry, scratch));
                 match finish {
                     None => write(out, start / CHUNK * CHUNK, &chunk[..count]),
                     // What finishes a scaled product halves its width.
@@ -249,7 +249,7 @@ impl Work<'_> {
     fn count(self, target: &View) {
         // SAFETY: nothing else reads the target, and the threads share it through this lock.
         let totals = Mutex::new(unsafe { target.buffer.memory::<Block>().slice_mut::<u64>(0..target.len) });
-        self.share_out(COUNTED_SPAN, |stretch| {
+        self.share_out(COUNTED_PARTITION, |stretch| {
             let mut private = vec![0; target.len.min(PRIVATE_BINS)];
             let mut others = Vec::new();
             stretch.for_each_block(|machine, _| {
@@ -267,26 +267,32 @@ impl Work<'_> {
     }
 
     fn tally(self, target: &View) {
-        let spans = self.len().div_ceil(SPAN);
-        self.share_out(SPAN, |stretch| {
-            let span = stretch.number;
+        let partitions = self.len().div_ceil(PARTITION);
+        self.share_out(PARTITION, |stretch| {
+            let partition = stretch.number;
             let mut counts = [0u32; BUCKETS];
             stretch.for_each_block(|machine, _| {
                 machine.value::<u8>(0).iter().for_each(|&bucket| counts[usize::from(bucket)] += 1)
             });
             for (bucket, count) in counts.into_iter().enumerate() {
-                let slot = if spans <= FEW_SPANS { span * BUCKETS + bucket } else { bucket * spans + span };
+                let slot = if partitions <= FEW_PARTITIONS {
+                    partition * BUCKETS + bucket
+                } else {
+                    bucket * partitions + partition
+                };
                 write(target, slot, &[count]);
             }
         });
     }
 
-    /// Where a span's elements of each bucket start.
-    fn cursors(self, tally: &View, span: usize) -> [usize; BUCKETS] {
-        let spans = self.len().div_ceil(SPAN);
-        if spans > FEW_SPANS {
+    /// Where a partition's elements of each bucket start.
+    fn cursors(self, tally: &View, partition: usize) -> [usize; BUCKETS] {
+        let partitions = self.len().div_ceil(PARTITION);
+        if partitions > FEW_PARTITIONS {
             let end_of = |slot| source::<u64>(tally).at(slot) as usize;
-            return std::array::from_fn(|bucket| (bucket * spans + span).checked_sub(1).map_or(0, end_of));
+            return std::array::from_fn(|bucket| {
+                (bucket * partitions + partition).checked_sub(1).map_or(0, end_of)
+            });
         }
         let sum = |counts: &[u32]| {
             let mut sums = [0; BUCKETS];
@@ -295,7 +301,7 @@ impl Work<'_> {
             }
             sums
         };
-        let (earlier, rest) = source::<u32>(tally).buffer[..tally.len].split_at(span * BUCKETS);
+        let (earlier, rest) = source::<u32>(tally).buffer[..tally.len].split_at(partition * BUCKETS);
         let (earlier, rest, mut end) = (sum(earlier), sum(rest), 0);
         std::array::from_fn(|bucket| {
             end += earlier[bucket] + rest[bucket];
@@ -304,7 +310,7 @@ impl Work<'_> {
     }
 
     fn distribute(self, tally: &View, outputs: &[View]) {
-        self.share_out(SPAN, |stretch| {
+        self.share_out(PARTITION, |stretch| {
             let mut cursors = self.cursors(tally, stretch.number);
             let mut places = Vec::with_capacity(BLOCK);
             stretch.for_each_block(|machine, _| {
@@ -317,7 +323,7 @@ impl Work<'_> {
                     let block: &Block = target.buffer.memory();
                     with_bits!(self.compiled.program.value_dtype(n), {
                         for (&place, &element) in places.iter().zip(machine.value::<B>(n)) {
-                            // SAFETY: the tally gives each span its own places in each bucket.
+                            // SAFETY: the tally gives each partition its own places in each bucket.
                             unsafe { block.slice_mut(place..place + 1)[0] = element };
                         }
                     });

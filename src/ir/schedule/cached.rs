@@ -1,19 +1,19 @@
-//! Finds a costly value that a fold and a later walk both compute, such as a softmax's `exp`.
+//! Finds a costly value that a reduction and a later walk both compute, such as a softmax's `exp`.
 
 use super::Schedule;
 use crate::ir::{Access, Axes, Code, Extents, Id, Op, Program};
 
-/// The team keeps a lane of it in local memory.
+/// A value of which the reducers cache one lane in local memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Kept {
-    /// Its instruction and axis in the fold, and in the walk.
+pub(crate) struct Cached {
+    /// Its instruction and axis in the reduction, and in the walk.
     pub written: (Id, u8),
     pub read: (Id, u8),
     /// A power of two that covers the lane.
     pub room: u16,
 }
 
-impl Kept {
+impl Cached {
     /// The one that saves most, if it fits into so many bytes.
     pub(super) fn find(
         program: &Program,
@@ -22,8 +22,8 @@ impl Kept {
         bytes: usize,
     ) -> Option<Self> {
         let (outer, parallel) = (schedule.outer_loops(program), program.parallel());
-        let walk = (outer - program.folded()).next()?;
-        if schedule.team == 1 || schedule.cell_items() * schedule.width(parallel) > 1 {
+        let walk = (outer - program.reduced()).next()?;
+        if schedule.reducers == 1 || schedule.cell_items() * schedule.elements(parallel) > 1 {
             return None;
         }
         let (varies, room) = (program.varies(), extents[walk].checked_next_power_of_two()?);
@@ -35,33 +35,34 @@ impl Kept {
                     && schedule.cells_in_group().saturating_mul(room) <= bytes / program.dtype(id).size()
             })
         };
-        let folds = (outer & program.folded())
-            .that(|fold| extents[fold] == extents[walk] && program.tiles(fold).is_none());
-        let candidates = folds.flat_map(|fold| {
-            let savings = savings(program, &varies, fold, walk);
+        let reductions = (outer & program.reduced())
+            .that(|reduced| extents[reduced] == extents[walk] && program.tiles(reduced).is_none());
+        let candidates = reductions.flat_map(|reduced| {
+            let savings = savings(program, &varies, reduced, walk);
             let pairs =
-                computed_along(fold).flat_map(|early| computed_along(walk).map(move |late| (early, late)));
+                computed_along(reduced).flat_map(|early| computed_along(walk).map(move |late| (early, late)));
             pairs.filter_map(move |(early, late)| {
-                let kept = Self {
-                    written: (early, fold as u8),
+                let cached = Self {
+                    written: (early, reduced as u8),
                     read: (late, walk as u8),
                     room: room.try_into().ok()?,
                 };
-                Some((savings[usize::from(early)][usize::from(late)]?, kept))
+                Some((savings[usize::from(early)][usize::from(late)]?, cached))
             })
         });
         candidates
             .filter(|&(saved, _)| saved > 2 * Op::Div.weight())
             .max_by_key(|&(saved, _)| saved)
-            .map(|(_, kept)| kept)
+            .map(|(_, cached)| cached)
     }
 }
 
-/// For two instructions, if the first is along the fold what the second is along the walk, about its weight.
-fn savings(program: &Program, varies: &[Axes], fold: usize, walk: usize) -> Vec<Vec<Option<usize>>> {
+/// For two instructions, if the first is along the reduction what the second is along the walk, about its
+/// weight.
+fn savings(program: &Program, varies: &[Axes], reduced: usize, walk: usize) -> Vec<Vec<Option<usize>>> {
     let count = program.instrs.len();
     let mut all = vec![vec![None; count]; count];
-    let moved = |axes: Axes| axes.map(|axis| if axis == fold { walk } else { axis }).collect::<Axes>();
+    let moved = |axes: Axes| axes.map(|axis| if axis == reduced { walk } else { axis }).collect::<Axes>();
     // Twins have the same arguments, in the order of their axes.
     let is_alike = |(a, early): (usize, Access), (b, late): (usize, Access)| {
         early.twin.map_or(a, usize::from) == late.twin.map_or(b, usize::from)
@@ -72,7 +73,7 @@ fn savings(program: &Program, varies: &[Axes], fold: usize, walk: usize) -> Vec<
         for (b, late) in program.instrs.iter().enumerate().filter(|(_, late)| late.dtype == early.dtype) {
             let operands = early.operands().iter().zip(late.operands());
             all[a][b] = match (&early.code, &late.code) {
-                _ if a == b => (!varies[a].has(fold) && !varies[a].has(walk)).then_some(0),
+                _ if a == b => (!varies[a].has(reduced) && !varies[a].has(walk)).then_some(0),
                 (&Code::Load(early), &Code::Load(late)) => is_alike((a, early), (b, late)).then_some(0),
                 (Code::Apply(op), Code::Apply(other)) if op == other => operands
                     .map(|(&a, &b)| all[usize::from(a)][usize::from(b)])

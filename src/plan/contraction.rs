@@ -3,47 +3,57 @@
 use super::lower::{Cursor, Lowering};
 use super::space::TooLarge;
 use crate::ir::fourier::Passes;
-use crate::ir::{Axes, Code, Id, Role, Sweep};
+use crate::ir::{Axes, Code, Contraction, Id, Role};
 use crate::shape::{Few, MAX_AXES, Map, Term};
 
 impl Lowering<'_, '_> {
-    /// A sweep joins only a plain map that comes to each of its elements once.
-    pub(super) fn sweep(&mut self, sweep: Sweep, id: usize, cursor: usize) -> Result<Id, TooLarge> {
+    /// A contraction joins only a plain map that comes to each of its elements once.
+    pub(super) fn contraction(
+        &mut self,
+        contraction: Contraction,
+        id: usize,
+        cursor: usize,
+    ) -> Result<Id, TooLarge> {
         let (Cursor { map, covers, .. }, program) = (&self.cursors[cursor], &self.space.program);
-        let is_map = program.ending.is_none()
+        let is_map = program.sink.is_none()
             && self.own_loop.is_none()
             && program.axes.iter().all(|&role| role == Role::Parallel);
         if !(is_map && *covers && map.0.iter().all(|term| term.by < Some(MAX_AXES))) {
             return self.need(id);
         }
-        if let Sweep::Fourier(passes) = sweep {
+        if let Contraction::Fft(passes) = contraction {
             return self.passes(passes, id, cursor);
         }
         let (map, last) = (map.clone(), self.values[id].node.shape.rank() - 1);
-        let along = if sweep == Sweep::Product { last } else { 0 };
+        let along = if contraction == Contraction::Gemm { last } else { 0 };
         let own =
-            self.space.add_axis(Role::Swept, self.values[self.values[id].input(0)].node.shape[along])?;
-        let swept = |axis: usize| {
+            self.space.add_axis(Role::Contracted, self.values[self.values[id].input(0)].node.shape[along])?;
+        let contracted = |axis: usize| {
             Map::new(map.0.iter().copied().filter(|term| term.axis != axis).chain([Term::follows(axis, own)]))
         };
-        let maps = if sweep == Sweep::Product {
-            vec![swept(last), swept(last - 1)]
+        let maps = if contraction == Contraction::Gemm {
+            vec![contracted(last), contracted(last - 1)]
         } else {
             let segment = Map::new(map.moved(0, 0, 1));
             self.segment_axes = self.axes_of(&segment);
-            vec![swept(0), segment.clone(), segment]
+            vec![contracted(0), segment.clone(), segment]
         };
-        self.push_sweep(sweep, id, maps)
+        self.push_contraction(contraction, id, maps)
     }
 
     /// With a map for each of the value's inputs.
-    fn push_sweep(&mut self, sweep: Sweep, id: usize, maps: Vec<Map>) -> Result<Id, TooLarge> {
+    fn push_contraction(
+        &mut self,
+        contraction: Contraction,
+        id: usize,
+        maps: Vec<Map>,
+    ) -> Result<Id, TooLarge> {
         let operands = self.values[id].inputs().zip(maps).map(|(input, map)| {
             let cursor = self.cursor(map, false)?;
             self.visit(input, cursor)
         });
         let operands = operands.collect::<Result<Few<_, 3>, _>>()?;
-        self.push(Code::Sweep(sweep), self.values[id].node.dtype, &operands)
+        self.push(Code::Contract(contraction), self.values[id].node.dtype, &operands)
     }
 
     /// For a cursor that covers the value. One of the program's axes must count a lane's results.
@@ -57,9 +67,13 @@ impl Lowering<'_, '_> {
         if self.space.extents[results] != passes.results() || others().any(|term| term.by == Some(results)) {
             return self.need(id);
         }
-        let points = self.space.add_axis(Role::Swept, passes.points())?;
+        let points = self.space.add_axis(Role::Contracted, passes.points())?;
         self.segment_axes = Axes::one(results);
-        let swept = Map::new(others().chain([Term::follows(axis, points)]));
-        self.push_sweep(Sweep::Fourier(passes.along(results)), id, vec![swept.clone(), swept, map.clone()])
+        let contracted = Map::new(others().chain([Term::follows(axis, points)]));
+        self.push_contraction(
+            Contraction::Fft(passes.along(results)),
+            id,
+            vec![contracted.clone(), contracted, map.clone()],
+        )
     }
 }

@@ -8,8 +8,8 @@ use crate::ir::Op;
 use crate::ir::order::{ROW, RUN};
 
 /// The total of up to a tile of elements, and at least one.
-pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
-    let fold = loops::find(op, dtype, dtype).expect("the operation is defined for the type");
+pub(crate) fn reduce_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
+    let operation = loops::find(op, dtype, dtype).expect("the operation is defined for the type");
     let (size, count) = (dtype.size(), bytes.len() / dtype.size());
     // Words, for their alignment.
     let mut words = vec![0u64; 2 * bytes.len().div_ceil(8)];
@@ -17,7 +17,7 @@ pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
     elements[..bytes.len()].copy_from_slice(bytes);
     let mut onto_first = |start: usize, len: usize| {
         let [left, right] = [0, start].map(|start| &elements[start * size..][..len * size]);
-        combine::<u8>(fold, left, right, &mut spare[..len * size]);
+        combine::<u8>(operation, left, right, &mut spare[..len * size]);
         elements[..len * size].copy_from_slice(&spare[..len * size]);
     };
     (ROW..count).step_by(ROW).for_each(|start| onto_first(start, ROW.min(count - start)));
@@ -30,17 +30,23 @@ pub(crate) fn fold_tile(op: Op, dtype: DType, bytes: &[u8]) -> Scalar {
     Scalar::from_bytes(dtype, &elements[..size])
 }
 
-fn combine<B: Pod>(fold: Loop, left: &[B], right: &[B], out: &mut [B]) {
+fn combine<B: Pod>(operation: Loop, left: &[B], right: &[B], out: &mut [B]) {
     let blocks = [cast_slice(left), cast_slice(right), &[]];
-    fold(&Operands { blocks, source: None }, cast_slice_mut(out));
+    operation(&Operands { blocks, source: None }, cast_slice_mut(out));
 }
 
 /// Elements of scratch space that [`scan`] needs for each value.
 pub(super) const SCRATCH: usize = 3;
 
-/// Replaces `values`, whose length is a power of [`RUN`], with their running fold after `carry`,
+/// Replaces `values`, whose length is a power of [`RUN`], with their running reduction after `carry`,
 /// and gives their own total. An exclusive scan leaves out each element itself.
-pub(super) fn scan<B: Pod>(fold: Loop, values: &mut [B], carry: B, inclusive: bool, scratch: &mut [B]) -> B {
+pub(super) fn scan<B: Pod>(
+    operation: Loop,
+    values: &mut [B],
+    carry: B,
+    inclusive: bool,
+    scratch: &mut [B],
+) -> B {
     if let [only] = values {
         return std::mem::replace(only, carry);
     }
@@ -53,14 +59,14 @@ pub(super) fn scan<B: Pod>(fold: Loop, values: &mut [B], carry: B, inclusive: bo
         row.iter_mut().zip(values.chunks_exact(RUN)).for_each(|(slot, run)| *slot = run[k]);
         match prefixes[..(k + 1) * runs].split_at_mut(k * runs) {
             ([], first) => first.copy_from_slice(row),
-            (earlier, next) => combine(fold, &earlier[(k - 1) * runs..], row, next),
+            (earlier, next) => combine(operation, &earlier[(k - 1) * runs..], row, next),
         }
     }
     before.copy_from_slice(&prefixes[(RUN - 1) * runs..]);
-    let total = scan(fold, before, carry, false, scratch);
+    let total = scan(operation, before, carry, false, scratch);
     for k in 0..RUN {
         match k.checked_sub(usize::from(!inclusive)) {
-            Some(last) => combine(fold, before, &prefixes[last * runs..], row),
+            Some(last) => combine(operation, before, &prefixes[last * runs..], row),
             None => row.copy_from_slice(before),
         }
         values.chunks_exact_mut(RUN).zip(&*row).for_each(|(run, &scanned)| run[k] = scanned);
@@ -68,9 +74,9 @@ pub(super) fn scan<B: Pod>(fold: Loop, values: &mut [B], carry: B, inclusive: bo
     total
 }
 
-/// `left` folded with `right`.
-pub(super) fn once<B: Pod>(fold: Loop, left: B, right: B) -> B {
+/// `left` combined with `right`.
+pub(super) fn once<B: Pod>(operation: Loop, left: B, right: B) -> B {
     let mut out = [left];
-    combine(fold, &[left], &[right], &mut out);
+    combine(operation, &[left], &[right], &mut out);
     out[0]
 }

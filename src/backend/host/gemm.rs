@@ -1,20 +1,20 @@
-//! A dense product. A thread takes a tile, copies some terms of both factors into panels, and goes over
-//! those once for each block of sums that fits the registers.
+//! A dense product. A thread takes a block, copies some terms of both factors into panels, and goes over
+//! the panels once for each rectangle of sums that fits the registers.
 
 use std::ops::Range;
 
+use super::contraction::{Contracted, Summand};
 use super::machine::Machine;
-use super::sweep::{Summand, Swept};
 use crate::backend::Launch;
 use crate::ir::order::PRODUCT_RUN;
-use crate::ir::schedule::{BLOCK_ROWS, Side};
+use crate::ir::schedule::{REGISTER_ROWS, Side};
 use crate::os::threads::{cores, share};
 
 /// Terms in a panel. Those of one line of columns fit the first-level cache.
 const DEPTH: usize = 256;
 
-/// The most rows and lines of a tile. A larger one copies less often.
-const ROWS: usize = 32 * BLOCK_ROWS;
+/// The most rows and lines of a block. A larger one copies less often.
+const ROWS: usize = 32 * REGISTER_ROWS;
 const LINES: usize = 32;
 
 /// Rows of one factor, in the order in which they are read.
@@ -26,30 +26,33 @@ struct Rows<'a, T> {
     is_swapped: bool,
 }
 
-pub(super) fn run<T: Summand, const LINE: usize>(swept: &Swept, launch: &Launch<'_>) {
-    let (program, extents) = (&swept.routine.program, launch.extents);
-    let (Some(tiling), Some((.., axis))) = (swept.routine.schedule.tiling, program.sweep()) else { return };
-    let ([row_side, column_side], batch, terms) = (tiling.sides, tiling.batch(program), extents[axis]);
+pub(super) fn run<T: Summand, const LINE: usize>(contracted: &Contracted, launch: &Launch<'_>) {
+    let (program, extents) = (&contracted.key.program, launch.extents);
+    let (Some(blocking), Some((.., axis))) = (contracted.key.schedule.blocking, program.contraction()) else {
+        return;
+    };
+    let ([row_side, column_side], batch, terms) = (blocking.sides, blocking.batch(program), extents[axis]);
     let ([rows, columns], is_swapped) =
-        (tiling.sides.map(|side| side.extent(extents)), tiling.is_swapped(program));
+        (blocking.sides.map(|side| side.extent(extents)), blocking.is_swapped(program));
 
-    // A matrix that is read along its terms is only turned round, so a tile of it stays in the first-level cache.
-    let most_lines = if rows < BLOCK_ROWS && column_side.reads_terms { 1 } else { LINES };
-    let mut tile = [ROWS, (most_lines * LINE).min(super::compiled::BLOCK)];
+    // A matrix that is read along its terms is only transposed, so a block of it stays in the first-level
+    // cache.
+    let most_lines = if rows < REGISTER_ROWS && column_side.reads_terms { 1 } else { LINES };
+    let mut block = [ROWS, (most_lines * LINE).min(super::compiled::BLOCK)];
     let count = |[height, width]: [usize; 2]| {
         program.count(batch, extents) * rows.div_ceil(height) * columns.div_ceil(width)
     };
-    while count(tile) < 2 * cores() && tile[0] > 8 * BLOCK_ROWS {
-        tile = [tile[0] / 2, (tile[1] / 2).max(LINE)];
+    while count(block) < 2 * cores() && block[0] > 8 * REGISTER_ROWS {
+        block = [block[0] / 2, (block[1] / 2).max(LINE)];
     }
-    let (height, lines, depth) = (tile[0].min(rows), tile[1].min(columns).div_ceil(LINE), DEPTH.min(terms));
-    let (down, across) = (rows.div_ceil(tile[0]), columns.div_ceil(tile[1]));
+    let (height, lines, depth) = (block[0].min(rows), block[1].min(columns).div_ceil(LINE), DEPTH.min(terms));
+    let (down, across) = (rows.div_ceil(block[0]), columns.div_ceil(block[1]));
 
     let start = || {
         let zeros = |len: usize| vec![[T::zeroed(); LINE]; len];
-        let machines =
-            [&swept.operands[0], &swept.operands[1], &swept.finish].map(|part| Machine::new(part, launch));
-        let totals = zeros(if tiling.is_long { lines * height } else { 0 });
+        let machines = [&contracted.operands[0], &contracted.operands[1], &contracted.finish]
+            .map(|part| Machine::new(part, launch));
+        let totals = zeros(if blocking.is_long { lines * height } else { 0 });
         (
             machines,
             vec![T::zeroed(); height * depth],
@@ -59,20 +62,20 @@ pub(super) fn run<T: Summand, const LINE: usize>(swept: &Swept, launch: &Launch<
     };
     let amount = program.count(program.parallel(), extents).saturating_mul(terms) / rows.min(8);
     share(
-        count(tile),
+        count(block),
         amount,
         start,
         |(machines, row_panel, column_panel, [sums, totals, results]), cell| {
             machines.iter_mut().for_each(|machine| machine.move_to(batch, cell / (down * across)));
             let [row_machine, column_machine, finish] = machines;
-            let span =
+            let range =
                 |number: usize, size: usize, extent: usize| number * size..extent.min((number + 1) * size);
             let (own_rows, own_columns) =
-                (span(cell / across % down, tile[0], rows), span(cell % across, tile[1], columns));
+                (range(cell / across % down, block[0], rows), range(cell % across, block[1], columns));
             let (height, lines) = (own_rows.len(), own_columns.len().div_ceil(LINE));
             let sums = &mut sums[..lines * height];
 
-            for own_terms in (0..terms.div_ceil(DEPTH)).map(|number| span(number, DEPTH, terms)) {
+            for own_terms in (0..terms.div_ceil(DEPTH)).map(|number| range(number, DEPTH, terms)) {
                 if own_terms.start % PRODUCT_RUN == 0 {
                     sums.as_flattened_mut().fill(T::zeroed());
                 }
@@ -102,20 +105,20 @@ pub(super) fn run<T: Summand, const LINE: usize>(swept: &Swept, launch: &Launch<
                 for (columns, sums) in column_panel.chunks_exact(depth).zip(sums.chunks_exact_mut(height)) {
                     add_panels(rows, columns, sums);
                 }
-                if tiling.is_long && (own_terms.end % PRODUCT_RUN == 0 || own_terms.end == terms) {
+                if blocking.is_long && (own_terms.end % PRODUCT_RUN == 0 || own_terms.end == terms) {
                     for (total, &sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
                         *total = if own_terms.start < PRODUCT_RUN { sum } else { total.plus(sum) };
                     }
                 }
             }
 
-            let sums = if tiling.is_long { &totals[..] } else { sums };
+            let sums = if blocking.is_long { &totals[..] } else { sums };
             for (n, row) in own_rows.enumerate() {
                 (0..lines).for_each(|line| results[line] = sums[line * height + n]);
                 for (side, index) in [(row_side, row), (column_side, own_columns.start)] {
                     side.axis().inspect(|&axis| finish.index[axis] = index);
                 }
-                // SAFETY: tiles do not overlap, and `T` holds the product's type.
+                // SAFETY: blocks do not overlap, and `T` holds the product's type.
                 unsafe { finish.finish(&results.as_flattened()[..own_columns.len()]) };
             }
         },
@@ -126,14 +129,14 @@ pub(super) fn run<T: Summand, const LINE: usize>(swept: &Swept, launch: &Launch<
 fn read<T: Summand>(
     machine: &mut Machine<'_>,
     side: Side,
-    swept: usize,
+    contracted: usize,
     places: &Range<usize>,
     terms: &Range<usize>,
     mut take: impl FnMut(usize, &[T]),
 ) {
     let (outer, lines, inner) =
-        if side.reads_terms { (side.axis(), places, terms) } else { (Some(swept), terms, places) };
-    machine.index[side.read_axis(swept)] = inner.start;
+        if side.reads_terms { (side.axis(), places, terms) } else { (Some(contracted), terms, places) };
+    machine.index[side.read_axis(contracted)] = inner.start;
     for (n, index) in lines.clone().enumerate() {
         outer.inspect(|&axis| machine.index[axis] = index);
         take(n, machine.look(inner.len()).value(0));
@@ -154,50 +157,50 @@ fn add_panels<T: Summand, const LINE: usize>(
             columns: &[[T; LINE]],
             sums: &mut [[T; LINE]],
         ) {
-            add_blocks(rows, columns, sums)
+            add_rectangles(rows, columns, sums)
         }
         // SAFETY: the processor has these features.
         return unsafe { wide(rows, columns, sums) };
     }
-    add_blocks(rows, columns, sums)
+    add_rectangles(rows, columns, sums)
 }
 
 #[inline(always)]
-fn add_blocks<T: Summand, const LINE: usize>(
+fn add_rectangles<T: Summand, const LINE: usize>(
     rows: Rows<'_, T>,
     columns: &[[T; LINE]],
     sums: &mut [[T; LINE]],
 ) {
-    let (blocks, rest) = sums.as_chunks_mut::<BLOCK_ROWS>();
+    let (rectangles, rest) = sums.as_chunks_mut::<REGISTER_ROWS>();
     let mut top = 0;
-    for block in blocks {
-        add_block(rows, top, columns, block);
-        top += BLOCK_ROWS;
+    for rectangle in rectangles {
+        add_rectangle(rows, top, columns, rectangle);
+        top += REGISTER_ROWS;
     }
     for (n, row) in rest.iter_mut().enumerate() {
-        add_block(rows, top + n, columns, std::array::from_mut(row));
+        add_rectangle(rows, top + n, columns, std::array::from_mut(row));
     }
 }
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-fn add_block<T: Summand, const LINE: usize, const HEIGHT: usize>(
+fn add_rectangle<T: Summand, const LINE: usize, const HEIGHT: usize>(
     Rows { elements, row_step, term_step, is_swapped }: Rows<'_, T>,
     top: usize,
     columns: &[[T; LINE]],
     sums: &mut [[T; LINE]; HEIGHT],
 ) {
     assert!((top + HEIGHT - 1) * row_step + (columns.len() - 1) * term_step < elements.len());
-    let (mut block, mut at) = (*sums, top * row_step);
+    let (mut rectangle, mut at) = (*sums, top * row_step);
     for line in columns {
         for r in 0..HEIGHT {
             // SAFETY: the last of them was checked above.
             let row = unsafe { *elements.get_unchecked(at + r * row_step) };
             for c in 0..LINE {
-                block[r][c] = block[r][c].plus_product(row, line[c], is_swapped);
+                rectangle[r][c] = rectangle[r][c].plus_product(row, line[c], is_swapped);
             }
         }
         at += term_step;
     }
-    *sums = block;
+    *sums = rectangle;
 }

@@ -1,23 +1,23 @@
-// A dense product on a CPU. One work-item takes a tile. It copies DEPTH terms of both factors into panels,
-// and then goes over those once for each block of sums that fits the registers.
+// A dense product on a CPU. One work-item takes a block. It copies DEPTH terms of both factors into panels,
+// and then goes over the panels once for each rectangle of sums that fits the registers.
 
-#define HEIGHT (ROW_LANES == 1 ? 1 : BLOCK_ROWS)
-#define LINE (COLUMN_LANES == 1 ? 1 : LINE_BYTES / SUM_BYTES)
-#define LINES (COLUMN_LANES / LINE)
+#define HEIGHT (ROW_WIDTH == 1 ? 1 : REGISTER_ROWS)
+#define LINE (COLUMN_WIDTH == 1 ? 1 : LINE_BYTES / SUM_BYTES)
+#define LINES (COLUMN_WIDTH / LINE)
 #define EACH_IN_LINE PRAGMA(clang loop vectorize_width(LINE)) for (int c = 0; c < LINE; c++)
 // The rows keep the order in which they are read.
-#define ROW_AT(r, term) rows[ROW_READS_TERMS ? (r) * DEPTH + (term) : (term) * ROW_LANES + (r)]
+#define ROW_AT(r, term) rows[ROW_READS_TERMS ? (r) * DEPTH + (term) : (term) * ROW_WIDTH + (r)]
 
 KERNEL product(PARAMETERS, long first_group) {
     if (get_local_id(0) != 0) return;
-    const Index down = (ROW_LEN + ROW_LANES - 1) / ROW_LANES, across = (COLUMN_LEN + COLUMN_LANES - 1) / COLUMN_LANES;
-    const Index outer = GROUP_ID / (down * across), tile = GROUP_ID % (down * across);
-    const Index first_row = tile / across * ROW_LANES, first_column = tile % across * COLUMN_LANES;
-    const int height = min(ROW_LEN - first_row, (Index)ROW_LANES), width = min(COLUMN_LEN - first_column, (Index)COLUMN_LANES);
+    const Index down = (ROW_LEN + ROW_WIDTH - 1) / ROW_WIDTH, across = (COLUMN_LEN + COLUMN_WIDTH - 1) / COLUMN_WIDTH;
+    const Index outer = GROUP_ID / (down * across), block = GROUP_ID % (down * across);
+    const Index first_row = block / across * ROW_WIDTH, first_column = block % across * COLUMN_WIDTH;
+    const int height = min(ROW_LEN - first_row, (Index)ROW_WIDTH), width = min(COLUMN_LEN - first_column, (Index)COLUMN_WIDTH);
 
     // Zeros stand past the edges, and nothing uses their sums.
-    Sum rows[ROW_LANES * DEPTH] = {0}, columns[LINES][DEPTH][LINE] = {0};
-    Sum sums[ROW_LANES][COLUMN_LANES] = {0}, totals[IS_LONG ? ROW_LANES : 1][COLUMN_LANES];
+    Sum rows[ROW_WIDTH * DEPTH] = {0}, columns[LINES][DEPTH][LINE] = {0};
+    Sum sums[ROW_WIDTH][COLUMN_WIDTH] = {0}, totals[IS_LONG ? ROW_WIDTH : 1][COLUMN_WIDTH];
     IN_ORDER ROLLED for (Index k = 0; k < (Index)LEN; k += DEPTH) {
         const int depth = min((Index)LEN - k, (Index)DEPTH);
         if (IS_LONG && k % RUN == 0 && k > 0) {
@@ -43,15 +43,15 @@ KERNEL product(PARAMETERS, long first_group) {
                 compute_column(ARGUMENTS, outer, 0, first_column + start + c, k + term, &columns[line][term][c]);
 
             ROLLED for (int top = 0; top < height; top += HEIGHT) {
-                Sum block[HEIGHT][LINE];
-                UNROLL_FEW for (int r = 0; r < HEIGHT; r++) EACH_IN_LINE block[r][c] = sums[top + r][start + c];
+                Sum held[HEIGHT][LINE];
+                UNROLL_FEW for (int r = 0; r < HEIGHT; r++) EACH_IN_LINE held[r][c] = sums[top + r][start + c];
                 IN_ORDER ROLLED for (int term = 0; term < depth; term++) {
                     UNROLL_FEW for (int r = 0; r < HEIGHT; r++) {
                         const Sum row = ROW_AT(top + r, term);
-                        EACH_IN_LINE block[r][c] = MUL_ADD(row, columns[line][term][c], block[r][c]);
+                        EACH_IN_LINE held[r][c] = MUL_ADD(row, columns[line][term][c], held[r][c]);
                     }
                 }
-                UNROLL_FEW for (int r = 0; r < HEIGHT; r++) EACH_IN_LINE sums[top + r][start + c] = block[r][c];
+                UNROLL_FEW for (int r = 0; r < HEIGHT; r++) EACH_IN_LINE sums[top + r][start + c] = held[r][c];
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Every kernel skeleton and kind of schedule once, on little data, so that Oclgrind can afford to
+//! Every kernel template and kind of schedule once, on little data, so that Oclgrind can afford to
 //! check them all.
 
 use gpuvec::{GpuScalar, GpuVec, Module, Rng, iterate, iterate_while, math, step};
@@ -59,7 +59,7 @@ fn reduce() {
     let xs = tame::<f32>(LEN, 1);
     let doubled: Vec<_> = xs.iter().map(|x| x * 2.0).collect();
     let x = upload(&xs) * 2.0;
-    assert_same_value(x.sum().unwrap(), tree_fold(&doubled, f32::plus));
+    assert_same_value(x.sum().unwrap(), tree_reduce(&doubled, f32::plus));
     assert_same_bits(&x, &doubled);
     assert_eq!(upload(&[1u8, 9, 9]).argmax().unwrap(), Some(1));
 }
@@ -126,7 +126,7 @@ fn lookups() {
 
 #[test]
 fn maps_of_rows() {
-    // Rows of whole packs, rows that start anywhere, and rows so short that they are unrolled.
+    // Rows of whole vector accesses, rows that start anywhere, and rows so short that they are unrolled.
     for len in [24, 19, 3] {
         let (xs, row) = (lanes::numbers::<f32>(&[11, len]), lanes::numbers(&[len]));
         assert_same_array(&(upload_array(&xs) + upload_array(&row)), &(xs + row), &format!("rows of {len}"));
@@ -158,21 +158,21 @@ fn picks_and_reshapes_that_compute_their_indices() {
 }
 
 #[test]
-fn folds_along_rows() {
+fn reductions_along_rows() {
     for shape in [[9, 3], [9, 40], [3, 301], [2, TILE + 8]] {
         lanes::check_sums::<f32>(&shape, 1, Layout::Plain);
     }
 }
 
 #[test]
-fn folds_across_columns() {
+fn reductions_across_columns() {
     for shape in [[20, 37], [70, 32], [70, 13], [TILE + 1, 2], [7 * ROW + 5, 2]] {
         lanes::check_sums::<f32>(&shape, 0, Layout::Plain);
     }
 }
 
 #[test]
-fn folds_of_windows() {
+fn reductions_of_windows() {
     lanes::check_windows(70, 20);
 }
 
@@ -188,7 +188,7 @@ fn all_pairs() {
 }
 
 #[test]
-fn nested_folds() {
+fn nested_reductions() {
     lanes::check_nearest(6, 19, 18);
     lanes::check_forces(21);
 }
@@ -207,7 +207,7 @@ fn sorts_of_short_lanes() {
 }
 
 #[test]
-fn products_in_tiles() {
+fn products_in_blocks() {
     check_matrices::<f32>([35, 11, 20], [Layout::Plain, Layout::Plain]);
     with_widest!(check_matrices::<T>([34, 10, 33], [Layout::ColumnMajor, Layout::ColumnMajor]));
 }

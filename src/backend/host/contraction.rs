@@ -1,4 +1,4 @@
-//! A program with a sweep, as the parts that the host runs around its own loop.
+//! A program with a contraction, as the parts that the host runs around its own loop.
 
 use std::ops::Add;
 
@@ -6,12 +6,12 @@ use bytemuck::Pod;
 use num_traits::MulAdd;
 
 use super::compiled::{BLOCK, Compiled};
-use super::{product, segments};
+use super::{gemm, segments};
 use crate::backend::Launch;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ir::Sweep;
-use crate::ir::schedule::{LINE_BYTES, Routine};
+use crate::ir::Contraction;
+use crate::ir::schedule::{KernelKey, LINE_BYTES};
 
 /// The operation table's `Add` and `MulAdd`, for loops that must keep their sums in registers.
 pub(super) trait Summand: Pod + Send + Sync {
@@ -36,14 +36,14 @@ macro_rules! summands {
             }
         })*
 
-        fn find(dtype: DType, sweep: Sweep) -> fn(&Swept, &Launch<'_>) {
+        fn find(dtype: DType, contraction: Contraction) -> fn(&Contracted, &Launch<'_>) {
             match dtype {
                 #[cfg(feature = "complex")]
-                DType::C32 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f32>,
+                DType::C32 if matches!(contraction, Contraction::Fft(_)) => super::fourier::run::<f32>,
                 #[cfg(feature = "complex")]
-                DType::C64 if matches!(sweep, Sweep::Fourier(_)) => super::fourier::run::<f64>,
-                $($(#[$only])? $dtype => match sweep {
-                    Sweep::Product => product::run::<$t, { LINE_BYTES / size_of::<$t>() }>,
+                DType::C64 if matches!(contraction, Contraction::Fft(_)) => super::fourier::run::<f64>,
+                $($(#[$only])? $dtype => match contraction {
+                    Contraction::Gemm => gemm::run::<$t, { LINE_BYTES / size_of::<$t>() }>,
                     _ => segments::run::<$t>,
                 },)*
                 _ => unreachable!("only numbers are summed, and halves are widened first"),
@@ -64,28 +64,28 @@ summands! {
     DType::C64 => num_complex::Complex64: Add::add, |a, b, c, is_swapped| if is_swapped { b.mul_add(a, c) } else { a.mul_add(b, c) };
 }
 
-pub(super) struct Swept {
-    pub routine: Routine,
+pub(super) struct Contracted {
+    pub key: KernelKey,
     /// A product's rows and columns, the terms and the bounds of segments, or each operand of passes.
     pub operands: Vec<Compiled>,
     pub finish: Compiled,
     run: fn(&Self, &Launch<'_>),
 }
 
-impl Swept {
-    pub fn new(routine: &Routine) -> Result<Self> {
-        let Routine { program, schedule } = routine;
-        let (sum, sweep, swept) = program.sweep().expect("the program has a sweep");
-        let part = |values: &[_], along| Compiled::new(&routine.part(values, along, BLOCK));
-        let (operands, blocked) = match (schedule.tiling, schedule.bundle, sweep) {
-            (Some(tiling), ..) => (
-                tiling.sides.map(|side| part(&[side.factor], Some(side.read_axis(swept)))).into(),
-                tiling.sides[1].axis(),
+impl Contracted {
+    pub fn new(key: &KernelKey) -> Result<Self> {
+        let KernelKey { program, schedule } = key;
+        let (sum, contraction, contracted) = program.contraction().expect("the program has a contraction");
+        let part = |values: &[_], along| Compiled::new(&key.part(values, along, BLOCK));
+        let (operands, blocked) = match (schedule.blocking, schedule.batch, contraction) {
+            (Some(blocking), ..) => (
+                blocking.sides.map(|side| part(&[side.factor], Some(side.read_axis(contracted)))).into(),
+                blocking.sides[1].axis(),
             ),
-            (_, Some(bundle), Sweep::Fourier(passes)) => {
+            (_, Some(batch), Contraction::Fft(passes)) => {
                 let across = program.lane_axes().next_back();
-                let written = across.filter(|_| bundle.writes_across).or(Some(passes.axis.into()));
-                let read = across.filter(|_| bundle.reads_across).or(Some(swept));
+                let written = across.filter(|_| batch.writes_across).or(Some(passes.axis.into()));
+                let read = across.filter(|_| batch.reads_across).or(Some(contracted));
                 (
                     sum.operands()
                         .iter()
@@ -97,15 +97,15 @@ impl Swept {
             }
             _ => {
                 let (blocked, varies) =
-                    (program.parallel().find(|&axis| schedule.lanes(axis) > 1), program.varies());
+                    (program.parallel().find(|&axis| schedule.width(axis) > 1), program.varies());
                 let (term, bounds) = sum.operands().split_at(1);
                 let across =
                     blocked.filter(|&axis| bounds.iter().all(|&id| !varies[usize::from(id)].has(axis)));
-                (vec![part(term, across.or(Some(swept))), part(bounds, blocked)], blocked)
+                (vec![part(term, across.or(Some(contracted))), part(bounds, blocked)], blocked)
             }
         };
         let (operands, finish) = (operands.into_iter().collect::<Result<_>>()?, part(&[], blocked)?);
-        Ok(Self { routine: routine.clone(), operands, finish, run: find(sum.dtype, sweep) })
+        Ok(Self { key: key.clone(), operands, finish, run: find(sum.dtype, contraction) })
     }
 
     pub fn run(&self, launch: &Launch<'_>) {
