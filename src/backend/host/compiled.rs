@@ -2,6 +2,7 @@
 
 use super::loops::{self, Loop};
 use crate::backend::{Input, Launch};
+use crate::dtype::DType;
 use crate::error::{Result, error};
 use crate::ir::order::ROW;
 use crate::ir::schedule::KernelKey;
@@ -67,39 +68,44 @@ impl Step {
 
 impl Compiled {
     pub fn new(KernelKey { program, schedule }: &KernelKey) -> Result<Self> {
-        let all = Axes::first(program.axes.len());
-        let blocked = all.that(|axis| schedule.width(axis) > 1);
+        let blocked = Axes::first(program.axes.len()).that(|axis| schedule.width(axis) > 1);
         let Nest { varies, root, bodies, iterations, .. } = Nest::new(program, program.nested());
-        let find = |op, first, result| {
-            loops::find(op, first, result)
-                .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
+        let (invariant, root) = split_invariant(program, &varies, root);
+        let mut compiled = Self {
+            program: program.clone(),
+            invariant,
+            root,
+            bodies,
+            iterations,
+            blocked,
+            block: block_len(program, blocked),
+            widest: program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1),
+            steps: steps(program, &varies, blocked)?,
+            registers: program.loops.len(),
+            scan: scan_loops(program)?,
         };
-
-        let mut steps = vec![Step::default(); program.instrs.len()];
-        let mut inputs = 0;
-        for (id, instr) in program.instrs.iter().enumerate() {
-            let apply = match &instr.code {
-                Code::Apply(op) | Code::Reduce(op, _) => {
-                    Some(find(*op, program.dtype(instr.operands()[0]), instr.dtype)?)
-                }
-                Code::Carried { .. } => Some(find(Op::Select, instr.dtype, instr.dtype)?),
-                Code::Last(_) => Some(find(Op::Cast, instr.dtype, instr.dtype)?),
-                Code::User(function) => {
-                    return Err(error!(
-                        Unsupported,
-                        "the function {:?} is OpenCL C, which the host cannot run", function.name
-                    ));
-                }
-                _ => None,
-            };
-            let store = program
-                .stores
-                .iter()
-                .position(|store| usize::from(store.value) == id && store.access.moving == varies[id]);
-            let input = instr.takes_input().then_some(inputs);
-            steps[id] = Step { apply, input, along: (varies[id] & blocked).next(), store, ..Step::default() };
-            inputs += usize::from(instr.takes_input());
+        compiled.mark_spread(&varies);
+        for body in [compiled.invariant.clone(), compiled.root.clone()]
+            .into_iter()
+            .chain(compiled.bodies.clone())
+            .chain(compiled.iterations.clone())
+        {
+            compiled.assign_registers(&body);
         }
+        Ok(compiled)
+    }
+
+    /// The value of an unsigned constant.
+    pub fn constant(&self, launch: &Launch<'_>, id: Id) -> u64 {
+        let Some(Input::Constant(value)) = self.steps[usize::from(id)].input(launch) else {
+            unreachable!("it is a constant")
+        };
+        value.to_bits()
+    }
+
+    /// Marks each single element that something takes as a block.
+    fn mark_spread(&mut self, varies: &[Axes]) {
+        let (program, all) = (&self.program, Axes::first(self.program.axes.len()));
         let takes = program.instrs.iter().enumerate().flat_map(|(id, instr)| {
             let axes = if let Code::Reduce(_, axis) = instr.code {
                 varies[id] | Axes::one(axis.into())
@@ -117,70 +123,9 @@ impl Compiled {
         });
         for (id, axes) in takes.chain(stores).chain(carried).chain(program.values.iter().map(|&id| (id, all)))
         {
-            let step = &mut steps[usize::from(id)];
-            step.is_spread |= step.along.is_none() && axes.meets(blocked);
+            let step = &mut self.steps[usize::from(id)];
+            step.is_spread |= step.along.is_none() && axes.meets(self.blocked);
         }
-
-        let scan = match program.sink {
-            Some(Sink::Scan { op, finish, .. }) => {
-                let sum = program.value_dtype(0);
-                Some((
-                    find(op, sum, sum)?,
-                    finish.map(|finish| find(finish, sum, finish.result(sum))).transpose()?,
-                ))
-            }
-            _ => None,
-        };
-        let is_looped = program.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
-            let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
-            earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Contract(_)));
-            earlier
-        });
-        let (invariant, root) = root.into_iter().partition(|statement| match *statement {
-            Statement::Value(id) => varies[usize::from(id)].is_empty() && !is_looped[usize::from(id)],
-            Statement::Loop(axis) => program.within(axis).is_empty() && program.reduced().has(axis),
-            Statement::Store(_) | Statement::Repeat(_) => false,
-        });
-        let is_map = program.sink.is_none() && program.parallel() == all;
-        let is_scattered = |(access, _): (Access, _)| {
-            access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.reduced())
-        };
-        let is_across = program.sink.is_none() && program.streams().any(is_scattered);
-        let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
-        let mut compiled = Self {
-            program: program.clone(),
-            invariant,
-            root,
-            bodies,
-            iterations,
-            blocked,
-            block: match (is_map, is_across) {
-                _ if program.loops.iter().any(|own| own.test.is_some()) => TESTED,
-                (true, _) => BLOCK.min(MAP_BYTES / widest_stream),
-                (_, true) => ACROSS_BYTES / widest_stream.max(4),
-                _ => BLOCK,
-            },
-            widest: program.instrs.iter().map(|instr| instr.dtype.size()).max().unwrap_or(1),
-            steps,
-            registers: program.loops.len(),
-            scan,
-        };
-        for body in [compiled.invariant.clone(), compiled.root.clone()]
-            .into_iter()
-            .chain(compiled.bodies.clone())
-            .chain(compiled.iterations.clone())
-        {
-            compiled.assign_registers(&body);
-        }
-        Ok(compiled)
-    }
-
-    /// The value of an unsigned constant.
-    pub fn constant(&self, launch: &Launch<'_>, id: Id) -> u64 {
-        let Some(Input::Constant(value)) = self.steps[usize::from(id)].input(launch) else {
-            unreachable!("it is a constant")
-        };
-        value.to_bits()
     }
 
     /// A register serves again once all its users, if they are in the same body, have run.
@@ -223,6 +168,83 @@ impl Compiled {
     }
 }
 
+fn find_loop(op: Op, first: DType, result: DType) -> Result<Loop> {
+    loops::find(op, first, result)
+        .ok_or_else(|| error!(Unsupported, "{} is not defined for {}", op.name(), first.name()))
+}
+
+/// A step for each instruction, as yet without its register.
+fn steps(program: &Program, varies: &[Axes], blocked: Axes) -> Result<Vec<Step>> {
+    let (mut steps, mut inputs) = (Vec::with_capacity(program.instrs.len()), 0);
+    for (id, instr) in program.instrs.iter().enumerate() {
+        let apply = match &instr.code {
+            Code::Apply(op) | Code::Reduce(op, _) => {
+                Some(find_loop(*op, program.dtype(instr.operands()[0]), instr.dtype)?)
+            }
+            Code::Carried { .. } => Some(find_loop(Op::Select, instr.dtype, instr.dtype)?),
+            Code::Last(_) => Some(find_loop(Op::Cast, instr.dtype, instr.dtype)?),
+            Code::User(function) => {
+                return Err(error!(
+                    Unsupported,
+                    "the function {:?} is OpenCL C, which the host cannot run", function.name
+                ));
+            }
+            _ => None,
+        };
+        let store = program
+            .stores
+            .iter()
+            .position(|store| usize::from(store.value) == id && store.access.moving == varies[id]);
+        let input = instr.takes_input().then_some(inputs);
+        steps.push(Step { apply, input, along: (varies[id] & blocked).next(), store, ..Step::default() });
+        inputs += usize::from(instr.takes_input());
+    }
+    Ok(steps)
+}
+
+fn scan_loops(program: &Program) -> Result<Option<(Loop, Option<Loop>)>> {
+    let Some(Sink::Scan { op, finish, .. }) = program.sink else { return Ok(None) };
+    let sum = program.value_dtype(0);
+    let finish = finish.map(|finish| find_loop(finish, sum, finish.result(sum)));
+    Ok(Some((find_loop(op, sum, sum)?, finish.transpose()?)))
+}
+
+/// The statements that are the same in every cell, such as work on scalars, and the others.
+fn split_invariant(
+    program: &Program,
+    varies: &[Axes],
+    root: Vec<Statement>,
+) -> (Vec<Statement>, Vec<Statement>) {
+    let is_looped = program.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
+        let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
+        earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Contract(_)));
+        earlier
+    });
+    root.into_iter().partition(|statement| match *statement {
+        Statement::Value(id) => varies[usize::from(id)].is_empty() && !is_looped[usize::from(id)],
+        Statement::Loop(axis) => program.within(axis).is_empty() && program.reduced().has(axis),
+        Statement::Store(_) | Statement::Repeat(_) => false,
+    })
+}
+
+fn block_len(program: &Program, blocked: Axes) -> usize {
+    let is_scattered = |(access, _): (Access, _)| {
+        access.unit.meets(blocked & program.parallel()) && access.strided().meets(program.reduced())
+    };
+    let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
+    if program.loops.iter().any(|own| own.test.is_some()) {
+        TESTED
+    } else if program.sink.is_some() {
+        BLOCK
+    } else if program.parallel() == Axes::first(program.axes.len()) {
+        BLOCK.min(MAP_BYTES / widest_stream)
+    } else if program.streams().any(is_scattered) {
+        ACROSS_BYTES / widest_stream.max(4)
+    } else {
+        BLOCK
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -233,7 +255,7 @@ mod tests {
     #[test]
     fn work_on_scalars_is_done_once_and_on_one_element() {
         let ctx = Context::on(&Device::host()).unwrap();
-        let stored = Expr::scalar(&ctx, crate::dtype::Scalar::float(crate::dtype::DType::F32, 1.0));
+        let stored = Expr::scalar(&ctx, crate::dtype::Scalar::float(DType::F32, 1.0));
         stored.eval().unwrap();
         let scale = stored.unary(Op::Exp);
         let scaled = Expr::sequence(&ctx, 1 << 16, 0, 1).cast(scale.dtype()).binary(Op::Mul, scale);
