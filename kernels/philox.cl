@@ -1,5 +1,5 @@
 // Random bits: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
-// src/host/random.rs computes the same values, and docs/random.md defines them.
+// src/backend/host/random.rs computes the same values, and docs/random.md defines them.
 
 FUNCTION uint4 philox(ulong block, uint stream, ulong seed) {
     uint4 x = (uint4)((uint)block, (uint)(block >> 32), stream, 0);
@@ -39,7 +39,7 @@ FUNCTION void block_ulong(ulong *out, ulong block, uint stream, ulong seed) {
             T draw = block[0];                                                                \
             UNROLL for (int j = 1; j < N; j++) draw = position % N == j ? block[j] : draw;    \
             /* An index that is not constant would keep them out of a GPU's registers. */     \
-            if (GROUP == 1) out[k] = draw;                                                    \
+            if (IS_CPU) out[k] = draw;                                                        \
             else UNROLL for (int j = 0; j < width; j++) out[j] = j == k ? draw : out[j];      \
         }                                                                                     \
     }

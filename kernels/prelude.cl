@@ -9,14 +9,15 @@
 #define JOIN(a, b) PASTE(a, b)
 #define AS(type, x) JOIN(as_, type)(x)
 
-#if GROUP == 1
+#define IS_CPU (GROUP == 1)
+#if IS_CPU
 // The shape for CPUs: long loops, which the compiler vectorises better if they stay rolled.
 #define ITEM 0
 #define BARRIER()
 #define INCREMENT(counter) ++(counter)
 #define UNROLL
 #define EACH_ELEMENT _Pragma("clang loop vectorize_width(16)")
-// A call would keep the loop around it from being vectorised.
+// A GPU calls a rare path out of line. Here a call would keep the loop around it from being vectorised.
 #define RARE_PATH FUNCTION
 #else
 #define ITEM ((int)get_local_id(0) & (GROUP - 1))

@@ -5,7 +5,7 @@
 
 #define RUNS (CHUNK / WIDTH)
 #define OWN_RUNS (RUNS / GROUP)
-#if GROUP == 1
+#if IS_CPU
 #define EACH_OWN_AT(k, i) for (int k = i; k == i; k++)
 #else
 // An index that is not constant would keep an array out of registers.

@@ -25,14 +25,14 @@ FUNCTION void finish_segment(PARAMETERS, Index place, Sums sums, bool is_empty) 
 #if DEPTH == 1
 KERNEL segments(PARAMETERS, long first_group) {
     const long first = (GROUP_ID * GROUP + ITEM) * COARSENING;
-    if (GROUP == 1 && get_local_id(0) != 0) return;
+    if (IS_CPU && get_local_id(0) != 0) return;
     const int cells = min(OUTER - first, (long)COARSENING);
     ROLLED for (int cell = 0; cell < cells; cell++) {
         Index start, end;
         find_bounds(ARGUMENTS, first + cell, &start, &end);
         Sums sums = {IDENTITY, IDENTITY};
         // Several loads in flight hide the latency of a GPU's memory.
-#if GROUP == 1
+#if IS_CPU
         IN_ORDER ROLLED
 #elif IN_PIECES
         IN_ORDER UNROLL_BY(4)

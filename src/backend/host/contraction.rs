@@ -1,4 +1,4 @@
-//! A program with a contraction, as the parts that the host runs around its own loop.
+//! A program with a contraction, as the parts that a template's twin on the host runs around its own loops.
 
 use std::ops::Add;
 
@@ -6,12 +6,9 @@ use bytemuck::Pod;
 use num_traits::MulAdd;
 
 use super::compiled::{BLOCK, Compiled};
-use super::{gemm, segments};
-use crate::backend::Launch;
-use crate::dtype::DType;
 use crate::error::Result;
-use crate::ir::Contraction;
-use crate::ir::schedule::{KernelKey, LINE_BYTES};
+use crate::ir::schedule::KernelKey;
+use crate::ir::{Id, Program};
 
 /// The operation table's `Add` and `MulAdd`, for loops that must keep their sums in registers.
 pub(super) trait Summand: Pod + Send + Sync {
@@ -20,9 +17,9 @@ pub(super) trait Summand: Pod + Send + Sync {
     fn plus_product(self, a: Self, b: Self, is_swapped: bool) -> Self;
 }
 
-/// A row gives types, their sum, and their `a * b + c`.
+/// A row gives a type, its sum, and its `a * b + c`.
 macro_rules! summands {
-    ($($(#[$only:meta])? $dtype:pat => $t:ty: $plus:expr, |$a:ident, $b:ident, $c:ident, $is_swapped:pat_param| $mul_add:expr;)*) => {
+    ($($(#[$only:meta])? $t:ty: $plus:expr, |$a:ident, $b:ident, $c:ident, $is_swapped:pat_param| $mul_add:expr;)*) => {
         $($(#[$only])? impl Summand for $t {
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
@@ -35,80 +32,78 @@ macro_rules! summands {
                 $mul_add
             }
         })*
-
-        fn find(dtype: DType, contraction: Contraction) -> fn(&Contracted, &Launch<'_>) {
-            match dtype {
-                #[cfg(feature = "complex")]
-                DType::C32 if matches!(contraction, Contraction::Fft(_)) => super::fourier::run::<f32>,
-                #[cfg(feature = "complex")]
-                DType::C64 if matches!(contraction, Contraction::Fft(_)) => super::fourier::run::<f64>,
-                $($(#[$only])? $dtype => match contraction {
-                    Contraction::Gemm => gemm::run::<$t, { LINE_BYTES / size_of::<$t>() }>,
-                    _ => segments::run::<$t>,
-                },)*
-                _ => unreachable!("only numbers are summed, and halves are widened first"),
-            }
-        }
     };
 }
 summands! {
-    DType::U8 | DType::I8 => u8:    u8::wrapping_add,  |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
-    DType::U16 | DType::I16 => u16: u16::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
-    DType::U32 | DType::I32 => u32: u32::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
-    DType::U64 | DType::I64 => u64: u64::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
-    DType::F32 => f32: Add::add, |a, b, c, _| MulAdd::mul_add(a, b, c);
-    DType::F64 => f64: Add::add, |a, b, c, _| MulAdd::mul_add(a, b, c);
+    u8:    u8::wrapping_add,  |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
+    u16: u16::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
+    u32: u32::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
+    u64: u64::wrapping_add, |a, b, c, _| a.wrapping_mul(b).wrapping_add(c);
+    f32: Add::add, |a, b, c, _| MulAdd::mul_add(a, b, c);
+    f64: Add::add, |a, b, c, _| MulAdd::mul_add(a, b, c);
     #[cfg(feature = "complex")]
-    DType::C32 => num_complex::Complex32: Add::add, |a, b, c, is_swapped| if is_swapped { b.mul_add(a, c) } else { a.mul_add(b, c) };
+    num_complex::Complex32: Add::add, |a, b, c, is_swapped| if is_swapped { b.mul_add(a, c) } else { a.mul_add(b, c) };
     #[cfg(feature = "complex")]
-    DType::C64 => num_complex::Complex64: Add::add, |a, b, c, is_swapped| if is_swapped { b.mul_add(a, c) } else { a.mul_add(b, c) };
+    num_complex::Complex64: Add::add, |a, b, c, is_swapped| if is_swapped { b.mul_add(a, c) } else { a.mul_add(b, c) };
 }
 
-pub(super) struct Contracted {
-    pub key: KernelKey,
+/// `$body`, with `T` as the [`Summand`] for a type. Signed integers wrap as unsigned ones do.
+macro_rules! with_summand {
+    ($dtype:expr, $body:expr) => {{
+        use $crate::dtype::DType;
+        match $dtype {
+            DType::U8 | DType::I8 => {
+                type T = u8;
+                $body
+            }
+            DType::U16 | DType::I16 => {
+                type T = u16;
+                $body
+            }
+            DType::U32 | DType::I32 => {
+                type T = u32;
+                $body
+            }
+            DType::U64 | DType::I64 => {
+                type T = u64;
+                $body
+            }
+            DType::F32 => {
+                type T = f32;
+                $body
+            }
+            DType::F64 => {
+                type T = f64;
+                $body
+            }
+            #[cfg(feature = "complex")]
+            DType::C32 => {
+                type T = num_complex::Complex32;
+                $body
+            }
+            #[cfg(feature = "complex")]
+            DType::C64 => {
+                type T = num_complex::Complex64;
+                $body
+            }
+            _ => unreachable!("only numbers are summed, and halves are widened first"),
+        }
+    }};
+}
+pub(super) use with_summand;
+
+pub(super) struct Parts {
+    pub program: Program,
     /// A product's rows and columns, the terms and the bounds of segments, or each operand of passes.
     pub operands: Vec<Compiled>,
     pub finish: Compiled,
-    run: fn(&Self, &Launch<'_>),
 }
 
-impl Contracted {
-    pub fn new(key: &KernelKey) -> Result<Self> {
-        let KernelKey { program, schedule } = key;
-        let (sum, contraction, contracted) = program.contraction().expect("the program has a contraction");
-        let part = |values: &[_], along| Compiled::new(&key.part(values, along, BLOCK));
-        let (operands, blocked) = match (schedule.blocking, schedule.batch, contraction) {
-            (Some(blocking), ..) => (
-                blocking.sides.map(|side| part(&[side.factor], Some(side.read_axis(contracted)))).into(),
-                blocking.sides[1].axis(),
-            ),
-            (_, Some(batch), Contraction::Fft(passes)) => {
-                let across = program.lane_axes().next_back();
-                let written = across.filter(|_| batch.writes_across).or(Some(passes.axis.into()));
-                let read = across.filter(|_| batch.reads_across).or(Some(contracted));
-                (
-                    sum.operands()
-                        .iter()
-                        .zip([read, read, written])
-                        .map(|(&id, along)| part(&[id], along))
-                        .collect(),
-                    written,
-                )
-            }
-            _ => {
-                let (blocked, varies) =
-                    (program.parallel().find(|&axis| schedule.width(axis) > 1), program.varies());
-                let (term, bounds) = sum.operands().split_at(1);
-                let across =
-                    blocked.filter(|&axis| bounds.iter().all(|&id| !varies[usize::from(id)].has(axis)));
-                (vec![part(term, across.or(Some(contracted))), part(bounds, blocked)], blocked)
-            }
-        };
-        let (operands, finish) = (operands.into_iter().collect::<Result<_>>()?, part(&[], blocked)?);
-        Ok(Self { key: key.clone(), operands, finish, run: find(sum.dtype, contraction) })
-    }
-
-    pub fn run(&self, launch: &Launch<'_>) {
-        (self.run)(self, launch)
+impl Parts {
+    /// Each operand comes with the axis of its blocks. `written` is that axis for the stores.
+    pub fn new(key: &KernelKey, operands: &[(&[Id], Option<usize>)], written: Option<usize>) -> Result<Self> {
+        let part = |values, along| Compiled::new(&key.part(values, along, BLOCK));
+        let operands = operands.iter().map(|&(values, along)| part(values, along)).collect::<Result<_>>()?;
+        Ok(Self { program: key.program.clone(), operands, finish: part(&[], written)? })
     }
 }

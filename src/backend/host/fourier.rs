@@ -7,21 +7,32 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::block::Block;
 use super::compiled::BLOCK;
-use super::contraction::Contracted;
+use super::contraction::Parts;
+use super::executable;
 use super::loops::{self, Operands};
 use super::machine::Machine;
 use super::passes::{Data, Pass, Real, WIDEST};
-use crate::backend::Launch;
-use crate::ir::{Contraction, Op};
+use crate::backend::{Executable, Launch};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::ir::Op;
+use crate::ir::schedule::{FftBatch, KernelKey};
 use crate::os::threads::share;
 
-pub(super) fn run<R: Real>(contracted: &Contracted, launch: &Launch<'_>) {
-    let (program, extents) = (&contracted.key.program, launch.extents);
-    let (Some((contraction, Contraction::Fft(passes), axis)), Some(batch)) =
-        (program.contraction(), contracted.key.schedule.batch)
-    else {
-        return;
-    };
+pub(super) fn compile(key: &KernelKey, batch: FftBatch) -> Result<Box<dyn Executable>> {
+    let (contraction, _, axis) = key.program.contraction().expect("the program has passes");
+    let across = key.program.lane_axes().next_back();
+    let written = across.filter(|_| batch.writes_across).or(Some(batch.passes.axis.into()));
+    let read = across.filter(|_| batch.reads_across).or(Some(axis));
+    let operands: Vec<_> = contraction.operands().chunks(1).zip([read, read, written]).collect();
+    let parts = Parts::new(key, &operands, written)?;
+    let run = if contraction.dtype == DType::C32 { run::<f32> } else { run::<f64> };
+    Ok(executable(move |launch| run(&parts, batch, launch)))
+}
+
+fn run<R: Real>(parts: &Parts, batch: FftBatch, launch: &Launch<'_>) {
+    let (program, extents, passes) = (&parts.program, launch.extents, batch.passes);
+    let Some((contraction, _, axis)) = program.contraction() else { return };
     assert!(passes.are_first, "the host runs a whole stage at once");
     let (mut outer, points, results) = (program.lane_axes(), passes.points(), passes.results());
     let across = outer.next_back();
@@ -33,12 +44,8 @@ pub(super) fn run<R: Real>(contracted: &Contracted, launch: &Launch<'_>) {
     let walk = |along, len, own| Walk { along, len, across, own, lanes };
 
     let start = || {
-        let mut machines: Vec<_> = contracted
-            .operands
-            .iter()
-            .chain([&contracted.finish])
-            .map(|part| Machine::new(part, launch))
-            .collect();
+        let mut machines: Vec<_> =
+            parts.operands.iter().chain([&parts.finish]).map(|part| Machine::new(part, launch)).collect();
         let room = |points: usize| Block::new(points * contraction.dtype.size()).expect("a batch is small");
         let mut batches = [results * lanes + WIDEST; 3].map(room);
         walk(axis, points, 0..lanes).read::<R>(&mut machines[1], batches[2].elements());

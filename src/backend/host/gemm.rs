@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 
-use super::contraction::{Contracted, Summand};
+use super::contraction::{Parts, Summand, with_summand};
+use super::executable;
 use super::machine::Machine;
-use crate::backend::Launch;
+use crate::backend::{Executable, Launch};
+use crate::error::Result;
 use crate::ir::order::PRODUCT_RUN;
-use crate::ir::schedule::{REGISTER_ROWS, Side};
+use crate::ir::schedule::{Blocking, KernelKey, LINE_BYTES, REGISTER_ROWS, Side};
 use crate::os::threads::{cores, share};
 
 /// Terms in a panel. Those of one line of columns fit the first-level cache.
@@ -26,11 +28,20 @@ struct Rows<'a, T> {
     is_swapped: bool,
 }
 
-pub(super) fn run<T: Summand, const LINE: usize>(contracted: &Contracted, launch: &Launch<'_>) {
-    let (program, extents) = (&contracted.key.program, launch.extents);
-    let (Some(blocking), Some((.., axis))) = (contracted.key.schedule.blocking, program.contraction()) else {
-        return;
-    };
+pub(super) fn compile(key: &KernelKey, blocking: Blocking) -> Result<Box<dyn Executable>> {
+    let (product, _, axis) = key.program.contraction().expect("the program has a product");
+    let factors = blocking
+        .sides
+        .each_ref()
+        .map(|side| (std::slice::from_ref(&side.factor), Some(side.read_axis(axis))));
+    let parts = Parts::new(key, &factors, blocking.sides[1].axis())?;
+    let run: fn(&Parts, Blocking, usize, &Launch<'_>) =
+        with_summand!(product.dtype, run::<T, { LINE_BYTES / size_of::<T>() }>);
+    Ok(executable(move |launch| run(&parts, blocking, axis, launch)))
+}
+
+fn run<T: Summand, const LINE: usize>(parts: &Parts, blocking: Blocking, axis: usize, launch: &Launch<'_>) {
+    let (program, extents) = (&parts.program, launch.extents);
     let ([row_side, column_side], batch, terms) = (blocking.sides, blocking.batch(program), extents[axis]);
     let ([rows, columns], is_swapped) =
         (blocking.sides.map(|side| side.extent(extents)), blocking.is_swapped(program));
@@ -50,8 +61,8 @@ pub(super) fn run<T: Summand, const LINE: usize>(contracted: &Contracted, launch
 
     let start = || {
         let zeros = |len: usize| vec![[T::zeroed(); LINE]; len];
-        let machines = [&contracted.operands[0], &contracted.operands[1], &contracted.finish]
-            .map(|part| Machine::new(part, launch));
+        let machines =
+            [&parts.operands[0], &parts.operands[1], &parts.finish].map(|part| Machine::new(part, launch));
         let totals = zeros(if blocking.is_long { lines * height } else { 0 });
         (
             machines,

@@ -1,4 +1,8 @@
 //! The back end in pure Rust. It runs each launch to its end before returning.
+//!
+//! A program runs one instruction at a time, over blocks of one axis that fit the first-level cache. Each
+//! instruction is a loop from the operation table, which the compiler vectorises. Large work is shared among
+//! threads. Reductions, scans and contractions follow the same order as the kernels.
 
 mod block;
 mod compiled;
@@ -24,7 +28,6 @@ use std::time::{Duration, Instant};
 
 use self::block::Block;
 use self::compiled::Compiled;
-use self::contraction::Contracted;
 pub(crate) use self::inexact::root;
 pub(crate) use self::loops::apply_once;
 pub(crate) use self::reduce::reduce_tile;
@@ -33,7 +36,7 @@ use crate::backend::{Backend, Direction, Download, Executable, Launch, Origin, P
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::Op;
-use crate::ir::schedule::KernelKey;
+use crate::ir::schedule::{KernelKey, Template};
 use crate::os::check_room;
 
 pub(crate) struct Host;
@@ -51,9 +54,17 @@ impl Backend for Host {
     }
 
     fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
-        let executable: Box<dyn Executable> = match key.program.contraction() {
-            Some(_) => Box::new(Contracted::new(key)?),
-            None => Box::new(Compiled::new(key)?),
+        let executable = match key.schedule.template {
+            Template::Loops(_) | Template::Sink { .. } => {
+                let compiled = Compiled::new(key)?;
+                executable(move |launch| sinks::run(&compiled, launch))
+            }
+            Template::Gemm(blocking) => gemm::compile(key, blocking)?,
+            Template::Segments => segments::compile(key)?,
+            #[cfg(feature = "complex")]
+            Template::Fft(batch) => fourier::compile(key, batch)?,
+            #[cfg(not(feature = "complex"))]
+            Template::Fft(_) => unreachable!("a transform needs complex numbers"),
         };
         Ok((executable, Origin::Source))
     }
@@ -110,22 +121,18 @@ impl Backend for Host {
     }
 }
 
-fn timed(launch: &Launch<'_>, run: impl FnOnce()) -> Result<Option<Duration>> {
-    let start = launch.timed.then(Instant::now);
-    run();
-    Ok(start.map(|start| start.elapsed()))
-}
+/// The kernel that calls a function for each launch.
+fn executable(run: impl Fn(&Launch<'_>) + Send + Sync + 'static) -> Box<dyn Executable> {
+    struct Twin<F>(F);
 
-impl Executable for Compiled {
-    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        timed(launch, || sinks::run(self, launch))
+    impl<F: Fn(&Launch<'_>) + Send + Sync> Executable for Twin<F> {
+        fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+            let start = launch.timed.then(Instant::now);
+            self.0(launch);
+            Ok(start.map(|start| start.elapsed()))
+        }
     }
-}
-
-impl Executable for Contracted {
-    fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        timed(launch, || self.run(launch))
-    }
+    Box::new(Twin(run))
 }
 
 struct Done;

@@ -3,29 +3,43 @@
 use std::ops::Range;
 
 use super::compiled::BLOCK;
-use super::contraction::{Contracted, Summand};
+use super::contraction::{Parts, Summand, with_summand};
+use super::executable;
 use super::machine::Machine;
-use crate::backend::Launch;
+use crate::backend::{Executable, Launch};
+use crate::error::Result;
 use crate::ir::order::PIECE;
+use crate::ir::schedule::KernelKey;
 use crate::ir::{Contraction, Op};
 use crate::os::threads::share;
 
-pub(super) fn run<T: Summand>(contracted: &Contracted, launch: &Launch<'_>) {
-    let (program, extents) = (&contracted.key.program, launch.extents);
+pub(super) fn compile(key: &KernelKey) -> Result<Box<dyn Executable>> {
+    let KernelKey { program, schedule } = key;
+    let (sum, _, axis) = program.contraction().expect("the program has segments");
+    let (blocked, varies) = (program.parallel().find(|&axis| schedule.width(axis) > 1), program.varies());
+    let (term, bounds) = sum.operands().split_at(1);
+    let across = blocked.filter(|&axis| bounds.iter().all(|&id| !varies[usize::from(id)].has(axis)));
+    let parts = Parts::new(key, &[(term, across.or(Some(axis))), (bounds, blocked)], blocked)?;
+    let run: fn(&Parts, &Launch<'_>) = with_summand!(sum.dtype, run::<T>);
+    Ok(executable(move |launch| run(&parts, launch)))
+}
+
+fn run<T: Summand>(parts: &Parts, launch: &Launch<'_>) {
+    let (program, extents) = (&parts.program, launch.extents);
     let Some((sum, contraction, axis)) = program.contraction() else { return };
-    let (blocked, others) = (contracted.finish.blocked.max(), program.parallel() - contracted.finish.blocked);
+    let (blocked, others) = (parts.finish.blocked.max(), program.parallel() - parts.finish.blocked);
     let (len, lanes) = (blocked.map_or(1, |blocked| extents[blocked]), program.count(others, extents));
     let piece = if contraction == Contraction::SegmentedSum { PIECE } else { extents[axis] };
     let identity: T = Op::Add.identity(sum.dtype).get();
 
     let start = || {
-        let machines = [&contracted.operands[0], &contracted.operands[1], &contracted.finish]
-            .map(|part| Machine::new(part, launch));
+        let machines =
+            [&parts.operands[0], &parts.operands[1], &parts.finish].map(|part| Machine::new(part, launch));
         (machines, [Vec::new(), Vec::new()])
     };
     let terms = program.count(program.varies()[usize::from(sum.operands()[0])], extents);
     let amount = terms.max(extents[axis]).saturating_add(lanes * len).saturating_mul(program.instrs.len());
-    share(lanes * len.div_ceil(BLOCK), amount, start, |(machines, [sums, parts]), cell| {
+    share(lanes * len.div_ceil(BLOCK), amount, start, |(machines, [sums, pieces]), cell| {
         let first = cell / lanes * BLOCK;
         let count = BLOCK.min(len - first);
         for machine in machines.iter_mut() {
@@ -69,13 +83,13 @@ pub(super) fn run<T: Summand>(contracted: &Contracted, launch: &Launch<'_>) {
             };
             sums.resize(count, nothing(range(0)));
             for start in range(0).step_by(piece) {
-                parts.clear();
-                parts.resize(count, identity);
+                pieces.clear();
+                pieces.resize(count, identity);
                 for index in start..range(0).end.min(start + piece) {
                     terms.index[axis] = index;
-                    add(parts, terms.look(count).value(0));
+                    add(pieces, terms.look(count).value(0));
                 }
-                add(sums, parts);
+                add(sums, pieces);
             }
         }
         // SAFETY: blocks do not overlap, and `T` holds the sum's type.

@@ -108,9 +108,12 @@ impl Generated {
 
 impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let KernelKey { program, schedule } = &self.key;
-        let (groups, mut time) = (codegen::groups(program, schedule, launch.extents), None);
-        let most = self.work.groups_per_piece(groups, launch.extents, launch.inputs);
+        let (schedule, groups, mut time) = (&self.key.schedule, self.key.groups(launch.extents), None);
+        let constant = |input: usize| match launch.inputs.get(input) {
+            Some(Input::Constant(value)) => Some(value.to_bits()),
+            _ => None,
+        };
+        let most = self.work.groups_per_piece(groups, launch.extents, constant);
         for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
             let (mut call, items) = (self.entry.call(), most.min(groups - first) * schedule.group);
             // SAFETY: a kernel reaches only the positions that its extents give, checks every index that

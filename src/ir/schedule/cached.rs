@@ -14,7 +14,7 @@ pub(crate) struct Cached {
 }
 
 impl Cached {
-    /// The one that saves most, if it fits into so many bytes.
+    /// The one that saves most, if it fits into so many bytes. The schedule has several reducers.
     pub(super) fn find(
         program: &Program,
         extents: &Extents,
@@ -23,7 +23,7 @@ impl Cached {
     ) -> Option<Self> {
         let (outer, parallel) = (schedule.outer_loops(program), program.parallel());
         let walk = (outer - program.reduced()).next()?;
-        if schedule.reducers == 1 || schedule.cell_items() * schedule.elements(parallel) > 1 {
+        if schedule.cell_items() * schedule.elements(parallel) > 1 {
             return None;
         }
         let (varies, room) = (program.varies(), extents[walk].checked_next_power_of_two()?);

@@ -4,7 +4,7 @@ use super::Speed;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
-    /// The most work-items in a group, a power of two. 1 selects the shapes for CPUs.
+    /// The most work-items in a group, a power of two. It is 1 for [a CPU](Self::is_cpu).
     pub group: usize,
     /// The most for a sort, or for a reduction across memory. If it is more, the compiler makes a kernel
     /// fit it.
@@ -44,9 +44,20 @@ impl Limits {
         staged_from: 4 << 20,
     };
 
+    /// Whether kernels get a CPU's shapes, in which one work-item runs long loops. Not every CPU's driver
+    /// does.
+    pub fn is_cpu(self) -> bool {
+        self.group == 1
+    }
+
+    /// So many elements keep a GPU busy even if each work-item takes a vector of them.
+    pub fn busy_elements(self) -> usize {
+        4 * self.busy_items
+    }
+
     /// So many elements of a dense product keep the device busy.
     pub fn busy_outputs(self) -> usize {
-        if self.group == 1 { 1 << 16 } else { 4 * self.busy_items }
+        if self.is_cpu() { 1 << 16 } else { self.busy_elements() }
     }
 
     /// Less what a driver may keep for itself.

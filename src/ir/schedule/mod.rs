@@ -1,10 +1,17 @@
 //! How a program is spread over work-items. A schedule never changes a result.
+//!
+//! Every kernel is a [`Template`] filled with a program's instructions. Each family of templates has a file
+//! here that chooses its sizes, and `choice.rs` picks the family.
 
 mod cached;
 mod choice;
-mod contraction;
 mod fourier;
+mod gemm;
 mod limits;
+mod map;
+mod reduction;
+mod segments;
+mod sink;
 #[cfg(test)]
 pub(crate) mod tests;
 mod work;
@@ -12,15 +19,16 @@ mod work;
 use std::hash::{Hash, Hasher};
 
 pub(crate) use self::cached::Cached;
-pub(crate) use self::choice::cached_chunks;
-pub(crate) use self::contraction::{Blocking, LINE_BYTES, REGISTER_ROWS, Side};
 pub(crate) use self::fourier::{FftBatch, SECTOR_BYTES};
+pub(crate) use self::gemm::{Blocking, LINE_BYTES, REGISTER_ROWS, Side};
 pub(crate) use self::limits::Limits;
+pub(crate) use self::sink::cached_chunks;
 pub(crate) use self::work::{Speed, Work};
-use crate::ir::{Axes, Extents, Id, Op, Program};
+use crate::ir::{Axes, Extents, Id, Op, Program, Sink};
 use crate::shape::MAX_AXES;
 
-/// A program with its schedule: the key of the kernel cache.
+/// A program with its schedule: the key of the kernel cache, compared in full, and the only input of code
+/// generation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct KernelKey {
     pub program: Program,
@@ -69,6 +77,20 @@ impl Workload {
 }
 
 impl KernelKey {
+    /// How many work-groups a launch has.
+    #[inline]
+    pub fn groups(&self, extents: &Extents) -> usize {
+        let Self { program, schedule } = self;
+        match schedule.template {
+            Template::Loops(_) | Template::Gemm(_) | Template::Segments => {
+                let cells = |axis: usize| extents[axis].div_ceil(schedule.items(axis) * schedule.width(axis));
+                program.parallel().map(cells).product::<usize>().div_ceil(schedule.cells_in_group())
+            }
+            Template::Sink { sink, scans_serially } => sink::groups(self, sink, scans_serially, extents),
+            Template::Fft(batch) => program.count(program.lane_axes(), extents).div_ceil(batch.lanes.into()),
+        }
+    }
+
     /// The part of a program with a contraction that computes some `values`, or else the stores from the
     /// contraction's result, for `width` neighbours along an axis.
     pub fn part(&self, values: &[Id], along: Option<usize>, width: usize) -> Self {
@@ -90,32 +112,56 @@ impl Hash for KernelKey {
     }
 }
 
-/// The parallel axes are cut into *cells*, each for the work-items of those axes. At each
-/// result stand some *reducers*: work-items that share the outermost reductions and any walked axis.
+/// The parallel axes are cut into *cells*, each for the work-items of those axes. All templates need these
+/// sizes, as the program's own statements run inside each of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Schedule {
+    pub template: Template,
     /// Work-items in a group, a power of two.
     pub group: usize,
     /// Cells that a work-item takes one after the other.
     pub coarsening: usize,
-    pub reducers: usize,
-    /// How many iterations of an innermost loop are unrolled.
-    pub unrolled_iterations: usize,
     pub shares: [Share; MAX_AXES],
-    /// Whether a work-item's elements along a parallel axis lie its items apart, so that neighbouring items
-    /// touch nearby addresses. If not, they are neighbours, and can move in one access.
-    pub is_spaced: bool,
     /// Whether every index and position fits an `int`.
     pub is_narrow: bool,
     /// The registers that a work-item may have for loads in flight, if more than a full device allows.
     pub registers: Option<u8>,
-    /// Whether a scan takes a lane with one work-item rather than a group.
-    pub scans_serially: bool,
-    /// For a dense product, whose cell is a block. The contracted axis's width is the terms that it holds.
-    pub blocking: Option<Blocking>,
-    /// For passes of a Fourier transform, whose cell it is.
-    pub batch: Option<FftBatch>,
+}
+
+/// A family of kernels, with the choices that only it has.
+///
+/// A new family is a variant here with its [number of groups](KernelKey::groups), a file in `kernels/` that
+/// the OpenCL back end's `generate` picks, and a twin in Rust that the host's `compile` picks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Template {
+    /// Maps, reductions, lookups and the program's own loops. The generator writes all of the kernel.
+    Loops(LoopNest),
+    /// With `scans_serially`, a scan takes a lane with one work-item rather than a group.
+    Sink { sink: Sink, scans_serially: bool },
+    /// A cell is a block of the product. The contracted axis's width is the terms that it holds.
+    Gemm(Blocking),
+    /// Segmented and serial sums. The contracted axis's width is the terms that a work-item computes for its
+    /// group at a time.
+    Segments,
+    /// A cell is a batch of lanes.
+    Fft(FftBatch),
+}
+
+/// The choices of [`Template::Loops`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LoopNest {
+    /// The work-items that share the outermost reductions of each result, and any walked axis.
+    pub reducers: usize,
+    /// How many iterations of an innermost loop are unrolled.
+    pub unrolled_iterations: usize,
+    /// Whether a work-item's elements along a parallel axis lie its items apart, so that neighbouring items
+    /// touch nearby addresses. If not, they are neighbours, and can move in one access.
+    pub is_spaced: bool,
     pub cached: Option<Cached>,
+}
+
+impl LoopNest {
+    const SERIAL: Self = Self { reducers: 1, unrolled_iterations: 1, is_spaced: false, cached: None };
 }
 
 /// One axis's part in a [`Schedule`].
@@ -152,10 +198,9 @@ pub(crate) enum Fit {
 
 impl Schedule {
     const SERIAL: Self = Self {
+        template: Template::Loops(LoopNest::SERIAL),
         group: 1,
         coarsening: 1,
-        reducers: 1,
-        unrolled_iterations: 1,
         shares: [Share {
             width: 1,
             items: 1,
@@ -165,14 +210,24 @@ impl Schedule {
             stacks_in_registers: false,
             fit: Fit::Any,
         }; MAX_AXES],
-        is_spaced: false,
         is_narrow: false,
         registers: None,
-        scans_serially: false,
-        blocking: None,
-        batch: None,
-        cached: None,
     };
+
+    /// Whether the kernel has a CPU's shape: a group is one work-item, whose long loops the compiler
+    /// vectorises.
+    pub fn is_for_cpu(&self) -> bool {
+        self.group == 1
+    }
+
+    /// Inside any other template, a work-item runs the program's loops by itself.
+    pub fn loop_nest(&self) -> LoopNest {
+        if let Template::Loops(nest) = self.template { nest } else { LoopNest::SERIAL }
+    }
+
+    pub fn reducers(&self) -> usize {
+        self.loop_nest().reducers
+    }
 
     pub fn width(&self, axis: usize) -> usize {
         self.shares[axis].width.into()
@@ -200,7 +255,7 @@ impl Schedule {
 
     /// The work-items that share a loop.
     pub fn reducers_for(&self, program: &Program, axis: usize) -> usize {
-        if self.outer_loops(program).has(axis) { self.reducers } else { 1 }
+        if self.outer_loops(program).has(axis) { self.reducers() } else { 1 }
     }
 
     /// How often the blocks of columns that a work-item takes one after the other are halved.
@@ -215,17 +270,21 @@ impl Schedule {
     }
 
     pub fn cells_in_group(&self) -> usize {
-        self.group * self.coarsening / (self.cell_items() * self.reducers)
+        self.group * self.coarsening / (self.cell_items() * self.reducers())
     }
 
     /// The same with half the group, for a kernel that needs many registers.
     pub fn halved(mut self) -> Self {
-        (self.group, self.cached) = (self.group / 2, None);
-        if self.cell_items() * self.reducers > self.group {
+        self.group /= 2;
+        let mut nest = LoopNest { cached: None, ..self.loop_nest() };
+        if self.cell_items() * nest.reducers > self.group {
             match self.shares.iter_mut().find(|share| share.items > 1) {
                 Some(share) => share.items /= 2,
-                None => self.reducers /= 2,
+                None => nest.reducers /= 2,
             }
+        }
+        if let Template::Loops(own) = &mut self.template {
+            *own = nest;
         }
         self
     }

@@ -25,7 +25,7 @@ pub(crate) fn kernel_key(expr: &Expr, limits: Limits) -> KernelKey {
 fn shares(expr: Expr, limits: Limits) -> (usize, Vec<[usize; 2]>) {
     let KernelKey { program, schedule } = kernel_key(&expr, limits);
     (
-        schedule.reducers,
+        schedule.reducers(),
         (0..program.axes.len()).map(|axis| [schedule.width(axis), schedule.items(axis)]).collect(),
     )
 }
@@ -46,8 +46,9 @@ fn a_gpu_moves_sixteen_bytes_of_the_widest_type_and_a_cpu_walks_a_tile() {
 
 #[test]
 fn only_a_strided_vector_spreads_its_elements() {
-    let is_spaced =
-        |start, step| kernel_key(&negated(stored(F32, &[99]).part(start, step, 9)), GPU).schedule.is_spaced;
+    let is_spaced = |start, step| {
+        kernel_key(&negated(stored(F32, &[99]).part(start, step, 9)), GPU).schedule.loop_nest().is_spaced
+    };
     assert_eq!(
         [is_spaced(0, 1), is_spaced(1, 1), is_spaced(0, 2), is_spaced(50, -1)],
         [false, false, true, true]
@@ -114,7 +115,11 @@ fn reducers_cache_only_what_their_walk_would_compute_again() {
     let cached = |len, power: fn(&Expr) -> Expr, limits| {
         let x = stored(F32, &[512, len]);
         let total = x.clone().unary(Op::Exp).reduce_axis(Op::Add, 1).insert_axis(1);
-        kernel_key(&power(&x).binary(Op::Div, total), limits).schedule.cached.map(|cached| cached.room)
+        kernel_key(&power(&x).binary(Op::Div, total), limits)
+            .schedule
+            .loop_nest()
+            .cached
+            .map(|cached| cached.room)
     };
     let same: fn(&Expr) -> Expr = |x| x.clone().unary(Op::Exp);
     assert_eq!(
@@ -131,8 +136,8 @@ fn reducers_fit_the_local_memory_and_can_be_halved() {
     let highest = stored(F64, &[100, 4096]).positions_of_highest(Op::Rank, 1, U32);
     let with = |local_bytes| kernel_key(&highest, Limits { local_bytes, ..GPU }).schedule;
     let (roomy, tight) = (with(512 + 256 * 2 * 16), with(511 + 256 * 2 * 16));
-    assert_eq!([(roomy.group, roomy.reducers), (tight.group, tight.reducers)], [(256, 256), (128, 128)]);
-    assert_eq!((roomy.halved().group, roomy.halved().reducers), (128, 128));
+    assert_eq!([(roomy.group, roomy.reducers()), (tight.group, tight.reducers())], [(256, 256), (128, 128)]);
+    assert_eq!((roomy.halved().group, roomy.halved().reducers()), (128, 128));
 }
 
 /// Into how many pieces a launch of 2^20 work-groups is cut, on a fast card and on a laptop's integrated GPU.
@@ -141,7 +146,11 @@ fn pieces(expr: &Expr, extents: &[usize]) -> [usize; 2] {
     let extents = std::array::from_fn(|axis| extents.get(axis).copied().unwrap_or(1));
     [Speed::of_gpu(132 * 128, 1980, 2), Speed::of_gpu(24 * 8, 1100, 32)].map(|speed| {
         let limits = Limits { speed, ..GPU };
-        GROUPS.div_ceil(Work::new(&kernel_key(expr, limits), limits).groups_per_piece(GROUPS, &extents, &[]))
+        GROUPS.div_ceil(Work::new(&kernel_key(expr, limits), limits).groups_per_piece(
+            GROUPS,
+            &extents,
+            |_| None,
+        ))
     })
 }
 

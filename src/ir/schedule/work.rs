@@ -3,8 +3,7 @@
 //! The system resets a GPU that drives a display if one launch takes too long: two seconds on Windows.
 //! So a long launch is cut into pieces of whole work-groups, which changes no result.
 
-use super::{KernelKey, Limits};
-use crate::backend::Input;
+use super::{KernelKey, Limits, Template};
 use crate::dtype::{Class, DType};
 use crate::ir::{Axes, Carries, Code, Contraction, Counts, Extents, Id, Nest, Program, Sink, Statement};
 use crate::shape::Few;
@@ -98,21 +97,24 @@ impl Work {
         work
     }
 
-    /// How many of a launch's work-groups go into each piece.
+    /// How many of a launch's work-groups go into each piece. `constant` gives the value of the launch's
+    /// input with a number, if that is a constant.
     #[inline]
-    pub fn groups_per_piece(&self, groups: usize, extents: &Extents, inputs: &[Input<'_>]) -> usize {
+    pub fn groups_per_piece(
+        &self,
+        groups: usize,
+        extents: &Extents,
+        constant: impl Fn(usize) -> Option<u64>,
+    ) -> usize {
         if groups <= self.fewest_groups {
             return self.fewest_groups;
         }
-        let pieces = (self.operations(extents, inputs) / self.launch_work) as usize;
+        let pieces = (self.operations(extents, constant) / self.launch_work) as usize;
         groups.div_ceil(pieces.saturating_add(1)).clamp(self.fewest_groups, self.most_groups)
     }
 
-    fn operations(&self, extents: &Extents, inputs: &[Input<'_>]) -> f64 {
-        let iterations = |&input: &usize| match inputs.get(input) {
-            Some(Input::Constant(count)) => count.to_bits() as f64,
-            _ => 1.0,
-        };
+    fn operations(&self, extents: &Extents, constant: impl Fn(usize) -> Option<u64>) -> f64 {
+        let iterations = |&input: &usize| constant(input).map_or(1.0, |count| count as f64);
         let total = |term: &Term| {
             let indices = term.axes.map(|axis| extents[axis] as f64);
             term.operations * indices.chain(term.counts.iter().map(iterations)).product::<f64>()
@@ -160,8 +162,10 @@ impl Work {
         }
         for &operand in program.contraction().map_or(&[][..], |(contraction, ..)| contraction.operands()) {
             // A block of a dense product computes each factor once for all its rows or all its columns.
-            let sides = schedule.blocking.into_iter().flat_map(|blocking| blocking.sides);
-            let sharing = sides.filter(|side| side.factor != operand).flat_map(|side| side.share(schedule));
+            let sides =
+                if let Template::Gemm(blocking) = &schedule.template { &blocking.sides[..] } else { &[] };
+            let sharing =
+                sides.iter().filter(|side| side.factor != operand).flat_map(|side| side.share(schedule));
             let operations = needed(&[operand]).map(weigh).sum::<f64>() / sharing.product::<usize>() as f64;
             add(terms_of_contraction(program, &varies), &[], operations);
         }

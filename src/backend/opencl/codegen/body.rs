@@ -6,9 +6,10 @@
 
 use std::rc::Rc;
 
-use super::functions;
+use super::functions::{self, Use};
+use crate::dtype::DType;
 use crate::ir::schedule::{Cached, Schedule};
-use crate::ir::{Axes, Code, Id, Nest, Program, Statement};
+use crate::ir::{Axes, Code, Id, Nest, Op, Program, Statement};
 use crate::shape::MAX_AXES;
 use crate::sorting::sort_by_number;
 
@@ -23,6 +24,8 @@ pub(super) struct Writer<'a> {
     pub widths: [usize; MAX_AXES],
     /// For each instruction with several elements, the expression for the current one.
     pub element_names: Vec<String>,
+    /// The operations that a template calls.
+    pub called: Vec<Use>,
     text: String,
     depth: usize,
 }
@@ -44,6 +47,7 @@ impl<'a> Writer<'a> {
             nest: Rc::new(Nest::new(program, schedule.loops(program))),
             widths: std::array::from_fn(|axis| schedule.width(axis)),
             element_names: vec![String::new(); program.instrs.len()],
+            called: Vec::new(),
             text: String::new(),
             depth: 0,
         }
@@ -60,6 +64,14 @@ impl<'a> Writer<'a> {
         self.text
     }
 
+    /// The name of an operation's function, for a template to call.
+    pub fn operation(&mut self, op: Op, dtype: DType, arity: usize) -> String {
+        let used = Use::on(op, dtype, arity);
+        let name = used.name();
+        self.called.push(used);
+        name
+    }
+
     pub fn varies(&self, id: Id) -> Axes {
         self.nest.varies[usize::from(id)]
     }
@@ -68,7 +80,7 @@ impl<'a> Writer<'a> {
     pub fn dimensions(&self, axes: Axes) -> Vec<usize> {
         let mut dimensions: Vec<_> = axes.filter(|&axis| self.widths[axis] > 1).collect();
         sort_by_number(&mut dimensions, |&axis| {
-            (self.schedule.group == 1 && self.widths[axis] > VECTORISED).into()
+            (self.schedule.is_for_cpu() && self.widths[axis] > VECTORISED).into()
         });
         dimensions
     }
@@ -213,7 +225,7 @@ impl<'a> Writer<'a> {
             let computed = format!("{}({})", functions::name(program, instr), arguments.join(", "));
             let place =
                 |axis: u8, room| format!("cached[slot * {room} + i{axis} + {}]", self.subscript(axis.into()));
-            let value = match self.schedule.cached {
+            let value = match self.schedule.loop_nest().cached {
                 Some(Cached { written, room, .. }) if written.0 == id => {
                     format!("{} = {computed}", place(written.1, room))
                 }

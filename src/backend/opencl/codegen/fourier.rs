@@ -1,26 +1,20 @@
 //! The kernel for passes of a Fourier transform: `kernels/fourier.cl` once for each.
 
 use super::body::{Writer, put};
-use super::functions::{operation_name, with_types};
+use super::functions::with_types;
 use super::inexact;
 use super::template::count;
-use crate::ir::fourier::Passes;
+use crate::ir::Op;
 use crate::ir::schedule::{FftBatch, SECTOR_BYTES};
-use crate::ir::{Instr, Op};
 
 impl Writer<'_> {
-    pub fn write_passes(&mut self, contraction: &Instr, passes: Passes, batch: FftBatch, contracted: usize) {
+    pub fn write_fft(&mut self, batch: FftBatch) {
+        let (contraction, _, contracted) = self.program.contraction().expect("the program has passes");
+        let passes = batch.passes;
         let (points, lanes, dtype) = (passes.points(), usize::from(batch.lanes), contraction.dtype);
-        self.write_definitions(
-            [("POINTS", points), ("LANES", lanes), ("PITCH", batch.pitch(points))],
-            contracted,
-        );
-        put!(
-            self,
-            "typedef {} Value;\n#define UNTANGLE {}",
-            dtype.c_name(),
-            operation_name(Op::Untangle, dtype)
-        );
+        self.write_definitions([("POINTS", points), ("LANES", lanes), ("PITCH", batch.pitch())], contracted);
+        let untangle = self.operation(Op::Untangle, dtype, 3);
+        put!(self, "typedef {} Value;\n#define UNTANGLE {untangle}", dtype.c_name());
         let mut butterflies = String::new();
         with_types(&mut butterflies, dtype.real(), |source| {
             inexact::write_butterflies(source, passes, dtype)
@@ -38,7 +32,7 @@ impl Writer<'_> {
         // first or last.
         let mut all: Vec<_> = passes.each().collect();
         let is_sparse = |(radix, _): (usize, usize), is_across: bool| {
-            self.schedule.group > 1 && !is_across && points / radix * dtype.size() < SECTOR_BYTES
+            !self.schedule.is_for_cpu() && !is_across && points / radix * dtype.size() < SECTOR_BYTES
         };
         let moves_last = passes.are_paired || is_sparse(all[all.len() - 1], batch.writes_across);
         all.splice(..0, is_sparse(all[0], batch.reads_across).then_some((1, 1)));
@@ -46,7 +40,7 @@ impl Writer<'_> {
 
         put!(self, "\nKERNEL fourier(PARAMETERS, long first_group) {{");
         put!(self, "local Value cached[{}];", if all.len() > 1 { "LANES * PITCH" } else { "1" });
-        put!(self, "if (GROUP == 1 && get_local_id(0) != 0) return;");
+        put!(self, "if (IS_CPU && get_local_id(0) != 0) return;");
         let all_lanes = count(self.program.lane_axes());
         put!(self, "const Index first_lane = GROUP_ID * LANES, last_lane = {all_lanes} - 1;");
         for (n, &(radix, done)) in all.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::{USERS_TEXT, emit, inexact};
 use crate::dtype::{Class, DType, Scalar};
 use crate::ir::table::{if_in_set, operation_table};
-use crate::ir::{Code, Contraction, Instr, Op, Program, Sink};
+use crate::ir::{Code, Instr, Op, Program};
 use crate::sorting::sort_by_number;
 
 macro_rules! define_bodies {
@@ -43,7 +43,7 @@ fn cast(from: DType, to: DType) -> String {
 
 /// An operation on particular types.
 #[derive(PartialEq)]
-struct Use {
+pub(super) struct Use {
     op: Op,
     operands: Vec<DType>,
     result: DType,
@@ -62,29 +62,11 @@ impl Use {
         }
     }
 
-    fn on(op: Op, dtype: DType, arity: usize) -> Self {
+    pub fn on(op: Op, dtype: DType, arity: usize) -> Self {
         Self { op, operands: vec![dtype; arity], result: op.result(dtype) }
     }
 
-    fn of_template(program: &Program) -> Vec<Self> {
-        match program.contraction() {
-            Some((contraction, Contraction::Fft(_), _)) => {
-                return vec![Self::on(Op::Untangle, contraction.dtype, 3)];
-            }
-            Some((contraction, ..)) => {
-                return vec![
-                    Self::on(Op::Add, contraction.dtype, 2),
-                    Self::on(Op::MulAdd, contraction.dtype, 3),
-                ];
-            }
-            None => {}
-        }
-        let Some(Sink::Scan { op, finish, .. }) = program.sink else { return Vec::new() };
-        let dtype = program.value_dtype(0);
-        [Self::on(op, dtype, 2)].into_iter().chain(finish.map(|finish| Self::on(finish, dtype, 1))).collect()
-    }
-
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self.op {
             Op::Cast => format!("{}_as_{}", self.operands[0].name(), self.result.name()),
             op => format!("{}_{}", op.name(), self.operands[0].name()),
@@ -155,11 +137,10 @@ pub(super) fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&
     emit!(source, "#undef T\n#undef U\n#undef W");
 }
 
-pub(super) fn write_operations(source: &mut String, program: &Program) {
+/// The functions for a program's operations, and for those that its template calls.
+pub(super) fn write_operations(source: &mut String, program: &Program, called: Vec<Use>) {
     let mut uses = Vec::new();
-    for used in
-        program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(Use::of_template(program))
-    {
+    for used in program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(called) {
         if !uses.contains(&used) {
             uses.push(used);
         }

@@ -20,7 +20,7 @@ impl Writer<'_> {
         }
         let is_innermost =
             !nest.iterations[number].iter().any(|statement| matches!(statement, Statement::Repeat(_)));
-        let unrolled = if is_innermost { self.schedule.unrolled_iterations } else { 1 };
+        let unrolled = if is_innermost { self.schedule.loop_nest().unrolled_iterations } else { 1 };
         put!(
             self,
             "IN_ORDER UNROLL_BY({}) for ({} left{number} = x{iterations}; left{number} != 0{}; left{number}--) {{",

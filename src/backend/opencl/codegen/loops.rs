@@ -4,6 +4,7 @@
 //! from its highest bits to its lowest, a column's number says which of a work-item's vectors it is in,
 //! which block, which reducer, and which element of the vector. Vectors are halved in registers, blocks are
 //! visited in bit-reversed order with a stack of totals, and the rest is halved in local memory.
+//! The stack gives the fixed order's tree with at most ten more accumulators.
 
 use super::body::{Writer, put};
 use super::functions::{literal, operation_name};
@@ -21,7 +22,7 @@ impl Writer<'_> {
         let (program, schedule, nest) = (self.program, self.schedule, self.nest.clone());
         let parameters: Vec<_> = self.parameters().into_iter().map(|(kind, name)| kind + &name).collect();
         put!(self, "\nKERNEL {}({}, long first_group) {{", program.name(), parameters.join(", "));
-        for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| schedule.reducers > 1) {
+        for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| schedule.reducers() > 1) {
             for (id, ..) in program.reductions(axis) {
                 let sizes = self.sizes(program.within(axis));
                 put!(
@@ -32,11 +33,11 @@ impl Writer<'_> {
                 );
             }
         }
-        if let Some(Cached { written: (id, _), room, .. }) = schedule.cached {
+        if let Some(Cached { written: (id, _), room, .. }) = schedule.loop_nest().cached {
             let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
             put!(self, "local {element} cached[{len}] __attribute__((aligned({VECTOR_BYTES})));");
         }
-        if schedule.group == 1 {
+        if schedule.is_for_cpu() {
             // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
             // some statements twice. It cannot tell that all pass this.
             put!(self, "if (get_local_id(0) != 0) return;");
@@ -54,7 +55,7 @@ impl Writer<'_> {
             put!(
                 self,
                 "const Index i{axis} = {}first{axis};",
-                if schedule.reducers > 1 { "!is_live ? 0 : " } else { "" }
+                if schedule.reducers() > 1 { "!is_live ? 0 : " } else { "" }
             );
         }
         if !ragged.is_empty() {
@@ -100,10 +101,10 @@ impl Writer<'_> {
             // What a whole group shares then takes none of a work-item's registers.
             put!(self, "const int slot = 0;");
         } else {
-            put!(self, "const int slot = ITEM / {};", cell_items * schedule.reducers);
+            put!(self, "const int slot = ITEM / {};", cell_items * schedule.reducers());
         }
-        if schedule.reducers > 1 {
-            put!(self, "const int reducer = ITEM / {cell_items} % {};", schedule.reducers);
+        if schedule.reducers() > 1 {
+            put!(self, "const int reducer = ITEM / {cell_items} % {};", schedule.reducers());
         }
         put!(
             self,
@@ -114,7 +115,7 @@ impl Writer<'_> {
         let (outermost, mut earlier_items) = (axes.into_iter().next(), 1);
         for axis in axes.rev() {
             let (items, width) = (schedule.items(axis), self.widths[axis]);
-            let item = match (items, schedule.is_spaced) {
+            let item = match (items, schedule.loop_nest().is_spaced) {
                 (1, _) => String::new(),
                 (_, is_spaced) => {
                     format!(" + ITEM / {earlier_items} % {items} * {}", if is_spaced { 1 } else { width })
@@ -138,7 +139,7 @@ impl Writer<'_> {
         let checks = checked.map(|axis| format!(" && first{axis} < (Index)n{axis}")).collect::<String>();
         put!(self, "const bool is_live = {}{checks};", if axes.is_empty() { "slot == 0" } else { "true" });
         // Idle reducers must still reach the barriers.
-        if schedule.reducers == 1 {
+        if schedule.reducers() == 1 {
             put!(self, "if (!is_live) return;");
         }
     }
@@ -267,7 +268,7 @@ impl Writer<'_> {
                 term = format!("wanted{axis} < count{axis} ? {term} : {}", literal(op.identity(dtype)));
             }
             let combined = |sum: &str| format!("{}({sum}, {term})", operation_name(op, dtype));
-            match among.filter(|_| self.schedule.group > 1) {
+            match among.filter(|_| !self.schedule.is_for_cpu()) {
                 // An index that is not constant would keep them out of a GPU's registers.
                 Some(len) => put!(
                     self,

@@ -64,7 +64,7 @@ impl Writer<'_> {
 
     /// How far apart an axis's elements lie.
     pub fn spacing(&self, axis: usize) -> usize {
-        if self.schedule.is_spaced { self.schedule.items(axis) } else { 1 }
+        if self.schedule.loop_nest().is_spaced { self.schedule.items(axis) } else { 1 }
     }
 
     /// The position in the current elements, but for the first element along `firsts`, computed as a `kind`.
@@ -93,7 +93,7 @@ impl Writer<'_> {
             (1 << width.clone().map(usize::trailing_zeros).min()?).min(VECTOR_BYTES / dtype.size());
         let len = width.map(|width| width - 1).sum::<usize>() + 1;
         let is_vectorised =
-            self.schedule.group > 1 && vector_width > 1 && (len % vector_width == 0 || access.is_padded);
+            !self.schedule.is_for_cpu() && vector_width > 1 && (len % vector_width == 0 || access.is_padded);
         is_vectorised.then_some(Run { axes: access.unit, vector_width, vectors: len.div_ceil(vector_width) })
     }
 
@@ -153,7 +153,7 @@ impl Writer<'_> {
         }
         put!(self, "{}{} = {element};", self.each(access.moving), self.name(id));
         if let [axis] = self.dimensions(access.moving)[..]
-            && self.schedule.group == 1
+            && self.schedule.is_for_cpu()
             && access.unit.has(axis)
             && access.moving.into_iter().next_back() == Some(axis)
         {
@@ -198,7 +198,8 @@ impl Writer<'_> {
         let (store, name) = (self.program.stores[n], format!("out{n}"));
         let (access, dtype, value) = (store.access, self.program.dtype(store.value), self.name(store.value));
         // Outside the loops, all the reducers have the same values.
-        let is_shared = self.schedule.reducers > 1 && !access.moving.meets(self.schedule.loops(self.program));
+        let is_shared =
+            self.schedule.reducers() > 1 && !access.moving.meets(self.schedule.loops(self.program));
         // And a scalar's are the same in every cell.
         let cells = if access.moving.is_empty() { self.program.parallel() } else { Axes::NONE };
         let firsts = is_shared

@@ -2,24 +2,25 @@
 //! own statements. Those are the kernel, or functions for a template in `kernels/` to call.
 
 mod body;
-mod contraction;
 mod fourier;
 mod functions;
+mod gemm;
 mod inexact;
 mod iterations;
 mod loops;
 mod memory;
+mod segments;
+mod sink;
 mod template;
 #[cfg(test)]
 mod tests;
 
 use self::body::Writer;
-pub(super) use self::contraction::{tensor_check, uses_tensor_cores};
-pub(super) use self::template::groups;
+pub(super) use self::gemm::{tensor_check, uses_tensor_cores};
 use crate::dtype::DType;
 use crate::ir::Program;
 use crate::ir::order::REACH;
-use crate::ir::schedule::{Limits, Schedule};
+use crate::ir::schedule::{Limits, Schedule, Template};
 
 /// Appends a formatted line.
 macro_rules! emit {
@@ -69,12 +70,16 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
         source += if needs_f64(program) { include_str!("../../../../kernels/ptx_f64.cl") } else { "" };
     }
     functions::write_generators(&mut source, program);
-    functions::write_operations(&mut source, program);
     let mut writer = Writer::new(program, schedule);
-    match program.sink {
-        Some(sink) => writer.write_template(sink, limits),
-        None if program.contraction().is_some() => writer.write_contraction(limits),
-        None => writer.write_kernel(),
+    match schedule.template {
+        Template::Loops(_) => writer.write_kernel(),
+        Template::Sink { sink, scans_serially } => writer.write_sink(sink, scans_serially, limits),
+        Template::Gemm(blocking) => writer.write_gemm(blocking, limits),
+        Template::Segments => writer.write_segments(),
+        // The condition keeps the butterflies' printer out of a build that cannot use it.
+        Template::Fft(batch) if cfg!(feature = "complex") => writer.write_fft(batch),
+        Template::Fft(_) => unreachable!("a transform needs complex numbers"),
     }
+    functions::write_operations(&mut source, program, std::mem::take(&mut writer.called));
     source + &writer.finish()
 }

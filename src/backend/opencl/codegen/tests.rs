@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::generate;
-use super::template::constants;
+use super::sink::constants;
 use crate::dtype::DType::{self, *};
 use crate::dtype::Scalar;
 use crate::ir::schedule::tests::{CPU, GPU, kernel_key, stored};

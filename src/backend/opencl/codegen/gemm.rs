@@ -1,14 +1,12 @@
-//! What the templates of products and segments build on: their constants, and a function for each part
-//! of the program.
+//! The kernel for a dense product: `kernels/gemm.cl` or `gemm_cpu.cl`, its constants, and a function for each
+//! part of the program.
 
 use super::body::{Writer, put};
-use super::functions::{literal, operation_name};
 use super::template::count;
 use super::{ENABLE_F64, PRELUDE};
 use crate::dtype::DType;
-use crate::ir::order::{PIECE, PRODUCT_RUN};
-use crate::ir::schedule::{Blocking, KernelKey, LINE_BYTES, Limits, REGISTER_ROWS, Schedule, Side};
-use crate::ir::{Code, Contraction, Id, Op, Program};
+use crate::ir::schedule::{Blocking, LINE_BYTES, Limits, REGISTER_ROWS, Schedule, Side, Template};
+use crate::ir::{Code, Program};
 
 const TENSOR: &str = include_str!("../../../../kernels/tensor.cl");
 
@@ -20,7 +18,9 @@ pub(in crate::backend::opencl) fn uses_tensor_cores(
     schedule: &Schedule,
     limits: Limits,
 ) -> bool {
-    let (Some(blocking), Some((product, _, contracted))) = (schedule.blocking, program.contraction()) else {
+    let (Template::Gemm(blocking), Some((product, _, contracted))) =
+        (schedule.template, program.contraction())
+    else {
         return false;
     };
     let [[row_width, row_items], [column_width, column_items]] =
@@ -40,51 +40,11 @@ pub(in crate::backend::opencl) fn tensor_check(limits: Limits) -> String {
 }
 
 impl Writer<'_> {
-    pub fn write_contraction(&mut self, limits: Limits) {
-        let (program, schedule) = (self.program, self.schedule);
-        let Some((sum, contraction, contracted)) = program.contraction() else { return };
-        if cfg!(feature = "complex")
-            && let (Contraction::Fft(passes), Some(batch)) = (contraction, schedule.batch)
-        {
-            return self.write_passes(sum, passes, batch, contracted);
-        }
-        let constants = [
-            ("DEPTH", schedule.width(contracted)),
-            ("RUN", if contraction == Contraction::Gemm { PRODUCT_RUN } else { PIECE }),
-            ("IN_PIECES", usize::from(contraction == Contraction::SegmentedSum)),
-            ("COARSENING", schedule.coarsening),
-        ];
-        self.write_definitions(constants, contracted);
-        put!(self, "typedef {} Sum;\n#define ADD {}", sum.dtype.c_name(), operation_name(Op::Add, sum.dtype));
-        put!(self, "#define IDENTITY {}", literal(Op::Add.identity(sum.dtype)));
-        if let Some(blocking) = schedule.blocking {
-            return self.write_product(blocking, sum.dtype, contracted, limits);
-        }
-        self.write_part("compute_term", &sum.operands()[..1], &[Some(contracted)], None, 1);
-        self.write_part("compute_bounds", &sum.operands()[1..], &[], None, 1);
-        self.write_part("finish", &[], &[], None, 1);
-        put!(self, "\n{}", include_str!("../../../../kernels/segments.cl"));
-    }
-
-    pub fn write_part(
-        &mut self,
-        name: &str,
-        values: &[Id],
-        named: &[Option<usize>],
-        along: Option<usize>,
-        width: usize,
-    ) {
-        let whole = KernelKey { program: self.program.clone(), schedule: *self.schedule };
-        let KernelKey { program, schedule } = whole.part(values, along, width);
-        let mut writer = Writer::new(&program, &schedule);
-        writer.write_function(name, named);
-        put!(self, "{}", writer.finish().trim_end());
-    }
-
-    fn write_product(&mut self, blocking: Blocking, dtype: DType, contracted: usize, limits: Limits) {
-        let (program, schedule) = (self.program, self.schedule);
-        let (is_cpu, depth, axes) =
-            (schedule.group == 1, schedule.width(contracted), blocking.sides.map(Side::axis));
+    pub fn write_gemm(&mut self, blocking: Blocking, limits: Limits) {
+        let (program, schedule, mul_add) = (self.program, self.schedule, self.write_sum_definitions());
+        let (product, _, contracted) = program.contraction().expect("the program has a product");
+        let (dtype, is_cpu) = (product.dtype, schedule.is_for_cpu());
+        let (depth, axes) = (schedule.width(contracted), blocking.sides.map(Side::axis));
         let (mut results, mut stored) = (1, 1);
         for (side, prefix) in blocking.sides.into_iter().zip(["ROW", "COLUMN"]) {
             let [width, items] = side.share(schedule);
@@ -126,7 +86,7 @@ impl Writer<'_> {
             put!(self, "#define {name} {value}");
         }
         let factors = if blocking.is_swapped(program) { "column, row" } else { "row, column" };
-        put!(self, "#define MUL_ADD(row, column, sum) {}({factors}, sum)", operation_name(Op::MulAdd, dtype));
+        put!(self, "#define MUL_ADD(row, column, sum) {mul_add}({factors}, sum)");
         put!(
             self,
             "#define BATCH {}\n{}",

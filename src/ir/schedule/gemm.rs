@@ -1,10 +1,11 @@
-//! Chooses how dense products and sums of segments are spread over work-items.
+//! Chooses the blocks of a dense product from its shape, down to a few rows. Several small matrices share a
+//! group.
 
-use super::choice::round_down;
-use super::{Limits, Schedule, fourier};
+use super::choice::{Choice, round_down};
+use super::{Limits, Schedule, Template};
 use crate::dtype::DType;
-use crate::ir::order::{PRODUCT_RUN, ROW};
-use crate::ir::{Axes, Code, Contraction, Extents, Id, Program, VECTOR_BYTES};
+use crate::ir::order::PRODUCT_RUN;
+use crate::ir::{Axes, Code, Extents, Id, Program, VECTOR_BYTES};
 
 /// A CPU holds so many rows of a product in registers, each a line of so many bytes.
 pub(crate) const REGISTER_ROWS: usize = 6;
@@ -13,8 +14,29 @@ pub(crate) const LINE_BYTES: usize = 64;
 /// The fewest work-items in a GPU's group.
 const SMALL_GROUP: usize = 64;
 
-/// The most terms of segments that a work-item computes for its group at a time.
-const SHARED_TERMS: usize = 8;
+/// The most elements of a factor in one access, and the side of a work-item's square of sums. Both sides
+/// double for a large block.
+const SIDE: usize = 4;
+
+/// A block's usual side on a GPU, which narrow types double, and the least that it is cut to for more blocks.
+const BLOCK_SIDE: usize = 64;
+const LEAST_BLOCK_SIDE: usize = 32;
+
+/// The work-items that keep one of a GPU's cores busy.
+const ITEMS_PER_CORE: usize = 1024;
+
+/// The bytes of registers in which a work-item's next terms wait, beside a small square of sums or more.
+const WAITING_BYTES: usize = 144;
+const CROWDED_WAITING_BYTES: usize = 64;
+
+/// The terms that pass through local memory between two barriers.
+const LEAST_DEPTH: usize = 8;
+const MOST_DEPTH: usize = 32;
+
+/// The most rectangles of registers down and across a CPU's block, and the most terms of its panels, which
+/// then fit the second-level cache.
+const CPU_RECTANGLES: [usize; 2] = [16, 8];
+const CPU_DEPTH: usize = 128;
 
 /// How a product's axes make a block. Its other parallel axes are a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,10 +91,9 @@ impl Side {
 }
 
 impl Blocking {
-    fn new(program: &Program, extents: &Extents) -> Option<Self> {
-        let (product, _, contracted) =
-            program.contraction().filter(|&(_, contraction, _)| contraction == Contraction::Gemm)?;
-        let (varies, vector_width) = (program.varies(), (VECTOR_BYTES / product.dtype.size()).min(4));
+    pub(super) fn new(program: &Program, extents: &Extents) -> Self {
+        let (product, _, contracted) = program.contraction().expect("the program has a product");
+        let (varies, vector_width) = (program.varies(), (VECTOR_BYTES / product.dtype.size()).min(SIDE));
         let whole_vectors =
             |axis: usize| if extents[axis].is_multiple_of(vector_width) { vector_width as u8 } else { 1 };
         let mut free = program.parallel().that(|axis| extents[axis] > 1);
@@ -94,11 +115,11 @@ impl Blocking {
         if sides[0].axis >= sides[1].axis {
             sides.reverse();
         }
-        Some(Self {
+        Self {
             sides,
             stored: sides[1].axis().map_or(1, whole_vectors),
             is_long: extents[contracted] > PRODUCT_RUN,
-        })
+        }
     }
 
     /// The axes that are neither its rows nor its columns.
@@ -112,61 +133,30 @@ impl Blocking {
     }
 }
 
-/// The host cuts a product into blocks itself. Segments get blocks along an axis: one that their terms do not
-/// depend on, or else a long one that their bounds do not.
-pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
-    let mut schedule = Schedule {
-        blocking: Blocking::new(program, extents),
-        batch: fourier::for_host(program, extents),
-        ..Schedule::SERIAL
-    };
-    if let Some((sum, Contraction::SegmentedSum | Contraction::SerialSum, _)) = program.contraction() {
-        let varies = program.varies();
-        let [terms, starts, ends] = [0, 1, 2].map(|n| varies[usize::from(sum.operands()[n])]);
-        let alike = (program.parallel() - starts - ends).rfind(|&axis| extents[axis] >= 8);
-        if let Some(axis) = alike.or((program.parallel() - terms).max_by_key(|&axis| extents[axis])) {
-            schedule.shares[axis].width = ROW as u16;
+impl Choice<'_> {
+    pub fn share_gemm(&mut self) {
+        let Self { program, extents, limits, ref mut schedule, .. } = *self;
+        let (sum, _, contracted) = program.contraction().expect("the program has a product");
+        let blocking = Blocking::new(program, extents);
+        let product = Product {
+            blocking,
+            sides: blocking.sides.map(|side| side.extent(extents)),
+            terms: extents[contracted],
+            batch: program.count(blocking.batch(program), extents),
+            dtype: sum.dtype,
+        };
+        let Block { width, items, depth, group } =
+            if limits.is_cpu() { product.for_cpu() } else { product.for_gpu(limits) };
+        for (n, axis) in
+            blocking.sides.into_iter().enumerate().filter_map(|(n, side)| Some((n, side.axis()?)))
+        {
+            (schedule.shares[axis].width, schedule.shares[axis].items) = (width[n] as u16, items[n] as u16);
         }
+        (schedule.shares[contracted].width, schedule.group, schedule.template) =
+            (depth as u16, group, Template::Gemm(blocking));
+        // Left to itself, NVIDIA's compiler saves a few registers by moving the fetches next to their uses.
+        schedule.registers = (width[0] * width[1] >= 4 * SIDE * SIDE && !limits.is_cpu()).then_some(u8::MAX);
     }
-    schedule
-}
-
-pub(super) fn share(schedule: &mut Schedule, program: &Program, extents: &Extents, limits: Limits) {
-    let Some((sum, contraction, contracted)) = program.contraction() else { return };
-    if let Contraction::Fft(_) = contraction {
-        return fourier::share(schedule, program, sum.dtype, limits);
-    }
-    let Some(blocking) = Blocking::new(program, extents) else {
-        if limits.group == 1 {
-            schedule.coarsening = ROW / 4;
-        } else if contraction == Contraction::SerialSum {
-            // There are few, and each is long, so they spread over more cores.
-            schedule.group = limits.group.min(SMALL_GROUP / 2);
-        } else if program.parallel().count() == 1 && program.reduced().is_empty() {
-            let room = limits.usable_local_bytes() / 3 * 2 / limits.group / sum.dtype.size();
-            let is_wide = program.varies()[usize::from(sum.operands()[0])].meets(program.parallel());
-            let mean = extents[contracted].div_ceil(program.count(program.parallel(), extents).max(1));
-            let depth = if mean <= 2 { 2 } else { SHARED_TERMS }.min(round_down(room));
-            schedule.shares[contracted].width = if is_wide { 1 } else { depth as u16 };
-        }
-        return;
-    };
-    let product = Product {
-        blocking,
-        sides: blocking.sides.map(|side| side.extent(extents)),
-        terms: extents[contracted],
-        batch: program.count(blocking.batch(program), extents),
-        dtype: sum.dtype,
-    };
-    let Block { width, items, depth, group } =
-        if limits.group == 1 { product.for_cpu() } else { product.for_gpu(limits) };
-    for (n, axis) in blocking.sides.into_iter().enumerate().filter_map(|(n, side)| Some((n, side.axis()?))) {
-        (schedule.shares[axis].width, schedule.shares[axis].items) = (width[n] as u16, items[n] as u16);
-    }
-    (schedule.shares[contracted].width, schedule.group, schedule.blocking) =
-        (depth as u16, group, Some(blocking));
-    // Left to itself, NVIDIA's compiler saves a few by moving the fetches next to their uses.
-    schedule.registers = (width[0] * width[1] >= 64 && limits.group > 1).then_some(u8::MAX);
 }
 
 /// What a block is chosen from.
@@ -186,15 +176,15 @@ struct Block {
 }
 
 impl Product {
-    /// One work-item, whose panels fit the second-level cache.
+    /// One work-item takes the block.
     fn for_cpu(&self) -> Block {
-        let cover = |n: usize, unit: usize, most: usize| {
-            unit * self.sides[n].div_ceil(unit).min(most).next_power_of_two()
+        let cover = |n: usize, unit: usize| {
+            unit * self.sides[n].div_ceil(unit).min(CPU_RECTANGLES[n]).next_power_of_two()
         };
-        let rows = if self.sides[0] == 1 { 1 } else { cover(0, REGISTER_ROWS, 16) };
+        let rows = if self.sides[0] == 1 { 1 } else { cover(0, REGISTER_ROWS) };
         let line = LINE_BYTES / self.dtype.size();
-        let width = [rows, if self.sides[1] == 1 { 1 } else { cover(1, line, 8) }];
-        Block { width, items: [1, 1], depth: self.terms.min(128).next_power_of_two(), group: 1 }
+        let width = [rows, if self.sides[1] == 1 { 1 } else { cover(1, line) }];
+        Block { width, items: [1, 1], depth: self.terms.min(CPU_DEPTH).next_power_of_two(), group: 1 }
     }
 
     fn for_gpu(&self, limits: Limits) -> Block {
@@ -202,10 +192,10 @@ impl Product {
         let is_large = size <= 4 || self.dtype == DType::F64 && limits.has_tensor_cores;
         let mut block = [0, 1].map(|n| {
             let most = match self.blocking.sides[n].reads_terms {
-                _ if self.sides[1 - n] > 4 => 64 << usize::from(is_large && (size <= 4 || n == 0)),
+                _ if self.sides[1 - n] > SIDE => BLOCK_SIDE << usize::from(is_large && (size <= 4 || n == 0)),
                 // Memory sets the time of a few rows. Each read of a group should be a whole cache line.
                 true => SMALL_GROUP,
-                false => SMALL_GROUP * (VECTOR_BYTES / size).min(4),
+                false => SMALL_GROUP * (VECTOR_BYTES / size).min(SIDE),
             };
             self.sides[n].min(most).next_power_of_two()
         });
@@ -214,13 +204,14 @@ impl Product {
             self.batch.saturating_mul(self.sides[0].div_ceil(block[0]) * self.sides[1].div_ceil(block[1]))
         };
         // About one for each of the device's cores.
-        let enough = limits.busy_items / 1024;
-        while count(block) < enough && block[longer(block)] > 32 {
+        let enough = limits.busy_items / ITEMS_PER_CORE;
+        while count(block) < enough && block[longer(block)] > LEAST_BLOCK_SIDE {
             block[longer(block)] /= 2;
         }
 
-        let is_square = is_large && block[0].min(block[1]) >= 64;
-        let wanted = [4 << usize::from(is_square && count(block) >= 2 * enough), 4 << usize::from(is_square)];
+        let is_square = is_large && block[0].min(block[1]) >= BLOCK_SIDE;
+        let wanted =
+            [SIDE << usize::from(is_square && count(block) >= 2 * enough), SIDE << usize::from(is_square)];
         let mut width = [0, 1].map(|n| block[n].min(wanted[n]));
         let mut items = [0, 1].map(|n| block[n] / width[n]);
         let long = longer(block);
@@ -231,10 +222,10 @@ impl Product {
             items[longer(items)] /= 2;
         }
 
-        // The next terms wait in registers, beside the sums.
-        let waiting = if width[0] * width[1] <= 16 { 144 } else { 64 } / size.max(4);
+        let waiting = if width[0] * width[1] <= SIDE * SIDE { WAITING_BYTES } else { CROWDED_WAITING_BYTES }
+            / size.max(4);
         let depth = round_down(waiting * items[0] * items[1] / (width[0] * items[0] + width[1] * items[1]));
-        let depth = depth.clamp(8, 32).min(self.terms.min(32).next_power_of_two());
+        let depth = depth.clamp(LEAST_DEPTH, MOST_DEPTH).min(self.terms.min(MOST_DEPTH).next_power_of_two());
         let mut block =
             Block { width, items, depth, group: (items[0] * items[1]).max(SMALL_GROUP.min(limits.group)) };
         while block.local_bytes(self.dtype) > limits.usable_local_bytes() && block.depth > 1 {
