@@ -157,7 +157,7 @@ KERNEL product(PARAMETERS, long first_group) {
         }
 #endif
     }
-    // No padding is neutral for every type.
+    // The last terms are not padded, as no value is neutral for -0.0 and infinities alike.
     UNROLL for (int set = 0; set < SETS; set++, k += DEPTH) {
         if (set > 0) { ADVANCE(k, set) }
         IN_ORDER ROLLED for (int term = 0; term < min((Index)LEN - k, (Index)DEPTH); term++) {

@@ -4,6 +4,8 @@
 // The tiles' totals are the leaves of a tree like a chunk's, whose nodes are posted in a status array.
 // The array still has the nodes of earlier launches, under other epochs.
 // Groups draw their tiles in the order in which they start, so none waits for one that has yet to.
+// Meanwhile a group holds a part of its tile in registers and local memory, and finds much of the rest in
+// the cache.
 
 #define LEVELS 7
 // Each 32 bits of a node go with the launch's epoch, in one access. So no write has to be seen before

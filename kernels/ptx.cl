@@ -1,4 +1,5 @@
-// The prelude's last part for NVIDIA's compiler.
+// The prelude's last part for NVIDIA's compiler. Each piece of inline PTX has a portable path with the same
+// bits.
 
 // Newton's step rounds these correctly, without the branch that `/` and `sqrt` have for extreme operands.
 #define RECIPROCAL(x) JOIN(reciprocal_, T)(x)

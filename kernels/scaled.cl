@@ -1,7 +1,7 @@
 // Floats as a mantissa and an exponent: the halves of a ulong for a float, and of a ulong2 for a
 // double. A mantissa lies in [1, 2) by magnitude, or is zero, infinite or NaN. Scaling is exact, so a
 // product has the bits of the plain one wherever that stays normal.
-// src/host/scalar.rs has the same steps.
+// src/backend/host/scalar.rs has the same steps.
 
 #define EXPONENT_float int
 #define EXPONENT_double long

@@ -1,4 +1,6 @@
-// One step of NVIDIA's f64 tensor cores: a warp adds eight terms, in order, to 16 x 8 sums.
+// One step of NVIDIA's f64 tensor cores: a warp adds eight terms, in order, to 16 x 8 sums. It is used from
+// compute capability 9 on, once tensor_check.cl has found the bits of fma in it. The portable kernel serves
+// if not.
 //
 // Work-item 4 * line + term of the warp has the columns 2 * term and 2 * term + 1 of two rows of sums,
 // `upper` and `lower`. `a` has those two rows at the terms `term` and `term + 4`, and `b` has the column

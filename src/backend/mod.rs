@@ -81,7 +81,8 @@ pub(crate) enum Input<'a> {
     Constant(Scalar),
 }
 
-/// Where a [`Sink`] writes. A kernel checks every place that it computes against its target's length.
+/// Where a [`Sink`] writes. A kernel checks every place that it computes against its target's length, and
+/// trusts no earlier kernel for its bounds.
 /// An `epoch` is for what it posts in a status array, if anything.
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {

@@ -1,4 +1,8 @@
 //! Device buffers, the count of their bytes, and their reuse.
+//!
+//! Freed buffers are pooled, because a fresh one costs many launches' time. The bytes are counted here, as
+//! PoCL aborts when it cannot allocate. A pooled buffer may still be in use on the kernel queue, so copies on
+//! other queues wait for a marker there.
 
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};

@@ -1,5 +1,11 @@
 //! `exp`, `sin` and their kin, as fixed sequences of exactly rounded steps. Each is written once, over
-//! [`Exact`]: the host computes the steps, and the OpenCL back end prints them.
+//! [`Exact`]: the host computes the steps, and the OpenCL back end prints them. In a program, each
+//! function stays one operation.
+//!
+//! There are no branches and no tables on the common path, so work-items do not diverge and the host's
+//! loops vectorise. Extra precision comes from pairs of floats and `fma`, never from a wider type. Huge
+//! angles, and the signs and special cases of `powf`, take a [rare path](Exact::unless_rare).
+//! `scripts/fit_polynomials.py` derives every constant.
 //!
 //! The bits are frozen. No step may be reordered, fused or replaced by one that rounds differently.
 

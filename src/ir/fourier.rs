@@ -2,6 +2,8 @@
 //!
 //! A length with small factors is one *stage*, or if it is long a few, with twiddles between them. A stage
 //! is a list of Stockham passes. A kernel runs as many of one stage's passes as its device has room for.
+//! The twiddles are an operand, so each kernel gets the same ones however the stage is cut. Only the passes
+//! are a contraction: the rest is views and element-wise work, which fuse into it.
 
 use crate::shape::Few;
 

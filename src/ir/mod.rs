@@ -3,6 +3,11 @@
 //! A [`Program`] says what is computed, the order of its sums included. It holds no extents, offsets
 //! or values. With a [`Schedule`](crate::ir::schedule::Schedule) it is the key of the kernel cache and
 //! the only input of code generation.
+//!
+//! Loops are not spelled out: [`Nest`] puts each value in the outermost one that it can stand in. An
+//! [`Access`] covers broadcasts, transposes, windows and strided assignment. Any other index, as of `take`,
+//! is an ordinary instruction that feeds a lookup. A reduction covers at most one [tile](order::TILE), and a
+//! longer one is a reduction of the tiles' totals. A program has either loops or reductions.
 
 mod access;
 mod describe;
@@ -63,7 +68,8 @@ pub(crate) struct Loop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Parallel,
-    /// Parallel, but some reductions do not depend on it, so it is walked after them.
+    /// Parallel, but some reductions do not depend on it, so it is walked after them: whoever has reduced a
+    /// lane goes on to write it, as in a softmax.
     Walked,
     /// Reduced for each index of the axes that it lies `within`. With `tiles`, only that
     /// [tile](order::TILE) of its extent is. Without, it is no longer than a tile.
@@ -116,7 +122,7 @@ pub(crate) enum Code {
     Constant,
     Apply(Op),
     User(Arc<UserFunction>),
-    /// The operand, reduced along an axis in [the fixed order](order).
+    /// The operand, reduced along an axis in [the fixed order](order). Reductions over one axis share a loop.
     Reduce(Op, u8),
     Contract(Contraction),
     /// A part of a loop's state, which starts as the operand.
@@ -144,7 +150,8 @@ pub(crate) struct Store {
 }
 
 /// What a kernel template does with the values along the last parallel axis. Each is described with its
-/// [`Targets`](crate::backend::Targets).
+/// [`Targets`](crate::backend::Targets). The values are any expressions, so a sink fuses with what feeds it.
+/// No kernel needs 64-bit or float atomics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Sink {
     Scan { op: Op, finish: Option<Op>, carries: Carries },

@@ -11,6 +11,7 @@ use crate::ir::Op;
 use crate::ir::table::if_in_set;
 
 /// Unless it `IS_COMPLETE`, a rare path gives NaN. That leaves no branch, so a loop vectorises.
+/// A second pass then [mends](mend) those stretches.
 #[derive(Clone, Copy)]
 pub(super) struct Computed<T, const IS_COMPLETE: bool>(pub T);
 

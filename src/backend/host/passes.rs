@@ -1,4 +1,5 @@
-//! One Stockham pass over interleaved lanes, with several butterflies side by side.
+//! One Stockham pass over interleaved lanes, with several butterflies side by side under AVX2. Other
+//! processors run one at a time.
 
 use std::ops::{Add, Mul, Neg, Sub};
 

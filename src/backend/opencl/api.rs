@@ -1,7 +1,7 @@
 //! Owned OpenCL objects and checked calls.
 //!
 //! These stand on `ocl::ffi` because `ocl`'s own wrappers panic when a release fails, as it may
-//! once a device is lost.
+//! once a device is lost. They also keep a kernel's buffers alive.
 
 use std::ffi::c_void;
 use std::ptr::{self, null, null_mut};

@@ -51,6 +51,7 @@ impl OpenCl {
         crate::os::check_room(COMPILER_BYTES as u128, 0)
             .map_err(|cause| error!(OutOfMemory, "out of memory for compiling {what}: {cause}"))?;
         let device = &self.device;
+        // OpenCL lets `/` and `sqrt` be a few ulps off, and Rust does not.
         let division = if device.has_exact_division { "-cl-fp32-correctly-rounded-divide-sqrt" } else { "" };
         let (language, bytes) = match text {
             Text::Source(source) => ("-cl-std=CL1.2", source.as_bytes()),

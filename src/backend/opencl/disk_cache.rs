@@ -1,6 +1,8 @@
 //! Compiled programs on disk. The cache only ever saves time, so every failure is a miss.
 //!
-//! An entry is a checksum of the rest, then its key, notes and binary, each after its length.
+//! An entry is a checksum of the rest, then its key, notes and binary, each after its length. The key
+//! is whole: the source, the options, the device and the driver. An entry is written to a temporary file and
+//! renamed, so no reader sees half of one.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};

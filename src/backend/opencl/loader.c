@@ -1,7 +1,8 @@
 /* Stands in for libOpenCL at link time, and finds the real one at run time.
  *
  * build.rs archives this under that library's name, and it then serves the whole program, so it forwards all
- * that the real one exports. The symbols are hidden, so that a shared library does not export them. */
+ * that the real one exports. The symbols are hidden, so that a shared library does not export them,
+ * and two versions of this crate can coexist. `ocl` links the library unconditionally, which is why this exists. */
 
 #define _GNU_SOURCE
 #include <stdint.h>

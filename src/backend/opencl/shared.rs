@@ -1,5 +1,5 @@
-//! One OpenCL context for each device. A GPU runs the queues of one side by side, but takes hundreds of
-//! microseconds to switch between two.
+//! One OpenCL context for each device, in which each of the crate's contexts has its own queues. A GPU runs
+//! the queues of one side by side, but takes hundreds of microseconds to switch between two.
 
 use std::sync::{Arc, Mutex, Weak};
 
