@@ -6,6 +6,9 @@
 use super::values::Value;
 use crate::ir::schedule::Limits;
 
+/// Nobody counts on so little memory being spared.
+pub(super) const UNGUARDED_BYTES: usize = 1 << 20;
+
 /// What the planner knows of a device.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
@@ -74,8 +77,11 @@ impl Budget {
     /// Whether to store a reshape, if otherwise so many of its elements each cost so much to find. A kernel of its
     /// own goes through its input's axes, and divides nothing. The terms of an all-pairs sum must stay unstored.
     pub(super) fn should_buy_reshape(self, value: &Value<'_>, elements: u64, index_cost: usize) -> bool {
-        let reluctance = if value.is_broadcast() || value.summary.largest_read == 0 { 32.0 } else { 1.0 };
-        self.rent(elements, index_cost as f32) > self.price(value, reluctance, true)
+        let takes_no_memory = value.is_broadcast() || value.summary.largest_read == 0;
+        let reluctance = if takes_no_memory && value.node.bytes() > UNGUARDED_BYTES { 32.0 } else { 1.0 };
+        // To find each element once may cost as much as a launch that copies it, and a load.
+        let is_dear = elements > value.node.len() as u64 || index_cost as f32 > 4.0 * self.moved;
+        is_dear && self.rent(elements, index_cost as f32) > self.price(value, reluctance, true)
     }
 
     /// A stored element must be read too, and a few instructions hide behind that.

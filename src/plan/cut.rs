@@ -5,6 +5,7 @@
 //! stores the whole state and nothing else.
 
 use super::Request;
+use super::cost::UNGUARDED_BYTES;
 use super::memory::MAX_STATE;
 use super::values::{Ids, Value, Values};
 use crate::graph::{KERNEL_NODES, Recipe};
@@ -19,6 +20,9 @@ const UNROLLED: usize = 96;
 
 /// A second iteration halves the traffic, so it may weigh more.
 const TWO_ITERATIONS: usize = 160;
+
+/// A cut moves so many values down a chain for one that is far smaller.
+const NEAR: usize = 8;
 
 /// The most lines in an iteration.
 const MAX_PERIOD: usize = 2048;
@@ -54,7 +58,7 @@ pub(super) fn pieces(values: &Values<'_>, request: &Request<'_>) -> Vec<Ids> {
 }
 
 /// What to store first when the planned pieces have left a group too large: half of its values, or else the
-/// highest value on the longest chain under it that fits a kernel. A broadcast is stored only if nothing else is left.
+/// highest value on the longest chain under it that fits a kernel. A large broadcast is the last resort.
 pub(super) fn smaller_part(values: &mut Values<'_>, ids: &[usize]) -> Ids {
     let tuple = |&id: &usize| matches!(values[id].recipe, Recipe::Outcome(_)).then(|| values[id].input(0));
     if ids.len() > 1 && ids.iter().any(|id| tuple(id).is_none() || tuple(id) != tuple(&ids[0])) {
@@ -66,18 +70,35 @@ pub(super) fn smaller_part(values: &mut Values<'_>, ids: &[usize]) -> Ids {
         inputs.max_by_key(|&input| (values.place(input).is_none(), values[input].summary.depth))
     };
     // A very long chain comes apart in stages, so that no piece walks all of it.
-    let chain = std::iter::successors(deepest(&ids[0]), deepest).take(4 * KERNEL_NODES);
-    let mut chain: Vec<_> = chain.filter(|&id| values[id].is_work() && values.place(id).is_none()).collect();
-    if !chain.iter().all(|&id| values[id].is_broadcast()) {
-        chain.retain(|&id| !values[id].is_broadcast());
+    let top = deepest(&ids[0]);
+    let chain = std::iter::successors(top, deepest).take(4 * KERNEL_NODES);
+    let can_store =
+        |&id: &usize| (values[id].is_work() || values.is_storable(id)) && values.place(id).is_none();
+    let mut chain: Vec<_> = chain.filter(can_store).collect();
+    let is_spared = |values: &Values<'_>, id: usize| {
+        values[id].is_broadcast() && values[id].node.bytes() > UNGUARDED_BYTES
+    };
+    if !chain.iter().all(|&id| is_spared(values, id)) {
+        chain.retain(|&id| !is_spared(values, id));
     }
     let too_large = chain.partition_point(|&id| {
         values.begin_kernel();
         values.fuse_stored(id).is_err()
     });
-    // If even the highest seems to fit, its size is misjudged.
-    chain.truncate(if too_large == 0 { chain.len() / 2 } else { too_large } + 1);
-    chain.pop().into_iter().collect()
+    // If even the highest seems to fit, its size is misjudged, most likely by a reshape's divisions.
+    let is_reshape =
+        |id: &usize| matches!(values[*id].recipe, Recipe::Reshape { .. }) && !is_spared(values, *id);
+    if too_large == 0
+        && let Some(reshape) = top.filter(is_reshape).filter(|&id| values.place(id).is_none())
+    {
+        return [reshape].into_iter().collect();
+    }
+    let first = if too_large == 0 { chain.len() / 2 } else { too_large };
+    let near = chain.iter().copied().skip(first.min(chain.len().saturating_sub(1))).take(NEAR);
+    let narrower = |best: usize, id: usize| {
+        if values[id].node.bytes() < values[best].node.bytes() / 8 { id } else { best }
+    };
+    near.reduce(narrower).into_iter().collect()
 }
 
 /// Whether it is pending work that the user wrote, rather than an operand of that.
@@ -139,7 +160,7 @@ impl<'a, 'b> Listing<'a, 'b> {
             let is_sliced = line.is_boundary || value.viewed > value.node.len() as u64;
             let is_spared = value.is_broadcast()
                 && (n < start && !is_sliced || !values.budget.affords(value.node.bytes()));
-            line.is_storable = value.is_work() && values.is_storable(line.id) && !is_spared;
+            line.is_storable = values.is_storable(line.id) && !is_spared;
             line.is_boundary = line.is_storable && is_sliced;
             let until = if line.is_storable { n } else { n.max(line.last_use) };
             for (k, operand) in value.inputs().enumerate() {
@@ -188,13 +209,19 @@ impl<'a, 'b> Listing<'a, 'b> {
     /// The shortest period that explains most of the lines.
     fn find_period(&self) -> Option<Period> {
         let count = self.lines.len();
-        (1..=MAX_PERIOD.min(count / 2)).find_map(|len| {
+        let found = (1..=MAX_PERIOD.min(count / 2)).find_map(|len| {
             let (middle, repeats) = ((count - len) / 2, |&n: &usize| self.are_alike(n, n + len));
             let after = (middle..count - len).take_while(repeats).count();
             let before = (0..middle).rev().take_while(|n| after > 0 && repeats(n)).count();
             let run = before + after;
-            (run >= len && 3 * (run + len) >= 2 * count).then_some(Period { start: middle - before, len })
-        })
+            let start = middle - before;
+            (run >= len && 3 * (run + len) >= 2 * count).then_some((Period { start, len }, start + run))
+        });
+        // Results that are only computed alike, and do not build on each other, are no loop.
+        let depth = |first: usize, len| (first..first + len).map(|n| self.value(n).summary.depth).max();
+        found
+            .filter(|&(Period { start, len }, last)| depth(last, len) > depth(start, len))
+            .map(|found| found.0)
     }
 
     /// For each gap, the bytes that a cut there would store. What is stored anyway counts for little.

@@ -52,7 +52,12 @@ impl Planner<'_> {
             !has_place && values[id].users > 0 && values[id].node.len() > 0
         });
         let bases = ids.iter().filter(|_| reason != Reason::Copy).map(|&id| values.next_to_store(id));
-        let bases: Ids = bases.zip(&ids).filter(|(base, id)| base != *id).map(|(base, _)| base).collect();
+        // A rule must not store the whole for a small part's sake.
+        let is_wanted = |&(base, &id): &(usize, &usize)| {
+            let is_small = values[id].node.len() < values[base].node.len() / 8 && values[base].is_work();
+            base != id && !(is_small && reason != Reason::Asked)
+        };
+        let bases: Ids = bases.zip(&ids).filter(is_wanted).map(|(base, _)| base).collect();
         if !bases.is_empty() {
             return Err(Blocked::Needs(
                 bases,

@@ -197,6 +197,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
         self.is_generating |= value.node.is_generator();
         let instr = match *recipe {
             _ if value.is_work() && self.is_better_stored(id, cursor) => self.need(id),
+            Recipe::Apply(_) if self.is_generating && self.is_scattered_draw(id, cursor) => self.need(id),
             Recipe::Apply(op) => self.apply(Code::Apply(op), id, cursor),
             Recipe::Constant(value) => self.constant(value),
             _ => self.follow(recipe, id, cursor),
@@ -322,6 +323,20 @@ impl<'a, 'b> Lowering<'a, 'b> {
         }?;
         self.sources.push((id, instr));
         Ok(instr)
+    }
+
+    /// Whether it only converts random draws, and is wanted at computed indices. A kernel draws evenly spaced
+    /// ones, so something must be stored, and this may serve its other users too.
+    #[inline(never)]
+    fn is_scattered_draw(&self, id: usize, cursor: usize) -> bool {
+        let (value, values) = (&self.values[id], &*self.values);
+        let first = |&id: &usize| {
+            values[id].inputs().next().filter(|_| matches!(values[id].recipe, Recipe::Apply(_)))
+        };
+        let is_draw = |id: usize| !values[id].is_stored && matches!(values[id].recipe, Recipe::Random { .. });
+        !value.entry.is_inner
+            && !self.locate(&Affine::row_major(&value.node.shape), cursor).1.is_empty()
+            && std::iter::successors(Some(id), first).any(is_draw)
     }
 
     /// Counts the elements of a value that a new cursor computes, and decides whether to store it first instead.

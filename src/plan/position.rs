@@ -197,7 +197,7 @@ impl Lowering<'_, '_> {
         }
         if place as u64 * extent < limit {
             id = self.with(id, Op::Rem, dtype, extent)?;
-            self.variables[n].cost += Op::Rem.weight();
+            self.variables[n].cost += Op::Div.weight();
         }
         let id = self.push(Code::Apply(Op::Cast), DType::U64, &[id])?;
         Ok(*self.variables[n].id.insert(id))

@@ -231,7 +231,10 @@ impl<'a> Values<'a> {
         self.is_placed_reshape(id)
             || self[id].is_free_view() && {
                 let input = &self[self[id].input(0)];
-                input.is_stored || input.recipe.is_view() || self[id].node.len() > input.node.len() / 2
+                // Of two views that both leave out most, the inner one is stored.
+                let is_part =
+                    || input.recipe.is_view() && input.node.len() <= self[input.input(0)].node.len() / 2;
+                self.place(id).is_some() || is_part() || self[id].node.len() > input.node.len() / 2
             }
     }
 

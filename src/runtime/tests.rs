@@ -29,6 +29,11 @@ fn plus(a: &Expr, b: &Expr) -> Expr {
     a.clone().binary(Op::Add, b.clone())
 }
 
+/// Twice the vector, at a cost that one repeat repays.
+fn dearly(a: &Expr) -> Expr {
+    plus(a, a).with(Op::Div, 1u64).with(Op::Div, 1u64)
+}
+
 fn negated(expr: Expr, times: usize) -> Expr {
     (0..times).fold(expr, |expr, _| expr.unary(Op::Neg))
 }
@@ -123,26 +128,31 @@ fn sharing_does_not_make_a_graph_look_larger_than_it_is() {
 }
 
 #[test]
-fn dead_buffers_are_let_go_of_before_an_upload_and_live_or_small_ones_are_not() {
-    let ctx = context();
+fn dead_buffers_are_let_go_of_before_memory_grows_and_live_or_small_ones_are_not() {
     let is_cut = |len: usize, count: usize, are_held: bool| {
+        let ctx = context();
         let inputs: Vec<_> = (0..count).map(|_| stored(&ctx, &vec![1; len])).collect();
-        let (_held, before) = (are_held.then(|| inputs.clone()), ctx.stats().launches);
-        let _total = inputs.into_iter().reduce(|a, b| a.binary(Op::Add, b));
-        stored(&ctx, &[1]);
-        ctx.stats().launches > before
+        let _held = are_held.then(|| inputs.clone());
+        let total = inputs.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap();
+        stored(&ctx, &[1; 4 * LONG]);
+        !total.is_pending()
     };
     assert_eq!([is_cut(LONG, 2, false), is_cut(LONG, 3, false), is_cut(LONG, 9, true)], [false, true, false]);
     assert_eq!([is_cut(LONG / 8, 4, false), is_cut(LONG / 8, 5, false)], [false, true]);
 
+    let ctx = context();
     let parent = stored(&ctx, &[1; LONG]);
     let views = [0, 1, 2].map(|start| parent.part(start, 1, LONG - 2));
     drop(parent);
     let stencil = views.into_iter().reduce(|a, b| a.binary(Op::Add, b)).unwrap();
+    stored(&ctx, &[1; 4 * LONG]);
+    assert!(stencil.is_pending());
+
+    let ctx = context();
     let two_ends =
         [stored(&ctx, &[1; LONG])].map(|parent| plus(&parent.part(0, 1, 9), &parent.part(LONG - 9, 1, 9)));
-    stored(&ctx, &[1]);
-    assert!(stencil.is_pending() && !two_ends[0].is_pending());
+    stored(&ctx, &[1; 4 * LONG]);
+    assert!(!two_ends[0].is_pending());
 }
 
 #[test]
@@ -152,12 +162,12 @@ fn a_graph_that_is_too_large_is_evaluated_in_parts() {
     let branch = |value: usize, negations| negated(inputs[value].clone(), negations);
     let mut target = stored(&ctx, &[5]);
     let tree = branch(1, 120).binary(Op::Add, branch(2, 130));
-    assert_eq!((ctx.stats().launches, program(&tree).instrs.len()), (0, 131));
+    assert!(ctx.stats().launches == 0 && program(&tree).instrs.len() <= crate::graph::KERNEL_NODES);
     tree.eval_in(Pass::Later).unwrap();
-    assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 2));
+    assert_eq!((elements(&tree), ctx.stats().launches), (vec![3], 250u64.div_ceil(96)));
 
     target.write(Sink::Scatter, [branch(0, 110), branch(9, 120)]).unwrap();
-    assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 4));
+    assert_eq!((elements(&target), ctx.stats().launches), (vec![9], 3 + 230u64.div_ceil(96)));
 }
 
 #[test]
@@ -171,29 +181,24 @@ fn results_share_a_kernel_as_far_as_they_fit() {
 }
 
 #[test]
-fn a_held_node_is_stored_when_it_is_computed_again() {
+fn a_held_node_is_stored_once_computing_it_again_has_cost_more() {
     let a = stored(&context(), &[1, 2]);
-    let (held, generator) = (plus(&a, &a), a.positions().with(Op::Add, 1u64).into_generator());
-    let scalar = a.clone().reduce(Op::Add, 0).unary(Op::Neg);
-    let total = || sum(plus(&plus(&held, &generator), &scalar));
-    assert_eq!((total(), held.is_pending()), (3, true));
-    assert_eq!((total(), held.is_pending()), (3, false));
-    assert!(generator.is_pending() && scalar.is_pending());
-
-    let constant = Expr::full(a.ctx(), 2, 4u64.into());
-    assert_eq!([(); 3].map(|()| sum(plus(&a, &constant))), [11; 3]);
-    assert!(constant.is_pending());
+    let (cheap, dear) = (a.clone().unary(Op::Neg), dearly(&a));
+    let generator = a.positions().with(Op::Add, 1u64).into_generator();
+    let total = || sum(plus(&plus(&cheap, &generator), &dear));
+    assert_eq!((total(), dear.is_pending()), (6, true));
+    assert_eq!((total(), dear.is_pending()), (6, false));
+    assert_eq!([(); 9].map(|()| total()), [6; 9]);
+    assert!(cheap.is_pending() && generator.is_pending());
 }
 
 #[test]
-fn a_later_pass_stores_nothing_and_a_scan_evaluates_first() {
+fn an_algorithms_later_passes_pay_no_rent() {
     let a = stored(&context(), &[1, 2]);
-    let held = plus(&a, &a);
-    sum(held.clone());
-    held.clone().count_bins(5).unwrap();
+    let held = dearly(&a);
+    assert_eq!(elements(&held.clone().count_bins(5).unwrap()), [0, 0, 1, 0, 1]);
+    assert_eq!(elements(&held.clone().count_bins(5).unwrap()), [0, 0, 1, 0, 1]);
     assert!(held.is_pending());
-    assert_eq!(elements(&held.clone().scan(Op::Add, 0).unwrap()), [2, 6]);
-    assert!(!held.is_pending());
 }
 
 #[test]
@@ -225,12 +230,12 @@ fn an_extra_store_needs_room() {
     let is_stored = |limit| {
         let ctx = Context::builder().device(&Device::host()).memory_limit(limit).build().unwrap();
         let a = stored(&ctx, &[1; 1024]);
-        let held = plus(&a, &a);
+        let held = dearly(&a);
         assert_eq!([sum(held.clone()), sum(held.clone())], [2048; 2]);
         !held.is_pending()
     };
-    // It may take half of what is free.
-    assert_eq!([is_stored(3 * 8192 - 256), is_stored(3 * 8192)], [false, true]);
+    // It may take an eighth of what is free.
+    assert_eq!([is_stored(9 * 8192 - 256), is_stored(9 * 8192 + 256)], [false, true]);
 }
 
 #[test]
@@ -288,12 +293,25 @@ fn a_part_of_a_generator_takes_no_memory() {
 }
 
 #[test]
-fn a_part_of_anything_else_evaluates_it() {
+fn a_part_of_a_pending_vector_is_computed_alone() {
     let a = stored(&context(), &[1, 2, 3]);
     let (twice, looked_up) = (plus(&a, &a), a.gather_or_zero(a.positions()));
     assert!(twice.part(0, 1, 3).is_pending() && twice.part(0, 1, 0).len() == 0 && twice.is_pending());
+    assert_eq!(twice.part(2, 1, 1).unary(Op::Neg).rehearse(Limits::GPU).unwrap().steps.len(), 1);
     assert_eq!([elements(&twice.part(1, 1, 2)), elements(&looked_up.part(1, 1, 2))], [[4, 6], [2, 3]]);
-    assert!(!twice.is_pending());
+}
+
+#[test]
+fn a_plan_is_a_function_of_the_graph_and_launches_nothing() {
+    let ctx = context();
+    let x = counting(&ctx, [512, 512]);
+    let centred = x.clone().binary(Op::Sub, x.clone().reduce(Op::Add, 0));
+    let kernels = || {
+        let steps = centred.rehearse(Limits::GPU).unwrap().steps;
+        steps.into_iter().map(|step| step.kernel.unwrap().program.to_string()).collect::<Vec<_>>()
+    };
+    assert!(kernels() == kernels() && kernels().last().unwrap().starts_with("sub(v0, "), "{:?}", kernels());
+    assert_eq!((ctx.stats().launches, ctx.stats().allocations), (0, 1));
 }
 
 #[test]
@@ -425,7 +443,7 @@ fn counting<const N: usize>(ctx: &Context, extents: [usize; N]) -> Expr {
 /// A vector, and twice that, which has been computed often enough to be stored.
 fn with_spare(ctx: &Context) -> (Expr, Expr) {
     let a = stored(ctx, &[1; 1024]);
-    let twice = plus(&a, &a);
+    let twice = dearly(&a);
     assert_eq!([sum(twice.clone()), sum(twice.clone())], [2048; 2]);
     assert!(!twice.is_pending());
     (a, twice)
@@ -433,9 +451,9 @@ fn with_spare(ctx: &Context) -> (Expr, Expr) {
 
 #[test]
 fn a_spare_is_given_up_when_memory_is_short() {
-    let ctx = Context::builder().device(&Device::host()).memory_limit(4 * 8192).build().unwrap();
+    let ctx = Context::builder().device(&Device::host()).memory_limit(10 * 8192).build().unwrap();
     let (_input, twice) = with_spare(&ctx);
-    let ballast = stored(&ctx, &[0; 3 * 1024]);
+    let ballast = stored(&ctx, &[0; 9 * 1024]);
     assert!(twice.is_pending());
     drop(ballast);
     assert_eq!(elements(&twice), [2; 1024]);
@@ -495,11 +513,17 @@ fn axes_that_everything_walks_alike_collapse() {
 }
 
 #[test]
-fn a_broadcast_is_not_stored_when_it_is_computed_again() {
+fn a_broadcast_must_be_computed_more_often_before_it_is_stored() {
     let ctx = context();
-    let pairs = plus(&counting(&ctx, [3, 1]), &counting(&ctx, [2]));
-    for _ in 0..3 {
-        assert_eq!(elements(&pairs.clone().reduce_axis(Op::Add, 1)), [1, 3, 5]);
-    }
-    assert!(pairs.is_pending());
+    let (column, row, square) = (counting(&ctx, [64, 1]), counting(&ctx, [64]), counting(&ctx, [64, 64]));
+    let reads_until_stored = |value: Expr, total: u64| {
+        let value = value.with(Op::Div, 1u64);
+        (1..100).find(|_| {
+            assert_eq!(sum(value.clone().reduce(Op::Add, 1)), total);
+            !value.is_pending()
+        })
+    };
+    let ordinary = reads_until_stored(square.clone(), 4095 * 2048).unwrap();
+    let broadcast = reads_until_stored(plus(&column, &row), 63 * 4096).unwrap();
+    assert!((2..=4).contains(&ordinary) && broadcast > 2 * ordinary, "{ordinary} and {broadcast}");
 }
