@@ -80,6 +80,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("exp, ln, exp f64, ln f64", 28, PEERS, 1.05),
         *rows("sin, cos, tanh, erf, powf, sin f64, cos f64, tanh f64, erf f64, powf f64", 28, PEERS, 1.25),
         ("logistic map 10^8", (PEERS, 1.05)),
+        *rows("Jacobi", 15, "raw", 1.6),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
         *rows("plain Mandelbrot", 24, PEERS, 1.05),

@@ -21,6 +21,7 @@ import peer_fourier
 import peer_functions
 import peer_loops
 import peer_products
+import peer_programs
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
@@ -28,7 +29,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 RowWorkshop = Callable[[Any, str, int], Workloads]
 
 # Each of their rows makes its own inputs.
-FAMILIES = (peer_arrays, peer_data, peer_fourier, peer_functions, peer_loops, peer_products)
+FAMILIES = (peer_arrays, peer_data, peer_fourier, peer_functions, peer_loops, peer_products, peer_programs)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:

@@ -19,7 +19,7 @@ pub fn arithmetic(timer: &Timer<'_>) -> Result {
 
     let (last, mut calls) = (timer.len() - 1, 0);
     let [x, .., y] = at(last)?;
-    timer.time("saxpy", 12, || d.try_saxpy(0.4, &a).inspect(|()| calls += 1))?;
+    timer.time("saxpy", 12, || d.try_saxpy(0.4, &a).and_then(|()| d.eval()).inspect(|()| calls += 1))?;
     assert_eq!(d.get(last)?, (0..calls).fold(y, |y, _| 0.4 * x + y), "saxpy");
     Ok(())
 }

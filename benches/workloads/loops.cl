@@ -1,4 +1,4 @@
-// The loops of loops.rs by hand, with the same arithmetic. They store only what is checked.
+// The loops of loops.rs and programs.rs by hand, with the same arithmetic. They store only what is checked.
 #pragma OPENCL FP_CONTRACT OFF
 
 kernel void Mandelbrot(global uint *counts, global const float *res, global const float *ims, uint iterations) {
@@ -28,4 +28,9 @@ kernel void Lorenz(global double *out, global const double *x, global const doub
         state += (a + (b + c) * 2 + d) * (step / 6);
     }
     out[i] = state.x;
+}
+
+kernel void Jacobi(global double *to, global const double *from) {
+    const size_t i = get_global_id(0);
+    if (i > 0 && i + 1 < get_global_size(0)) to[i] = (from[i - 1] + from[i] + from[i + 1]) * 0.33333;
 }

@@ -14,6 +14,7 @@ mod functions;
 mod host;
 mod loops;
 mod products;
+mod programs;
 mod raw;
 mod solvers;
 mod start_up;
@@ -89,6 +90,7 @@ fn main() -> Result {
     [14, largest - 2].into_iter().try_for_each(|log_len| solvers::conjugate_gradient(&at(log_len)))?;
     teams::run(&at(largest - 2))?;
     solvers::long_loops(&at(10))?;
+    programs::run(&at(if is_gpu { 22 } else { 18 }))?;
     loops::logistic_map(&at(24))?;
     loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;
