@@ -43,7 +43,7 @@ struct Waiting {
 }
 
 impl Context {
-    /// An event for all the work queued so far. Pending vectors are not queued until their
+    /// An event for all the work queued so far, and any `+=`. Other pending vectors are not queued until their
     /// [`eval`](crate::GpuVec::eval).
     ///
     /// # Errors

@@ -127,8 +127,7 @@ impl<T: Element> GpuArray<T> {
     }
 }
 
-/// None of these copies, but a pending array is evaluated first, unless it is a broadcast or is made
-/// only of generators.
+/// None of these copies. They are lazy, and a pending array is stored only if that saves work.
 impl<T: Element> GpuArray<T> {
     /// [`GpuVec::roll`] along an axis.
     #[track_caller]
@@ -225,7 +224,7 @@ impl<T: Element> GpuArray<T> {
 
 impl<T: Element> GpuArray<T> {
     /// Replaces a [slice](Self::slice) with `value`, which is broadcast to it, and may read this array.
-    /// It works in place unless a clone, a view or a pending result still needs the old elements.
+    /// It works in place, as [a vector's](GpuVec::assign) does.
     #[track_caller]
     pub fn assign(&mut self, parts: impl Parts, value: impl ArrayOperand<T>) {
         or_panic(self.checked_assign(&parts.to_bounds(), value))

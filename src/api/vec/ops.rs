@@ -20,8 +20,8 @@ macro_rules! binary_operators {
             GpuArray<T> => GpuArray<T>, &GpuArray<T> => GpuArray<T>,
             GpuScalar<T> => R::WithScalar, &GpuScalar<T> => R::WithScalar);
 
-        /// Works in place if nothing else sees the vector's buffer. It is queued at once, or in a loop
-        /// along with the work that follows, and at the latest by [`finish`](crate::Context::finish).
+        /// Works in place if nothing else sees the vector's buffer. It is lazy, and fuses with the
+        /// work that follows. [`finish`](crate::Context::finish) queues it at the latest.
         impl<T: $bound, R: Operand<T>> ops::$assign_trait<R> for GpuVec<T> {
             #[track_caller]
             fn $assign(&mut self, other: R) {
@@ -30,7 +30,7 @@ macro_rules! binary_operators {
             }
         }
 
-        /// The other operand is broadcast to the array. It is queued as a vector's is, and works in
+        /// The other operand is broadcast to the array. It is lazy as a vector's is, and works in
         /// place if nothing else sees the array's buffer.
         impl<T: $bound, R: ArrayOperand<T>> ops::$assign_trait<R> for GpuArray<T> {
             #[track_caller]
@@ -221,7 +221,7 @@ impl<T: Number> GpuArray<T> {
 }
 
 impl<T: Number> GpuVec<T> {
-    /// `self = alpha * x + self`, rounded twice. It is queued as `+=` is, and works in place if
+    /// `self = alpha * x + self`, rounded twice. It is lazy as `+=` is, and works in place if
     /// nothing else sees the vector's buffer.
     ///
     /// # Panics

@@ -13,8 +13,7 @@ fn resolve(range: impl VecPart, len: usize) -> Result<Span> {
 
 impl<T: Element> GpuVec<T> {
     /// The elements in `range`, which may be a [`step`](crate::step). It copies nothing, and fuses with
-    /// what reads it. A pending vector is evaluated first, unless it is made only of generators such as
-    /// [`iota`](Self::iota). In a loop of assignments, a small slice is copied so that the vector need not be.
+    /// what reads it. A slice of a pending vector is pending too.
     ///
     /// A slice is a value like any other: changing it never changes this vector, nor the other way
     /// round. So **`v.slice(2..5).assign(.., x)` changes only a temporary**. To write to that part of `v`,
@@ -86,8 +85,8 @@ impl<T: Element> GpuVec<T> {
     }
 
     /// Replaces the elements in `range`, which may be a [`step`](crate::step), with a scalar, or with a vector of that length, which may
-    /// read this one. It works in place unless a clone, a slice or a pending result still needs the
-    /// old elements.
+    /// read this one. It works in place. If a clone, a slice or a pending result still needs the
+    /// old elements, the overwritten ones are saved for it, or the vector is copied if they are most.
     ///
     /// ```
     /// # use gpuvec::{Context, GpuVec};

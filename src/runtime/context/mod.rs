@@ -157,7 +157,8 @@ impl Context {
         &self.0.device
     }
 
-    /// Waits for all queued work. Pending vectors stay pending.
+    /// Queues the results of `+=` and the like, and waits for all queued work. Other pending vectors stay
+    /// pending.
     ///
     /// # Errors
     ///
