@@ -86,7 +86,7 @@ impl Claim {
 
 impl State {
     #[inline]
-    pub fn recipe<'a>(is_alias: bool, node: &'a Node) -> &'a Recipe {
+    pub fn recipe(is_alias: bool, node: &Node) -> &Recipe {
         static ALIAS: Recipe = Recipe::Reshape { divides: false };
         if is_alias { &ALIAS } else { &node.recipe }
     }

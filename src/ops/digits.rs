@@ -1,4 +1,7 @@
 //! Which bits of its keys' ranks a radix sort has to pass over.
+//!
+//! A small sample shows whether all keys may share some bytes. The host waits for that, and for the pass that
+//! makes sure.
 
 use std::ops::Range;
 

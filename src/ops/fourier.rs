@@ -1,4 +1,8 @@
 //! Fourier transforms of every length along any axis, composed from passes. No lane is empty.
+//!
+//! Between stages stands a product with one table for each earlier stage, so no table is as long as a long
+//! transform, and none needs a lookup. Bluestein's convolution serves prime factors above 13. Reals of even length
+//! are paired into complex points, and one operation untangles their spectrum.
 
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;

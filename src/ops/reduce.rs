@@ -11,7 +11,8 @@ use crate::shape::Shape;
 
 const MEAN_SCALE: f64 = (1u64 << 48) as f64;
 
-/// Where a reduction's lanes lie. A number is an axis, along which reductions are lazy.
+/// Where a reduction's lanes lie. A number is an axis, along which reductions are lazy. Formulas such as `var` are
+/// written once over this, and so also serve a short vector, which is awaited, and a team.
 pub(crate) trait Along: Copy {
     fn axis(self) -> usize {
         0

@@ -20,6 +20,7 @@ impl Expr {
         let lanes = { self }.move_axis(axis, last);
         let (ctx, tiles) = (lanes.ctx(), len.div_ceil(TILE));
         // A look-back runs fewer work-items, so it pays only where memory sets the time, or else launches do.
+        // On a GPU that is from 32 MiB, or up to 2^22 elements. For a real product it pays only up to 2^21.
         let busy_items = ctx.limits().busy_items;
         let is_long = finish.is_none() && lanes.len() >= (busy_items << 8) / dtype.size();
         let is_short = lanes.len() <= busy_items << if finish.is_none() { 5 } else { 4 };

@@ -1,4 +1,7 @@
 //! Writes at indices, with the same result in whatever order a device makes them.
+//!
+//! `scatter` finds the last write to each index with an atomic maximum of the writes' positions. If the target is
+//! far longer than the writes, it sorts them instead, as `scatter_add` always does. The host writes in order.
 
 use super::segments::LONGEST;
 use super::{Segments, Sort};

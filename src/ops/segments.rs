@@ -1,4 +1,6 @@
 //! Sums over segments, in an order that depends only on each segment's length.
+//!
+//! Long segments are cut into pieces, whose sums are segments in turn. So a few long rows hold nothing up.
 
 use crate::dtype::DType;
 use crate::error::{Result, ensure, error};

@@ -1,4 +1,8 @@
 //! A stable radix sort, lowest byte first, and what is built on it.
+//!
+//! A short sort counts the keys that come before each, and one scatter moves them. A long one skips the bytes
+//! that all keys share. With wide keys, only as many leading bytes are sorted as leave short runs, and one scatter
+//! mends those. If a long run may be out of order, all the passes follow.
 
 use super::digits::Digits;
 use crate::backend::device::DeviceKind;

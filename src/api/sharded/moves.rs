@@ -1,4 +1,6 @@
 //! Calls that move a sharded vector's elements between members.
+//!
+//! What has arrived is looked up beside the member's own part, so that part is not copied.
 
 use std::ops::Range;
 

@@ -1,5 +1,8 @@
 //! Reductions and scans of a sharded vector. Parts are whole tiles, so each member reduces its own, and only
 //! their totals travel.
+//!
+//! The host reduces those: a tile of totals goes to the member that has its first, and the last tile goes to all.
+//! `MPI_Allreduce` would not do, as it has no fixed order.
 
 use std::cell::RefCell;
 

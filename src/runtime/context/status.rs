@@ -1,5 +1,7 @@
 //! Status arrays, in which the groups of a launch post what they have found. Each launch has an epoch of
 //! its own for that, so an array needs no launch to clear it.
+//!
+//! The sorts' array has 128 KiB, and the scans' about a 4,000th of the largest result.
 
 use std::sync::Arc;
 
