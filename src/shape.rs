@@ -242,7 +242,7 @@ impl Affine {
 pub(crate) struct Map(pub Few<Term, 2>);
 
 /// Adds `step` to the index along `axis`, times the variable `by` if there is one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
     pub axis: usize,
     pub by: Option<usize>,
@@ -289,7 +289,7 @@ impl Map {
 }
 
 /// `len` evenly spaced indices along an axis, all of which exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub start: usize,
     pub step: isize,

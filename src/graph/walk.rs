@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::node::State;
-use super::{Body, Claim, Inputs, Node, Recipe};
+use super::{Body, Claim, Node, Recipe};
 use crate::backend::pool::Buffer;
 use crate::os::threads::lock;
 use crate::shape::Few;
@@ -96,45 +96,50 @@ impl Walk {
         self.entries.get(id).is_some_and(|entry| Arc::ptr_eq(&entry.node, node)).then_some(id)
     }
 
-    /// Depth first, with a stack of entries and their inputs that are still to be visited.
+    /// Depth first. An entry waits on one stack while its inputs wait on another, with the first on top.
     fn add_new(&mut self, node: Arc<Node>) -> Result<usize, Stop> {
-        let (mut stack, mut current) = (Few::<_, 8>::new(), self.enter(node)?);
+        let (mut users, mut inputs) = (Few::<Entry, 8>::new(), Few::new());
+        let mut current = self.enter(node, &mut inputs)?;
         loop {
-            let id = match current.1.pop() {
-                Some(input) => match self.find(&input) {
+            let id = if current.inputs.len() == current.references[0] as usize {
+                match users.pop() {
+                    Some(user) => self.leave(std::mem::replace(&mut current, user)),
+                    None => return Ok(self.leave(current)),
+                }
+            } else {
+                let input = inputs.pop().expect("its inputs are on top");
+                match self.find(&input) {
                     Some(id) => id,
-                    None if self.len() + stack.len() >= self.limit => return Err(Stop::TooLong),
-                    None => {
-                        stack.push(std::mem::replace(&mut current, self.enter(input)?));
-                        continue;
-                    }
-                },
-                None => match stack.pop() {
-                    Some(user) => self.leave(std::mem::replace(&mut current, user).0),
-                    None => return Ok(self.leave(current.0)),
-                },
+                    None if self.len() + users.len() >= self.limit => return Err(Stop::TooLong),
+                    None => match self.enter(input, &mut inputs)? {
+                        leaf @ Entry { references: [0, _], .. } => self.leave(leaf),
+                        entry => {
+                            users.push(std::mem::replace(&mut current, entry));
+                            continue;
+                        }
+                    },
+                }
             };
-            current.0.inputs.push(id as u32);
+            current.inputs.push(id as u32);
         }
     }
 
-    /// Its entry, and its inputs from the last.
     #[inline(always)]
-    fn enter(&self, node: Arc<Node>) -> Result<(Entry, Inputs), Stop> {
+    fn enter(&self, node: Arc<Node>, inputs: &mut Few<Arc<Node>, 16>) -> Result<Entry, Stop> {
         if node.claim() != Claim::NONE {
             return Err(Stop::Claimed(node.claim()));
         }
-        let (mut entry, mut inputs) = (Entry::new(node), Inputs::new());
+        let mut entry = Entry::new(node);
         if entry.node.has_changed() || !matches!(entry.node.recipe, Recipe::Constant(_)) {
             let state = lock(&entry.node.state);
             (entry.buffer, entry.generation) = (state.buffer.clone(), state.generation);
             entry.is_alias = state.is_alias;
             if state.buffer.is_none() || self.is_deep {
                 state.inputs.iter().rev().for_each(|input| inputs.push(input.clone()));
-                entry.references[0] = inputs.len() as u32;
+                entry.references[0] = state.inputs.len() as u32;
             }
         }
-        Ok((entry, inputs))
+        Ok(entry)
     }
 
     #[inline(always)]

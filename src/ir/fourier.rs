@@ -16,7 +16,7 @@ const STAGE_BITS: u32 = 10;
 const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
 
 /// Neighbouring passes of a stage, over each lane of an axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Passes {
     /// Followed by ones.
     radices: [u8; 8],

@@ -83,7 +83,7 @@ pub(crate) enum Role {
 
 /// A sum with an order and a kernel template of its own. Its operands, and the rest of the program, are
 /// [parts](crate::ir::schedule::KernelKey::part) that the template computes where it needs them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Contraction {
     /// Of two factors, with `mul_add`, in [runs](order::PRODUCT_RUN).
     Gemm,

@@ -38,7 +38,9 @@ impl Budget {
             1 => (4, 1 << 18),
             _ => (32, 16 * limits.busy_items),
         };
-        let argument_bytes = limits.argument_bytes;
+        // Small changes in much free memory must not change a plan, which could then not be remembered.
+        let grain = if room >> 28 == 0 { 1 } else { 1 << (room.ilog2() - 4) };
+        let (argument_bytes, room) = (limits.argument_bytes, room / grain * grain);
         Self { argument_bytes, room, is_short: false, moved: moved as f32, launch: launch as f32 }
     }
 

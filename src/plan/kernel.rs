@@ -7,6 +7,7 @@ use super::values::{Ids, Values};
 use super::{Fate, Kernel, Line, Output, Planner, Reason, Step, cut, memory};
 use crate::backend::pool::size_class;
 use crate::graph::Recipe;
+use crate::ir::schedule::Workload;
 use crate::ir::{Id, Sink};
 use crate::shape::{Affine, Few};
 
@@ -178,7 +179,11 @@ impl Planner<'_> {
             self.prepare_target(sink, route)?;
         }
         let Space { program, extents, arguments, .. } = space;
-        self.add_step(Some(Kernel { program, extents, arguments, table, inner }), outputs, checkpoint);
+        self.add_step(
+            Some(Kernel { workload: Workload::new(program, extents), arguments, table, inner }),
+            outputs,
+            checkpoint,
+        );
         Ok(())
     }
 

@@ -5,7 +5,6 @@ use super::position::Variable;
 use super::space::{Space, TooLarge};
 use super::values::{Ids, Value, Values};
 use super::{Argument, Line};
-use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
 use crate::graph::{Body, Recipe};
 use crate::ir::order::{SHORT, TILE};
@@ -199,7 +198,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
             _ if value.is_work() && self.is_better_stored(id, cursor) => self.need(id),
             Recipe::Apply(_) if self.is_generating && self.is_scattered_draw(id, cursor) => self.need(id),
             Recipe::Apply(op) => self.apply(Code::Apply(op), id, cursor),
-            Recipe::Constant(value) => self.constant(value),
+            Recipe::Constant(value) => self.leaf(value.dtype, Argument::Constant(id)),
             _ => self.follow(recipe, id, cursor),
         };
         self.is_generating = was_generating;
@@ -217,7 +216,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
                 (positions, computed) if computed.is_empty() => {
                     let offset =
                         (!entry.inputs.is_empty()).then(|| self.visit(input(0), cursor)).transpose()?;
-                    self.space.arguments.push(Argument::Unstored(Input::Random { positions, seed }));
+                    self.space.arguments.push(Argument::Random { positions, seed });
                     self.push(Code::Constant, dtype, offset.as_slice())
                 }
                 _ => self.need(id),
@@ -489,7 +488,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
 
     #[inline]
     pub(super) fn constant(&mut self, value: Scalar) -> Result<Id, TooLarge> {
-        self.leaf(value.dtype, Argument::Unstored(Input::Constant(value)))
+        self.leaf(value.dtype, Argument::Literal(value))
     }
 
     /// Its code comes from its argument, once the axes are final.

@@ -13,6 +13,7 @@ mod cost;
 mod cut;
 mod kernel;
 mod lower;
+mod memo;
 mod memory;
 mod position;
 mod space;
@@ -22,6 +23,7 @@ mod values;
 
 pub(crate) use self::cost::Budget;
 use self::kernel::Blocked;
+pub(crate) use self::memo::Memo;
 pub(crate) use self::memory::NEGLIGIBLE_BYTES;
 pub(crate) use self::step::{Argument, Fate, Kernel, Line, Output, Step};
 use self::values::{Ids, Values};
@@ -30,7 +32,7 @@ use crate::graph::{Graph, Recipe};
 use crate::shape::Few;
 
 /// Whether an algorithm has been over the same values before, which is no sign of a loop.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub(crate) enum Pass {
     First,
     Later,
@@ -47,7 +49,7 @@ pub(crate) struct Request<'a> {
     pub is_unfinished: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(crate) struct Plan {
     pub steps: Vec<Step>,
     /// The entries that stay pending, with how many of their elements are computed, and whether the user holds them.

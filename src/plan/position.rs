@@ -4,7 +4,6 @@
 use super::lower::Lowering;
 use super::space::TooLarge;
 use super::{Argument, Line};
-use crate::backend::Input;
 use crate::dtype::{DType, Scalar};
 use crate::ir::{Axes, Code, Id, Op};
 use crate::shape::{Affine, MAX_AXES, Map, Shape, Term};
@@ -169,16 +168,13 @@ impl Lowering<'_, '_> {
     }
 
     fn sum(&mut self, affine: Affine, computed: &[Term]) -> Result<Id, TooLarge> {
-        computed.iter().try_fold(
-            self.leaf(DType::U64, Argument::Unstored(Input::Index(affine)))?,
-            |sum, term| {
-                let mut addend = self.variable(term.by.map_or(0, |by| by - MAX_AXES))?;
-                if term.step != 1 {
-                    addend = self.with(addend, Op::Mul, DType::U64, term.step as u64)?;
-                }
-                self.push(Code::Apply(Op::Add), DType::U64, &[sum, addend])
-            },
-        )
+        computed.iter().try_fold(self.leaf(DType::U64, Argument::Index(affine))?, |sum, term| {
+            let mut addend = self.variable(term.by.map_or(0, |by| by - MAX_AXES))?;
+            if term.step != 1 {
+                addend = self.with(addend, Op::Mul, DType::U64, term.step as u64)?;
+            }
+            self.push(Code::Apply(Op::Add), DType::U64, &[sum, addend])
+        })
     }
 
     fn variable(&mut self, n: usize) -> Result<Id, TooLarge> {

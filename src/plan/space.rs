@@ -2,7 +2,6 @@
 
 use super::Argument;
 use super::values::Values;
-use crate::backend::Input;
 use crate::ir::fourier::Passes;
 use crate::ir::{Access, Axes, Code, Contraction, Extents, Id, Program, Role, Store, VECTOR_BYTES};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
@@ -63,9 +62,8 @@ impl Space {
     fn positions(&mut self) -> impl Iterator<Item = &mut Affine> {
         let read = self.arguments.iter_mut().filter_map(|argument| match argument {
             Argument::Load(_, positions)
-            | Argument::Unstored(Input::Index(positions) | Input::Random { positions, .. }) => {
-                Some(positions)
-            }
+            | Argument::Index(positions)
+            | Argument::Random { positions, .. } => Some(positions),
             _ => None,
         });
         read.chain(&mut self.stores)
@@ -162,11 +160,11 @@ impl Space {
                 Argument::Source(line) => {
                     (Code::Source { is_consecutive: line.is_none_or(|line| line.stride == 1) }, words + 4)
                 }
-                Argument::Unstored(Input::Index(at)) => (Code::Index(Access::of(at, axes)), words),
-                Argument::Unstored(Input::Random { positions, .. }) => {
-                    (Code::Random(Access::of(positions, axes)), words + 1)
+                Argument::Index(at) => (Code::Index(Access::of(at, axes)), words),
+                Argument::Random { positions, .. } => (Code::Random(Access::of(positions, axes)), words + 1),
+                Argument::Constant(_) | Argument::Literal(_) => {
+                    (Code::Constant, words + if size > 8 { 3 } else { 1 })
                 }
-                Argument::Unstored(_) => (Code::Constant, words + if size > 8 { 3 } else { 1 }),
             };
             words += instr.code.access().map_or(0, |access| 1 + access.strided().count());
         }

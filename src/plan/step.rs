@@ -1,10 +1,11 @@
 //! What a plan consists of. Buffers are named by the numbers of their entries in the graph.
 
-use crate::backend::Input;
+use crate::dtype::Scalar;
 use crate::graph::Node;
-use crate::ir::{Extents, Program};
+use crate::ir::schedule::Workload;
 use crate::shape::{Affine, Few};
 
+#[derive(PartialEq)]
 pub(crate) struct Step {
     /// There is none if the outputs are evictable entries that are to be kept.
     pub kernel: Option<Kernel>,
@@ -14,25 +15,34 @@ pub(crate) struct Step {
     pub dead: Few<usize, 12>,
 }
 
+#[derive(PartialEq)]
 pub(crate) struct Kernel {
-    pub program: Program,
-    pub extents: Extents,
+    /// As it is with buffers of ordinary sizes.
+    pub workload: Workload,
     pub arguments: Vec<Argument>,
     /// For a sink: any table that it reads, and how far apart the elements of a scan's lane lie.
     pub table: Option<Line>,
     pub inner: usize,
 }
 
-/// An [`Input`] of a launch.
+/// An [input](crate::backend::Input) of a launch.
+#[derive(PartialEq)]
 pub(crate) enum Argument {
     Load(usize, Affine),
     /// There is none for an empty vector.
     Source(Option<Line>),
-    Unstored(Input<'static>),
+    /// The value of this entry's recipe.
+    Constant(usize),
+    Literal(Scalar),
+    Index(Affine),
+    Random {
+        positions: Affine,
+        seed: u64,
+    },
 }
 
 /// Evenly spaced elements of an entry's buffer. Without a length, they are all that it has room for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Line {
     pub entry: usize,
     /// Of an element.
@@ -55,6 +65,7 @@ impl Line {
     }
 }
 
+#[derive(PartialEq)]
 pub(crate) struct Output {
     pub entry: usize,
     /// The entry whose buffer it takes over, or else the length of a new one.
@@ -65,6 +76,7 @@ pub(crate) struct Output {
 }
 
 /// What an output's buffer means for its entry's node.
+#[derive(PartialEq)]
 pub(crate) enum Fate {
     /// It has the elements, at this generation as an evictable node, or at 0 for good.
     Stored(u8),

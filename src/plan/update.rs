@@ -7,6 +7,7 @@ use super::space::Space;
 use super::values::{Ids, Values};
 use super::{Argument, Fate, Kernel, Output, Plan, Planner, Reason};
 use crate::graph::Recipe;
+use crate::ir::schedule::Workload;
 use crate::ir::{Code, Op};
 use crate::shape::{Affine, Span};
 
@@ -211,8 +212,10 @@ impl Planner<'_> {
         let positions = space.stores[0];
         let Space { program, extents, arguments, .. } = space;
         let output = Output { entry: sink, buffer: Err(node.len()), positions, fate: Fate::Unfinished };
-        let (kernel, checkpoint) =
-            (Kernel { program, extents, arguments, table: None, inner: 1 }, values.checkpoint());
+        let (kernel, checkpoint) = (
+            Kernel { workload: Workload::new(program, extents), arguments, table: None, inner: 1 },
+            values.checkpoint(),
+        );
         self.add_step(Some(kernel), [output].into_iter().collect(), checkpoint);
         Ok(())
     }

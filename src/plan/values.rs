@@ -164,11 +164,20 @@ impl Budget {
     }
 }
 
+/// When each entry was written. It does not matter for one that is stored for good, or is a view of such.
+pub(super) fn orders(graph: &Graph) -> impl Iterator<Item = u64> {
+    let is_settled = |entry: &Entry| match entry.buffer {
+        Some(_) => entry.generation == 0,
+        None => matches!(entry.recipe(), Recipe::Strided(_)),
+    };
+    graph.0.iter().map(move |entry| if is_settled(entry) { 0 } else { entry.node.serial })
+}
+
 impl<'a> Values<'a> {
     pub fn new(graph: &'a Graph, budget: Budget, has_history: bool) -> Self {
         let mut all = Vec::<Value<'_>>::with_capacity(graph.0.len());
-        for entry in &graph.0 {
-            let (node, recipe, mut order) = (&*entry.node, entry.recipe(), entry.node.serial);
+        for (entry, mut order) in graph.0.iter().zip(orders(graph)) {
+            let (node, recipe) = (&*entry.node, entry.recipe());
             for &input in &entry.inputs {
                 all[input as usize].users += 1;
                 order = order.max(all[input as usize].order);

@@ -9,7 +9,7 @@ use super::flush::Scope;
 use super::{Backlog, Expr, Pass, Tracing};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
-use crate::ir::schedule::{KernelKey, Limits, Workload};
+use crate::ir::schedule::{KernelKey, Limits};
 use crate::plan::{Budget, Fate, Plan, Request, plan};
 use crate::runtime::Context;
 use crate::shape::Few;
@@ -72,9 +72,11 @@ impl Expr {
 
     /// The first kernel of that. `None` if nothing is pending.
     pub fn next_kernel_key(&self, limits: Limits) -> Option<KernelKey> {
-        let kernel = self.rehearse(limits).ok()?.steps.into_iter().find_map(|step| step.kernel)?;
+        let mut workload =
+            self.rehearse(limits).ok()?.steps.into_iter().find_map(|step| step.kernel)?.workload;
         let largest = self.node.bytes().max(self.node.footprint().saturating_mul(self.dtype().size()));
-        Some(Workload::new(kernel.program, kernel.extents, largest).kernel_key(Some(limits)))
+        workload.allow_for(largest);
+        Some(workload.kernel_key(Some(limits)))
     }
 }
 
@@ -193,7 +195,8 @@ impl Context {
             let graph = walk.finish();
             let is_unfinished = occasion == Occasion::Growth;
             let ends = [asked, if pass == Pass::First || is_unfinished { own } else { asked }];
-            let planned = plan(&graph, &Request { roots: &ids, ends, pass, is_unfinished }, budget);
+            let planned =
+                backlog.plans.plan(&graph, &Request { roots: &ids, ends, pass, is_unfinished }, budget);
             #[cfg(feature = "__seams")]
             self.count_visits(graph.0.len() + planned.as_ref().map_or(0, |plan| plan.visits));
             if let Ok(plan) = &planned
@@ -230,7 +233,7 @@ impl Context {
         drop(backlog);
 
         let claims = Claims { ctx: self, graph: &mut graph, has_evictable };
-        let outcome = self.execute(claims.graph, plan.steps);
+        let outcome = self.execute(claims.graph, &plan.steps);
         drop(claims);
         if let Err(cause) = outcome {
             if !matches!(occasion, Occasion::Asked(_)) {

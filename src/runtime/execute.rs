@@ -1,6 +1,7 @@
 //! Carries out a plan whose nodes the thread has claimed: allocates, compiles, launches, and gives the nodes
 //! their buffers. A node changes only after its launch, so a failure leaves it pending.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::backend::pool::Buffer;
@@ -9,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::graph::{Claim, Entry, Graph, Node, Recipe};
 use crate::ir::order::{SORT_STATUS_LEN, TILE, status_len};
 use crate::ir::schedule::Workload;
-use crate::ir::{Axes, Carries, Code, Contraction, Counts, Extents, Program, Sink, VECTOR_BYTES};
+use crate::ir::{Axes, Carries, Code, Contraction, Counts, Sink, VECTOR_BYTES};
 use crate::plan::{Argument, Fate, Kernel, Line, Output, Step};
 use crate::runtime::{Context, Poster};
 use crate::shape::{Affine, Few, Span};
@@ -25,23 +26,23 @@ fn buffer(entry: &Entry) -> &Arc<Buffer> {
 }
 
 impl Context {
-    pub(super) fn execute(&self, graph: &mut Graph, steps: Vec<Step>) -> Result<()> {
+    pub(super) fn execute(&self, graph: &mut Graph, steps: &[Step]) -> Result<()> {
         let entries = &mut graph.0[..];
-        self.refuse_hopeless(entries, &steps)?;
+        self.refuse_hopeless(entries, steps)?;
         let count = steps.len();
-        for (n, Step { kernel, outputs, dead }) in steps.into_iter().enumerate() {
+        for (n, Step { kernel, outputs, dead }) in steps.iter().enumerate() {
             // Before compiling, which is wasted if there is no room for the result.
             let mut regions = Few::<_, 2>::new();
-            for output in &outputs {
+            for output in outputs {
                 let buffer = match output.buffer {
                     Ok(taken) => buffer(&entries[taken]).clone(),
                     Err(len) => self.allocate(entries[output.entry].node.dtype, len)?,
                 };
                 regions.push(Region { buffer, positions: output.positions });
             }
-            kernel.map_or(Ok(()), |kernel| self.run(kernel, entries, &outputs, &regions))?;
-            publish(entries, &outputs, &regions);
-            for id in dead {
+            kernel.iter().try_for_each(|kernel| self.run(kernel, entries, outputs, &regions))?;
+            publish(entries, outputs, &regions);
+            for &id in dead {
                 let entry = &mut entries[id];
                 if !entry.is_inner {
                     entry.node.set_claim(Claim::DEAD);
@@ -56,7 +57,7 @@ impl Context {
     /// Fails before any launch if a later one would.
     fn refuse_hopeless(&self, entries: &[Entry], steps: &[Step]) -> Result<()> {
         for step in steps {
-            step.kernel.iter().try_for_each(|kernel| check_work(&kernel.program, &kernel.extents))?;
+            step.kernel.iter().try_for_each(|kernel| check_work(&kernel.workload))?;
         }
         for output in steps.iter().skip(1).flat_map(|step| &step.outputs) {
             let ((live, room), dtype) = (self.pool().live_and_room(), entries[output.entry].node.dtype);
@@ -69,35 +70,28 @@ impl Context {
         Ok(())
     }
 
-    fn run(&self, kernel: Kernel, entries: &[Entry], outputs: &[Output], regions: &[Region]) -> Result<()> {
-        let Kernel { mut program, extents, arguments, table, inner } = kernel;
+    fn run(&self, kernel: &Kernel, entries: &[Entry], outputs: &[Output], regions: &[Region]) -> Result<()> {
+        let &Kernel { ref workload, ref arguments, table, inner } = kernel;
         let view = |line: Line| {
             let (buffer, Line { offset, stride, .. }) = (buffer(&entries[line.entry]).clone(), line);
             let len = line.len.unwrap_or(buffer.capacity() / line.size);
             View { buffer, offset, stride, len }
         };
         let nothing = || View::whole(regions[0].buffer.clone(), 0);
-        let (mut inputs, mut largest) = (Vec::with_capacity(arguments.len()), 0);
-        for (argument, instr) in
-            arguments.into_iter().zip(program.instrs.iter_mut().filter(|instr| instr.takes_input()))
-        {
-            inputs.push(match argument {
-                Argument::Load(entry, positions) => {
-                    let buffer = buffer(&entries[entry]);
-                    // A buffer that fills the last of the memory may be smaller than was planned.
-                    if let Code::Load(access) = &mut instr.code {
-                        access.is_padded &= buffer.capacity().is_multiple_of(VECTOR_BYTES);
-                    }
-                    largest = buffer.capacity().max(largest);
-                    Input::Load(buffer, positions)
-                }
-                Argument::Source(line) => Input::Source(line.map_or_else(nothing, view)),
-                Argument::Unstored(input) => input,
-            });
-        }
-        let (stores, rest) = regions.split_at(program.stores.len());
-        let largest = stores.iter().fold(largest, |largest, store| store.buffer.capacity().max(largest));
-        let workload = Workload::new(program, extents, largest);
+        let (stores, rest) = regions.split_at(workload.program.stores.len());
+        let mut inputs = Vec::with_capacity(arguments.len());
+        inputs.extend(arguments.iter().map(|argument| match *argument {
+            Argument::Load(entry, positions) => Input::Load(buffer(&entries[entry]), positions),
+            Argument::Source(line) => Input::Source(line.map_or_else(nothing, view)),
+            Argument::Constant(entry) => match entries[entry].node.recipe {
+                Recipe::Constant(value) => Input::Constant(value),
+                _ => unreachable!("a plan names only constants so"),
+            },
+            Argument::Literal(value) => Input::Constant(value),
+            Argument::Index(positions) => Input::Index(positions),
+            Argument::Random { positions, seed } => Input::Random { positions, seed },
+        }));
+        let workload = &*adapted(workload, &inputs, stores);
         let (program, extents) = (&workload.program, &workload.extents);
 
         let (mut views, mut epoch) = (Few::<View, 3>::new(), 0);
@@ -105,7 +99,7 @@ impl Context {
             let table = table.map(view);
             (views, epoch) = self.views_for(
                 sink,
-                &workload,
+                workload,
                 table,
                 rest.iter().zip(&outputs[stores.len()..]).map(|(region, output)| {
                     let node = &entries[output.entry].node;
@@ -121,12 +115,12 @@ impl Context {
         }
         let targets = program.sink.map(|sink| Targets::new(sink, &views, inner, epoch));
         assert!(targets.is_none_or(|targets| {
-            let (lanes, len) = lanes_and_len(&workload);
+            let (lanes, len) = lanes_and_len(workload);
             targets.fit(lanes, len, program.value_dtype(0).size())
         }));
 
         let kernel_key = || workload.kernel_key(self.device().info().map(|info| info.limits));
-        let slot = self.kernels().slot(&workload, kernel_key).clone();
+        let slot = self.kernels().slot(workload, kernel_key).clone();
         let executable = slot.get().map_or_else(|| slot.get_or_build(|| self.compile(&kernel_key())), Ok)?;
         #[cfg(feature = "__seams")]
         self.count_work(program, extents);
@@ -164,6 +158,25 @@ impl Context {
     }
 }
 
+/// The workload for buffers that are huge, or smaller than was planned because they fill the last of the memory.
+fn adapted<'a>(workload: &'a Workload, inputs: &[Input<'_>], stores: &[Region]) -> Cow<'a, Workload> {
+    let capacity = |input: &Input<'_>| if let Input::Load(buffer, _) = input { buffer.capacity() } else { 0 };
+    let capacities = inputs.iter().map(capacity).chain(stores.iter().map(|store| store.buffer.capacity()));
+    let mut workload = Cow::Borrowed(workload);
+    if capacities.clone().any(|bytes| bytes > Workload::NARROW || !bytes.is_multiple_of(VECTOR_BYTES)) {
+        let workload = workload.to_mut();
+        workload.allow_for(capacities.clone().max().unwrap_or(0));
+        for (instr, bytes) in
+            workload.program.instrs.iter_mut().filter(|instr| instr.takes_input()).zip(capacities)
+        {
+            if let Code::Load(access) = &mut instr.code {
+                access.is_padded &= bytes.is_multiple_of(VECTOR_BYTES);
+            }
+        }
+    }
+    workload
+}
+
 /// A sink works along the last parallel axis.
 fn lanes_and_len(Workload { program, extents, .. }: &Workload) -> (usize, usize) {
     let mut parallel = program.parallel();
@@ -171,7 +184,7 @@ fn lanes_and_len(Workload { program, extents, .. }: &Workload) -> (usize, usize)
     (program.count(parallel, extents), len)
 }
 
-fn check_work(program: &Program, extents: &Extents) -> Result<()> {
+fn check_work(Workload { program, extents, .. }: &Workload) -> Result<()> {
     let product = program.contraction().filter(|&(_, contraction, _)| contraction == Contraction::Gemm);
     let reductions = program.reduced().map(|axis| (axis, MAX_WORK));
     for (axis, most) in reductions.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {

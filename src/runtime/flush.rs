@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use super::evaluate::Occasion;
 use super::{Expr, Pass};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
-use crate::plan::NEGLIGIBLE_BYTES;
+use crate::plan::{Memo, NEGLIGIBLE_BYTES};
 use crate::runtime::Context;
 use crate::shape::Few;
 
@@ -50,6 +50,7 @@ pub(crate) struct Backlog {
     /// How many new nodes it takes to pay for the last evaluation that failed. Each attempt walks the whole
     /// chain, so they must get rarer as it grows.
     pub(super) debt: usize,
+    pub(super) plans: Memo,
     /// Whether a thread waits for a claim.
     pub is_awaited: bool,
 }

@@ -25,7 +25,7 @@ fn work_starts_without_a_later_call() {
     for calls in [
         driver_calls(&[], || a.eval().unwrap()),
         driver_calls(&[], || gpuvec::eval_together(&[&b]).unwrap()),
-        driver_calls(&[], || v += 1),
+        driver_calls(&[], || v.assign(..1, 7)),
     ] {
         let launch = calls.iter().rposition(|&call| call == LAUNCH).unwrap();
         assert_eq!(calls[launch + 1..], *if starts_unasked { &[][..] } else { &["clFlush"] });

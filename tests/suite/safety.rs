@@ -111,7 +111,7 @@ fn a_failed_read_keeps_nothing() {
 fn stores_that_nobody_asked_for_give_way_to_an_allocation() {
     let ctx = builder().memory_limit(100 * MIB as u64).build().unwrap();
     let x = GpuVec::from_slice(&ctx, &vec![0i32; MIB / 4]).unwrap();
-    let pending: Vec<_> = (0..200).map(|i| (&x + 3 * i) / 3).collect();
+    let pending: Vec<_> = (0..200).map(|i| (0..8).fold(&x + 256 * i, |x, _| x / 2)).collect();
     let check = || (0..200).for_each(|i| assert_eq!(pending[i].sum().unwrap(), (i * MIB / 4) as i32));
     (0..4).for_each(|_| check());
     assert!(ctx.stats().bytes_live > 50 * MIB as u64);

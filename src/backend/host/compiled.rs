@@ -261,7 +261,7 @@ mod tests {
         let scaled = Expr::sequence(&ctx, 1 << 16, 0, 1).cast(scale.dtype()).binary(Op::Mul, scale);
         let program = scaled.next_kernel_key(crate::ir::schedule::Limits::GPU).unwrap().program;
         let exp = program.instrs.iter().position(|instr| instr.code == Code::Apply(Op::Exp)).unwrap();
-        let key = Workload::new(program, [1 << 16; crate::shape::MAX_AXES], 0).kernel_key(None);
+        let key = Workload::new(program, [1 << 16; crate::shape::MAX_AXES]).kernel_key(None);
         let compiled = Compiled::new(&key).unwrap();
         assert!(compiled.invariant.contains(&Statement::Value(exp as Id)));
         assert_eq!((compiled.steps[exp].along, compiled.steps[exp].is_spread), (None, true));

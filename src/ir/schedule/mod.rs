@@ -44,23 +44,28 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    /// `largest_buffer` has the bytes of the largest that it loads from or stores to.
+    /// So many elements can be counted in 32 bits.
+    pub const NARROW: usize = 1 << 30;
+
+    /// For buffers of up to [`NARROW`](Self::NARROW) bytes.
     #[inline]
-    pub fn new(program: Program, extents: Extents, largest_buffer: usize) -> Self {
-        const SAFE: usize = 1 << 30;
+    pub fn new(program: Program, extents: Extents) -> Self {
         let axes = program.axes.len();
         // Any other kernel has little to gain, and serves every length.
         let gains = match axes {
             1 => program.sink.is_none() && program.uses(|instr| instr.code.weight() > Op::Div.weight()),
             _ => (Axes::first(axes) - program.tiles_of(program.reduced())).count() > 1,
         };
-        let is_narrow = gains && {
-            let narrowest = program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
-            largest_buffer / narrowest <= SAFE
-                && extents.iter().all(|&extent| extent <= SAFE)
-                && program.count(program.parallel(), &extents) <= SAFE
-        };
+        let is_narrow = gains
+            && extents.iter().all(|&extent| extent <= Self::NARROW)
+            && program.count(program.parallel(), &extents) <= Self::NARROW;
         Self { program, extents, is_narrow }
+    }
+
+    /// Takes note of the bytes of the largest buffer that it loads from or stores to.
+    pub fn allow_for(&mut self, largest_buffer: usize) {
+        let narrowest = self.program.streams().map(|(_, dtype)| dtype.size()).min().unwrap_or(1);
+        self.is_narrow &= largest_buffer / narrowest <= Self::NARROW;
     }
 
     /// For a device with these limits, or for the host.

@@ -37,7 +37,7 @@ fn constant(sink: Sink, values: &[DType], limits: Limits, name: &str) -> usize {
         ..Program::default()
     };
     let KernelKey { program, schedule } =
-        crate::ir::schedule::Workload::new(program, [1; crate::shape::MAX_AXES], 0).kernel_key(Some(limits));
+        crate::ir::schedule::Workload::new(program, [1; crate::shape::MAX_AXES]).kernel_key(Some(limits));
     constants(&program, &schedule, sink, limits).into_iter().find(|found| found.0 == name).unwrap().1
 }
 
