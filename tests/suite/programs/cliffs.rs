@@ -55,7 +55,7 @@ fn a_chain_of_products_before_a_loop_fits_a_tight_limit() {
     let ([mut x, mut q], mut expected) = (ones_and_swap(&ctx), [1.0f32; 2]);
     for _ in 0..100 {
         x = x.matmul(&q);
-        q = q * 0.99;
+        q = &q * 0.99;
         expected = [expected[0] * expected[1], expected[1] * 0.99];
     }
     let last = iterate(3, x, |s| s + 1.0);
@@ -81,7 +81,7 @@ fn products_with_a_changing_factor_hold_a_few_matrices() {
 fn a_sum_of_products_does_not_hold_them_all() {
     let ctx = counted().0;
     let [ones, swap] = ones_and_swap(&ctx);
-    let term = |k: usize| if k % 3 == 0 { ones.matmul(&swap) } else { swap.matmul(&ones).abs() };
+    let term = |k: usize| if k.is_multiple_of(3) { ones.matmul(&swap) } else { swap.matmul(&ones).abs() };
     assert_same_bits(&(0..5).map(term).sum::<GpuArray<f32>>().flatten(), &[5.0; SIDE * SIDE]);
     assert!(ctx.stats().bytes_peak <= 6 * MATRIX, "{:?}", ctx.stats());
 }
