@@ -9,6 +9,7 @@ pub extern "C" fn start_work() {
     let mut v = GpuVec::from_slice(&ctx, &vec![1.0f32; 1 << 20]).unwrap();
     for _ in 0..20 {
         v += 1.0;
+        v.eval().unwrap();
     }
     assert_eq!(ctx.stats().launches, 20);
 }
