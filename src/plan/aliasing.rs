@@ -9,8 +9,8 @@ impl Space {
     /// Whether each read of an entry's buffer is of the very element that store `n` then writes, or of one
     /// that the store never writes. With no store, whether there is no read.
     pub fn may_overwrite(&self, entry: usize, store: Option<usize>) -> bool {
-        let leaves = (0..).zip(&self.program.instrs).filter(|(_, instr)| instr.takes_input());
-        leaves.zip(&self.arguments).all(|((id, _), argument)| match argument {
+        let leaves = self.program.instrs.iter().zip(0..).filter(|(instr, _)| instr.takes_input());
+        leaves.zip(&self.arguments).all(|((_, id), argument)| match argument {
             Argument::Load(read, at) if *read == entry => store.is_some_and(|n| self.is_harmless(id, at, n)),
             Argument::Source(Some(Line { entry: read, .. })) => *read != entry,
             _ => true,

@@ -281,7 +281,12 @@ impl<'a> Values<'a> {
 
     pub fn summarise_all(&mut self) {
         if std::mem::take(&mut self.is_stale) {
-            (0..self.len()).for_each(|id| self[id].summary = self.summary(id));
+            for id in 0..self.len() {
+                // After a cut, most are dead.
+                if self[id].users > 0 || !self[id].is_released {
+                    self[id].summary = self.summary(id);
+                }
+            }
         }
     }
 

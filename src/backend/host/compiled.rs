@@ -143,8 +143,9 @@ impl Compiled {
                     self.registers += usize::from(reused.is_none());
                     let has_run = |id: Id| body[..=n].contains(&Statement::Value(id));
                     for &operand in program.instr(id).operands() {
-                        let mut users =
-                            (0..).zip(&program.instrs).filter(|(_, user)| user.operands().contains(&operand));
+                        let mut users = (0..=Id::MAX)
+                            .zip(&program.instrs)
+                            .filter(|(_, user)| user.operands().contains(&operand));
                         let is_kept = program.outputs().any(|output| output == operand);
                         let register = self.steps[usize::from(operand)].register;
                         if has_run(operand)

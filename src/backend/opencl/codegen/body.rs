@@ -190,7 +190,7 @@ impl<'a> Writer<'a> {
     fn write_run(&mut self, run: &[Id]) {
         let (program, axes) = (self.program, self.varies(run[0]));
         let is_used_later = |id: &Id| {
-            let users = (0..).zip(&program.instrs).filter(|(user, _)| !run.contains(user));
+            let users = (0..=Id::MAX).zip(&program.instrs).filter(|(user, _)| !run.contains(user));
             users
                 .flat_map(|(_, user)| user.operands())
                 .copied()
