@@ -10,7 +10,9 @@ fn main() -> gpuvec::Result<()> {
         let ctx = Context::on(&device)?;
         let (x, mut stepwise) = (GpuVec::from_slice(&ctx, &xs)?, GpuVec::from_slice(&ctx, &xs)?);
         stepwise *= &x;
+        stepwise.eval()?;
         stepwise += &x;
+        stepwise.eval()?;
         stepwise += 2.0;
         assert_eq!(stepwise.to_vec()?, expected);
         let steps = ctx.stats().launches;

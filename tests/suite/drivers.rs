@@ -84,6 +84,7 @@ fn a_kernel_that_fails_after_its_launch_loses_the_context() {
         let doomed = ocl::Event::user(&queue.context()).unwrap();
         let _marker = queue.enqueue_marker(Some(&doomed)).unwrap();
         v += 1;
+        v.eval().unwrap();
         // SAFETY: the event is alive, and is a user's.
         assert_eq!(unsafe { ffi::clSetUserEventStatus(*doomed.as_ptr_ref(), -1) }, ffi::CL_SUCCESS);
 

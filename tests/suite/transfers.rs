@@ -31,7 +31,10 @@ fn an_upload_waits_for_kernels_that_use_a_recycled_buffer() {
     let mut pinned = PinnedVec::<u32>::zeros(&ctx, len).unwrap();
     for is_pinned in [false, true] {
         let (x, mut y) = (GpuVec::from_slice(&ctx, &data).unwrap(), GpuVec::<u32>::zeros(&ctx, len));
-        (0..30).for_each(|_| y += &x);
+        for _ in 0..30 {
+            y += &x;
+            y.eval().unwrap();
+        }
         drop(x);
         let zeros =
             if is_pinned { pinned.upload().unwrap().wait() } else { GpuVec::from_slice(&ctx, &vec![0; len]) };
@@ -47,6 +50,7 @@ fn a_download_delivers_the_value_at_its_start() {
     let (mut v, mut host) = (upload(&data), PinnedVec::zeros(ctx(), data.len()).unwrap());
     std::mem::forget(v.download(&mut host).unwrap());
     v += 1;
+    v.eval().unwrap();
     drop(v);
     let _recycled = upload(&vec![0u32; data.len()]);
     assert!(host.as_slice().unwrap() == data);
