@@ -28,6 +28,9 @@ pub(crate) struct Entry {
     pub is_held: bool,
     /// Whether its node is the only way to its buffer.
     pub owns_buffer: bool,
+    /// Copies of its node's history, which other threads add to without the lock.
+    pub computed: u64,
+    pub has_waited: bool,
     is_alias: bool,
     /// How many of the inputs its node refers to, and how many entries' nodes refer to this one.
     references: [u32; 2],
@@ -54,6 +57,8 @@ impl Entry {
         let (inputs, buffer, generation, patches, is_inner, is_held, owns_buffer, is_alias, references) =
             Default::default();
         Self {
+            computed: node.computed.load(Ordering::Relaxed),
+            has_waited: node.has_waited.load(Ordering::Relaxed),
             node,
             inputs,
             buffer,

@@ -2,7 +2,6 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
@@ -62,7 +61,7 @@ impl Key {
             let flags = u8::from(entry.is_held)
                 | u8::from(entry.owns_buffer) << 1
                 | u8::from(node.is_generator()) << 2
-                | u8::from(node.has_waited.load(Ordering::Relaxed)) << 3;
+                | u8::from(entry.has_waited) << 3;
             let age = if order == 0 { 0 } else { u8::try_from(latest - order + 1).ok()? };
             let (dtype, rank, arity) = (node.dtype as u8, node.shape.rank() as u8, entry.inputs.len() as u8);
             self.0.extend_from_slice(&[
@@ -70,7 +69,7 @@ impl Key {
                 // Only a loop has more inputs than fit.
                 entry.inputs.iter().fold(0, |all, &input| all << 8 | u64::from(input)),
                 entry.buffer.as_ref().map_or(u64::MAX, |buffer| buffer.capacity() as u64),
-                node.computed.load(Ordering::Relaxed),
+                entry.computed,
             ]);
             self.extend(node.shape.iter().map(|&extent| extent as u64));
             self.describe_recipe(entry.recipe(), node.shape.rank())?;

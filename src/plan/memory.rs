@@ -3,8 +3,6 @@
 //! What storing those nodes must free depends on what it costs. A launch of their own must free twice their
 //! size. A store in passing must free its own size, or carry on a loop.
 
-use std::sync::atomic::Ordering;
-
 use super::Budget;
 use super::values::{Ids, Value, Values};
 
@@ -21,7 +19,7 @@ impl Value<'_> {
 
     /// Whether the user held it through an evaluation, and has since replaced it by a result of it.
     fn is_outdated(&self) -> bool {
-        !self.is_visible && self.node.has_waited.load(Ordering::Relaxed)
+        !self.is_visible && self.entry.has_waited
     }
 
     /// Whether it is outdated, and kernels still compute it. Left alone, it would make each iteration's kernel
@@ -90,7 +88,7 @@ pub(super) fn pays_for_itself(values: &mut Values<'_>, id: usize) -> bool {
 pub(super) fn loop_state(values: &Values<'_>, end: usize, was_cut: bool) -> Ids {
     let is_state = |&id: &usize| {
         let value = &values[id];
-        let has_waited = value.node.has_waited.load(Ordering::Relaxed) || was_cut && value.is_visible;
+        let has_waited = value.entry.has_waited || was_cut && value.is_visible;
         has_waited && values.is_storable(id) && (value.keeps_dead() || value.is_computed_again(values))
     };
     let state: Ids = (0..end).filter(is_state).collect();

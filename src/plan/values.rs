@@ -1,7 +1,6 @@
 //! The planner's record of each entry of the graph, as it will be after the steps so far.
 
 use std::ops::{Index, IndexMut};
-use std::sync::atomic::Ordering;
 
 use super::Budget;
 use super::space::TooLarge;
@@ -207,7 +206,7 @@ impl<'a> Values<'a> {
                 is_released: false,
                 is_visible: entry.is_held,
                 viewed: 0,
-                computed_before: if has_history { node.computed.load(Ordering::Relaxed) } else { 0 },
+                computed_before: if has_history { entry.computed } else { 0 },
                 computed: 0,
                 summary: Summary::default(),
                 visits: Visits::default(),
