@@ -324,18 +324,24 @@ impl<'a, 'b> Lowering<'a, 'b> {
         Ok(instr)
     }
 
-    /// Whether it only converts random draws, and is wanted at computed indices. A kernel draws evenly spaced
-    /// ones, so something must be stored, and this may serve its other users too.
-    #[inline(never)]
-    fn is_scattered_draw(&self, id: usize, cursor: usize) -> bool {
-        let (value, values) = (&self.values[id], &*self.values);
+    /// Whether it only converts random draws.
+    pub(super) fn is_draw(&self, id: usize) -> bool {
+        let values = &*self.values;
         let first = |&id: &usize| {
             values[id].inputs().next().filter(|_| matches!(values[id].recipe, Recipe::Apply(_)))
         };
-        let is_draw = |id: usize| !values[id].is_stored && matches!(values[id].recipe, Recipe::Random { .. });
+        std::iter::successors(Some(id), first)
+            .any(|id| !values[id].is_stored && matches!(values[id].recipe, Recipe::Random { .. }))
+    }
+
+    /// A kernel draws only evenly spaced numbers, so those at computed indices must be stored. Storing what
+    /// converts them may serve its other users too.
+    #[inline(never)]
+    fn is_scattered_draw(&self, id: usize, cursor: usize) -> bool {
+        let value = &self.values[id];
         !value.entry.is_inner
             && !self.locate(&Affine::row_major(&value.node.shape), cursor).1.is_empty()
-            && std::iter::successors(Some(id), first).any(is_draw)
+            && self.is_draw(id)
     }
 
     /// Counts the elements of a value that a new cursor computes, and decides whether to store it first instead.

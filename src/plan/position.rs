@@ -52,7 +52,13 @@ impl Lowering<'_, '_> {
         let (node, input, first) = (self.values[id].node, self.values[id].input(0), self.variables.len());
         let map = self.reshaped(cursor, &node.shape, &self.values[input].node.shape);
         let (digits, inner) = (first..self.variables.len(), self.cursor(map, self.cursors[cursor].covers)?);
-        let instr = self.visit(input, inner)?;
+        let (had_needs, instr) = (!self.needs.is_empty(), self.visit(input, inner)?);
+        // Draws that only these digits scatter need no buffer of their own, if this is stored instead.
+        let is_larger_draw = |&need: &usize| self.is_draw(need) && self.values[need].node.len() > node.len();
+        if !had_needs && !digits.is_empty() && matches!(&self.needs[..], [need] if is_larger_draw(need)) {
+            self.needs.clear();
+            return self.need(id);
+        }
         let cost: usize = self.variables[digits].iter().map(|digit| digit.cost).sum();
         if cost == 0
             || !self.needs.is_empty()
