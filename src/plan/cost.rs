@@ -1,4 +1,4 @@
-//! The cost model, and the first rule for stores: rent or buy.
+//! The cost model, and the first rule for stores: rent or buy, as in the ski rental problem.
 //!
 //! Computing a node again is rent, and storing it has a price. Buying once the rent passes the price costs at
 //! most twice the best choice, whatever follows. The unit is one instruction on one element.
@@ -6,7 +6,7 @@
 use super::values::Value;
 use crate::ir::schedule::Limits;
 
-/// Nobody counts on so little memory being spared.
+/// A broadcast or a generator up to this size is stored as readily as any other value.
 pub(super) const UNGUARDED_BYTES: usize = 1 << 20;
 
 /// What the planner knows of a device.

@@ -70,9 +70,9 @@ impl Planner<'_> {
         }
 
         let checkpoint = values.checkpoint();
-        let has_riders = is_next && !self.riders.is_empty();
-        let mut outcome = self.draft(&ids, reason, is_next, has_riders);
-        if has_riders && outcome.is_err() {
+        let has_extra_outputs = is_next && !self.extra_outputs.is_empty();
+        let mut outcome = self.draft(&ids, reason, is_next, has_extra_outputs);
+        if has_extra_outputs && outcome.is_err() {
             self.values.undo(checkpoint);
             outcome = self.draft(&ids, reason, is_next, false);
         }
@@ -120,7 +120,7 @@ impl Planner<'_> {
         ids: &[usize],
         reason: Reason,
         is_next: bool,
-        has_riders: bool,
+        has_extra_outputs: bool,
     ) -> Result<(), Blocked> {
         let values = &mut self.values;
         let checkpoint = values.checkpoint();
@@ -136,8 +136,8 @@ impl Planner<'_> {
         if draft.lowering.needs.is_empty() && is_next && self.stores_extras {
             draft.add_extra_stores();
         }
-        if draft.lowering.needs.is_empty() && has_riders {
-            draft.add_riders(&self.riders)?;
+        if draft.lowering.needs.is_empty() && has_extra_outputs {
+            draft.add_extra_outputs(&self.extra_outputs)?;
         }
         if !draft.lowering.needs.is_empty() {
             return Err(Blocked::Needs(draft.lowering.needs, Reason::Needed));
@@ -359,9 +359,9 @@ impl<'a, 'b> Draft<'a, 'b> {
         }
     }
 
-    /// Stores those riders that would outlive the launch, if the kernel goes through their shape anyway.
-    fn add_riders(&mut self, riders: &[usize]) -> Result<(), TooLarge> {
-        for &id in riders.iter().rev() {
+    /// Stores those candidates that would outlive the launch, if the kernel goes through their shape anyway.
+    fn add_extra_outputs(&mut self, candidates: &[usize]) -> Result<(), TooLarge> {
+        for &id in candidates.iter().rev() {
             let value = &self.lowering.values[id];
             if !value.is_stored
                 && !value.is_released

@@ -1,4 +1,4 @@
-//! Remembers plans. A loop asks for the same one in each iteration, and planning is most of a small launch's cost.
+//! The plan cache. A loop asks for the same one in each iteration, and planning is most of a small launch's cost.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -108,7 +108,7 @@ impl Key {
     }
 }
 
-/// It keeps all that is written, so derived `Hash`es serve to serialise.
+/// This hasher keeps every word, so a derived `Hash` serialises a value into the key.
 impl Hasher for Key {
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {

@@ -38,7 +38,7 @@ impl Value<'_> {
 
 /// The held values that together keep more than twice their size in dead buffers alive, once the roots are
 /// stored. An evictable one has its buffer already, and only needs to be kept.
-pub(super) fn hoarders(values: &mut Values<'_>, roots: &[usize]) -> Ids {
+pub(super) fn retainers(values: &mut Values<'_>, roots: &[usize]) -> Ids {
     let Budget { room, is_short, .. } = values.budget;
     let is_holder = |id: usize| {
         let value = &values[id];

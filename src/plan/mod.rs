@@ -90,8 +90,8 @@ struct Planner<'a> {
     budget: Budget,
     /// Whether kernels may store more than their groups.
     stores_extras: bool,
-    /// A loop's state, oldest first, for any kernel to store in passing.
-    riders: Ids,
+    /// Values, such as a loop's state, that any kernel may store as further outputs. The oldest comes first.
+    extra_outputs: Ids,
     /// In the order in which the user wrote them, in which they take no more memory than if each ran at once.
     queue: Few<Group, 2>,
     plan: Plan,
@@ -108,9 +108,17 @@ pub(crate) fn plan(graph: &Graph, request: &Request<'_>, budget: Budget) -> Resu
         }
     }
     let values = Values::new(graph, budget, request.pass == Pass::First);
-    let (riders, queue, plan) = Default::default();
-    let mut planner =
-        Planner { values, budget, stores_extras: false, riders, queue, plan, in_use: 0, has_ended: false };
+    let (extra_outputs, queue, plan) = Default::default();
+    let mut planner = Planner {
+        values,
+        budget,
+        stores_extras: false,
+        extra_outputs,
+        queue,
+        plan,
+        in_use: 0,
+        has_ended: false,
+    };
     planner.store_all(request)?;
 
     let Planner { values, mut plan, .. } = planner;
@@ -130,37 +138,38 @@ impl Planner<'_> {
         let was_cut = !pieces.is_empty();
         for piece in pieces {
             self.store_with_scalars(&piece, Reason::Release, &[])?;
-            self.riders.clear();
+            self.extra_outputs.clear();
         }
         self.values.summarise_all();
 
         self.stores_extras = request.pass == Pass::First && !request.roots.is_empty() && self.budget.room > 0;
         let mut late = Ids::new();
         if self.stores_extras {
-            self.riders = memory::loop_state(&self.values, request.ends[1], was_cut);
-            late.extend(self.riders.iter().copied().filter(|&id| !self.values[id].is_visible));
+            self.extra_outputs = memory::loop_state(&self.values, request.ends[1], was_cut);
+            late.extend(self.extra_outputs.iter().copied().filter(|&id| !self.values[id].is_visible));
         }
         // What the roots' kernels compute anyway gets its chance to be stored in passing.
-        let mut hoarders = memory::hoarders(&mut self.values, request.roots);
-        self.plan.frees_memory = !hoarders.is_empty();
-        let rides = |id: usize| self.stores_extras && id < request.ends[0] && !self.values[id].is_stored;
-        late.extend(hoarders.iter().copied().filter(|&id| rides(id)));
-        hoarders.retain(|id| !rides(*id));
-        self.riders.extend_from_slice(&late);
-        self.store_with_scalars(request.roots, Reason::Asked, &hoarders)?;
+        let mut retainers = memory::retainers(&mut self.values, request.roots);
+        self.plan.frees_memory = !retainers.is_empty();
+        let is_computed_anyway =
+            |id: usize| self.stores_extras && id < request.ends[0] && !self.values[id].is_stored;
+        late.extend(retainers.iter().copied().filter(|&id| is_computed_anyway(id)));
+        retainers.retain(|id| !is_computed_anyway(*id));
+        self.extra_outputs.extend_from_slice(&late);
+        self.store_with_scalars(request.roots, Reason::Asked, &retainers)?;
         self.store(&late, Reason::Release)
     }
 
-    /// Plans these entries, with the scalars among them in passing, and the hoarders in their order.
-    fn store_with_scalars(&mut self, ids: &[usize], reason: Reason, hoarders: &[usize]) -> Result<()> {
+    /// Plans these entries, with the scalars among them in passing, and in their order those that free memory.
+    fn store_with_scalars(&mut self, ids: &[usize], reason: Reason, retainers: &[usize]) -> Result<()> {
         let (scalars, others): (Ids, Ids) =
             ids.iter().copied().partition(|&id| self.values[id].node.shape.rank() == 0);
-        self.riders
+        self.extra_outputs
             .extend(scalars.iter().copied().filter(|&id| !others.is_empty() && self.values[id].is_work()));
-        self.riders.sort_unstable();
-        self.riders.dedup();
+        self.extra_outputs.sort_unstable();
+        self.extra_outputs.dedup();
         self.enqueue(&others, reason, 0);
-        self.store(hoarders, Reason::Release)?;
+        self.store(retainers, Reason::Release)?;
         self.store(&scalars, reason)
     }
 

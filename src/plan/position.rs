@@ -53,7 +53,7 @@ impl Lowering<'_, '_> {
         let map = self.reshaped(cursor, &node.shape, &self.values[input].node.shape);
         let (digits, inner) = (first..self.variables.len(), self.cursor(map, self.cursors[cursor].covers)?);
         let (had_needs, instr) = (!self.needs.is_empty(), self.visit(input, inner)?);
-        // Draws that only these digits scatter need no buffer of their own, if this is stored instead.
+        // Random numbers at computed indices must be stored. Storing this smaller reshape instead makes them affine.
         let is_larger_draw = |&need: &usize| self.is_draw(need) && self.values[need].node.len() > node.len();
         if !had_needs && !digits.is_empty() && matches!(&self.needs[..], [need] if is_larger_draw(need)) {
             self.needs.clear();

@@ -124,7 +124,7 @@ fn a_full_device_fails_and_recovers() {
 #[test]
 #[cfg(feature = "complex")]
 #[ignore = "needs 20 GB"]
-fn a_transform_of_four_legs() {
+fn a_transform_of_four_stages() {
     let (len, place) = (9u64 << 27, 987_654_321);
     let spectrum =
         GpuVec::<u64>::iota(&fresh_context(), len as usize).equal(place).cast::<f32>().fft().unwrap();
