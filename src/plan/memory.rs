@@ -5,6 +5,7 @@
 
 use super::Budget;
 use super::values::{Ids, Value, Values};
+use crate::backend::pool::size_class;
 
 /// Dead buffers with fewer bytes than this are not worth a launch.
 pub(crate) const NEGLIGIBLE_BYTES: usize = 1 << 16;
@@ -64,9 +65,11 @@ pub(super) fn retainers(values: &mut Values<'_>, roots: &[usize]) -> Ids {
     let freed = values.freed(middle);
     values.undo(start);
 
-    let [kept, stored] =
-        [true, false].map(|kind| values.bytes(holders.iter().filter(|&&id| values[id].is_stored == kind)));
-    let least = if is_short { stored.saturating_add(kept) } else { stored.saturating_mul(17) / 8 + kept / 2 };
+    let [kept, stored] = [true, false].map(|kind| {
+        let alike = holders.iter().filter(|&&id| values[id].is_stored == kind);
+        alike.fold(0, |all, &id| size_class(values[id].node.bytes()).saturating_add(all))
+    });
+    let least = stored.saturating_add(if is_short { kept } else { stored.saturating_add(kept / 2) });
     if freed > least.max(if is_short { 0 } else { NEGLIGIBLE_BYTES }) { holders } else { Ids::new() }
 }
 

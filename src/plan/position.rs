@@ -161,16 +161,21 @@ impl Lowering<'_, '_> {
             dtype,
             Argument::Source(Some(Line { entry, size: dtype.size(), offset: 0, stride: 1, len: None })),
         )?;
-        if let Some(by) = computed[0].by {
-            self.variables[by - MAX_AXES].cost += Op::Gather.weight();
-        }
-        let operands = [whole, self.sum(positions, &computed)?, self.constant(Scalar::zero(dtype))?];
+        let operands = [whole, self.position(positions, &computed)?, self.constant(Scalar::zero(dtype))?];
         self.push(Code::Apply(Op::Gather), dtype, &operands)
     }
 
     pub(super) fn index(&mut self, positions: &Affine, cursor: usize) -> Result<Id, TooLarge> {
         let (positions, computed) = self.locate(positions, cursor);
-        self.sum(positions, &computed)
+        self.position(positions, &computed)
+    }
+
+    /// A position that is not affine keeps a kernel from vector accesses, which its computed index pays for.
+    fn position(&mut self, affine: Affine, computed: &[Term]) -> Result<Id, TooLarge> {
+        if let Some(by) = computed.first().and_then(|term| term.by) {
+            self.variables[by - MAX_AXES].cost += Op::Gather.weight();
+        }
+        self.sum(affine, computed)
     }
 
     fn sum(&mut self, affine: Affine, computed: &[Term]) -> Result<Id, TooLarge> {

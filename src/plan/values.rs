@@ -386,7 +386,12 @@ impl<'a> Values<'a> {
             let is_ordinary =
                 input.summary.largest_read > 0 && !input.is_broadcast() || input.node.len() <= SMALL;
             let is_most = self[view].node.len() > input.node.len() / 2;
+            // A generator's earlier users have computed it for themselves.
+            let is_done = |(_, user): &(_, &Value<'_>)| {
+                user.is_stored && !user.is_released && user.inputs().any(|own| own == self[id].input(0))
+            };
             let is_shared = input.users > 1
+                && !(input.is_generator() && self.iter().filter(is_done).count() + 1 == input.users as usize)
                 && (is_most || is_ordinary && !input.is_generator())
                 && input.node.bytes() <= self.budget.room / 2;
             if is_strided || is_shared || input.recipe.is_sink() || input.node.len() < self[view].node.len() {
