@@ -51,15 +51,18 @@ pub use mpi;
 pub use ocl;
 
 pub use crate::api::array::{AxisPart, GpuArray, Parts, Step, VecPart, step};
+pub use crate::api::loops::{
+    Arrays, LoopState, Mask, Recorded, Test, iterate, iterate_while, record, scan_axis, try_iterate,
+    try_iterate_while, try_scan_axis,
+};
 #[doc(inline)]
 pub use crate::api::math;
 pub use crate::api::sharded::{ShardedCsr, ShardedOperand, ShardedVec, SolverVec};
 pub use crate::api::sparse::GpuCsr;
 pub use crate::api::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::api::vec::{
-    ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, LoopState, Mask,
-    Number, Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together, iterate, iterate_while,
-    try_iterate,
+    ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, Number, Operand,
+    Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together,
 };
 pub use crate::backend::device::{Device, DeviceKind};
 pub use crate::error::{Error, ErrorKind, Result};

@@ -15,7 +15,8 @@ use crate::backend::pool::{Buffer, Memory};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::order::{
-    BUCKETS, FEW_PARTITIONS, PARTITION, POSTED_PARTITIONS, SORT_STATUS_LEN, TILE, status_len,
+    BUCKETS, FEW_PARTITIONS, PARTITION, POSTED_PARTITIONS, SORT_STATUS_LEN, TILE, UNTALLIED_PARTITIONS,
+    status_len,
 };
 use crate::ir::schedule::KernelKey;
 use crate::ir::{Carries, Counts, Extents, Op, Sink};
@@ -105,7 +106,7 @@ pub(crate) enum Targets<'a> {
     Tally { counts: &'a View },
     /// Values: a `u8` bucket and one or two elements, which are moved into the order of their
     /// buckets, stably. `tally` has the `counts` of the same buckets, but a device does not read it for
-    /// [very few partitions](crate::ir::order::UNTALLIED_PARTITIONS).
+    /// [very few partitions](UNTALLIED_PARTITIONS).
     /// The first of two outputs may be empty, and is then left out.
     Distribute { counts: Counts, tally: &'a View, outputs: &'a [View], epoch: u16 },
 }
@@ -173,6 +174,7 @@ impl<'a> Targets<'a> {
             Self::Tally { counts } => counts.is_whole() && counts.len >= counters,
             Self::Distribute { counts, tally, outputs, .. } => {
                 let has_counts = match counts {
+                    Counts::Tallied if len <= UNTALLIED_PARTITIONS * PARTITION => true,
                     Counts::Tallied => {
                         len <= FEW_PARTITIONS * PARTITION && tally.is_whole() && tally.len >= counters
                     }
@@ -198,6 +200,7 @@ impl<'a> Targets<'a> {
 /// Every position lies inside its buffer. Nothing else can read a store or a target until the launch
 /// has been queued. A store may have the buffer of loads that have its positions or none of them, and overlaps
 /// nothing else.
+#[derive(Clone, Copy)]
 pub(crate) struct Launch<'a> {
     /// None is 0.
     pub extents: &'a Extents,
@@ -206,6 +209,13 @@ pub(crate) struct Launch<'a> {
     pub targets: Option<Targets<'a>>,
     /// Whether to wait for the kernel and report its time on the device.
     pub timed: bool,
+}
+
+impl Launch<'_> {
+    #[inline]
+    pub fn with_timing(self, timed: bool) -> Self {
+        Self { timed, ..self }
+    }
 }
 
 /// A compiled program.

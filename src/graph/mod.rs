@@ -2,14 +2,16 @@
 //! context.
 
 mod body;
+mod function;
 mod node;
 mod recipe;
 mod walk;
 
-pub(crate) use self::body::Body;
+pub(crate) use self::body::{Body, Call, Repeat, Scan};
+pub(crate) use self::function::Function;
 pub(crate) use self::node::{Claim, Facts, Inputs, MAX_VIEWS, Node};
-pub(crate) use self::recipe::Recipe;
-pub(crate) use self::walk::{Entry, Graph, Stop, Walk};
+pub(crate) use self::recipe::{Recipe, TraceId};
+pub(crate) use self::walk::{Binding, Entry, Graph, Stop, Walk};
 
 /// The most nodes in one kernel.
 pub(crate) const KERNEL_NODES: usize = 224;

@@ -27,8 +27,8 @@ pub(crate) struct Node {
     pub serial: u64,
     /// The number of different elements in its largest input, when it was made.
     footprint: usize,
-    /// The serial number of the latest node under it that a loop carries.
-    pub carried: u64,
+    /// The number of the latest trace that has a stand-in under it.
+    pub trace: u64,
     pub facts: Facts,
     /// How many of its elements kernels have computed without storing them.
     pub computed: AtomicU64,
@@ -103,9 +103,9 @@ impl Node {
             }
             _ => walked.map(|input| input.footprint()).max().unwrap_or(shape.count()),
         };
-        let carried = match recipe {
-            Recipe::Carried(_) => serial,
-            _ => inputs.iter().fold(0, |latest, input| input.carried.max(latest)),
+        let trace = match &recipe {
+            Recipe::Carried(trace) => trace.number,
+            _ => inputs.iter().fold(0, |latest, input| input.trace.max(latest)),
         };
         let (facts, computed, has_waited, is_due, is_generator, claimant, mark, has_changed) =
             Default::default();
@@ -120,7 +120,7 @@ impl Node {
                 recipe,
                 serial,
                 footprint,
-                carried,
+                trace,
                 facts,
                 computed,
                 has_waited,
@@ -146,6 +146,13 @@ impl Node {
     #[inline]
     pub fn leaf(dtype: DType, shape: Shape, recipe: Recipe) -> Arc<Self> {
         Self::new(dtype, shape, recipe, Inputs::new(), 0)
+    }
+
+    /// A copy with no inputs.
+    pub fn detached(&self) -> Arc<Self> {
+        let copy = Self::new(self.dtype, self.shape, self.recipe.clone(), Inputs::new(), self.serial);
+        copy.is_generator.store(self.is_generator(), Ordering::Relaxed);
+        copy
     }
 
     /// Elements that have been written at these positions in a buffer.
@@ -200,13 +207,6 @@ impl Node {
     #[inline]
     pub fn set_claim(&self, claim: Claim) {
         self.claimant.store(claim.0, Ordering::Relaxed);
-    }
-
-    /// Notes that something has evaluated it, if a loop carries it.
-    pub fn mark_seen(&self) {
-        if let Recipe::Carried(was_seen) = &self.recipe {
-            was_seen.store(true, Ordering::Relaxed);
-        }
     }
 
     /// The inputs of its recipe, while it is pending.

@@ -1,9 +1,9 @@
 //! The primitives. Every operation is one of these, or is composed of them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use super::Body;
+use super::{Body, Call, Scan};
 use crate::dtype::Scalar;
 use crate::error::Error;
 use crate::ir::{Contraction, Op, Sink, UserFunction};
@@ -24,7 +24,8 @@ pub(crate) enum Recipe {
         start: i64,
         step: i64,
     },
-    /// The vector of draws from the position `start` on. An input is a `u64` to add to that.
+    /// The vector of draws from the position `start` on. Any inputs are `u64`s: one to add to that, and one to
+    /// take as the seed.
     Random {
         start: i64,
         seed: u64,
@@ -64,12 +65,69 @@ pub(crate) enum Recipe {
         kind: Sink,
         inner: usize,
     },
-    /// The input, as a loop's state at the start of an iteration. The flag is set if anything evaluates it.
-    Carried(Arc<AtomicBool>),
-    /// All the iterations of a loop. The inputs are their number, the first state, and what else the body reads.
+    /// The input, as a stand-in for an argument of a function that is being traced.
+    Carried(Arc<TraceId>),
+    /// In a [`Body`], the input as the state of the first iteration.
+    State,
+    /// In a [`Scan`], the input's slice for the current iteration.
+    Slice,
+    /// All the iterations of an element-wise loop.
     Loop(Arc<Body>),
+    /// The same along an axis. Its results are the last state, and the outputs.
+    Scan(Arc<Scan>),
+    /// The inputs are its function's.
+    Call(Arc<Call>),
     /// One of the results of a [tuple](Self::is_tuple).
     Outcome(usize),
+}
+
+/// Tells one trace's stand-ins from another's.
+pub(crate) struct TraceId {
+    /// A later trace has a larger one.
+    pub number: u64,
+    /// Whether anything has evaluated a stand-in, so that the function may do something else next time.
+    was_seen: AtomicBool,
+}
+
+impl TraceId {
+    pub fn new() -> Arc<Self> {
+        static LATEST: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { number: LATEST.fetch_add(1, Ordering::Relaxed) + 1, was_seen: false.into() })
+    }
+
+    pub fn was_seen(&self) -> bool {
+        self.was_seen.load(Ordering::Relaxed)
+    }
+
+    pub fn mark_seen(&self) {
+        self.was_seen.store(true, Ordering::Relaxed);
+    }
+}
+
+impl PartialEq for Recipe {
+    fn eq(&self, other: &Self) -> bool {
+        use Recipe::*;
+        match (self, other) {
+            (Given, Given) | (Blank, Blank) => true,
+            (Constant(a), Constant(b)) => a == b,
+            (Index { start, step }, Index { start: a, step: b }) => (start, step) == (a, b),
+            (Random { start, seed }, Random { start: a, seed: b }) => (start, seed) == (a, b),
+            (Apply(a), Apply(b)) => a == b,
+            (User(a), User(b)) => a == b,
+            (Reduce { op, axis }, Reduce { op: a, axis: b }) => (op, axis) == (a, b),
+            (Contract(a), Contract(b)) => a == b,
+            (View { map: a, .. }, View { map: b, .. }) => a == b,
+            (Strided(a), Strided(b)) => a == b,
+            (Reshape { .. }, Reshape { .. }) => true,
+            (Pick { axis: a }, Pick { axis: b }) | (Outcome(a), Outcome(b)) => a == b,
+            (Update(a), Update(b)) => a == b,
+            (Sink { kind, inner }, Sink { kind: a, inner: b }) => (kind, inner) == (a, b),
+            (Loop(a), Loop(b)) => a == b,
+            (Scan(a), Scan(b)) => a == b,
+            (Call(a), Call(b)) => a == b,
+            _ => false,
+        }
+    }
 }
 
 impl Recipe {
@@ -93,13 +151,31 @@ impl Recipe {
     /// Whether it needs a kernel of its own, into which only its inputs fuse.
     #[inline]
     pub fn is_sink(&self) -> bool {
-        matches!(self, Self::Update(_) | Self::Sink { .. })
+        matches!(self, Self::Update(_) | Self::Sink { .. } | Self::Scan(_) | Self::Call(_))
     }
 
     /// Whether it has no elements itself, but only [outcomes](Self::Outcome).
     #[inline]
     pub fn is_tuple(&self) -> bool {
-        matches!(self, Self::Loop(_) | Self::Sink { kind: Sink::Distribute(_), .. })
+        matches!(
+            self,
+            Self::Loop(_) | Self::Scan(_) | Self::Call(_) | Self::Sink { kind: Sink::Distribute(_), .. }
+        )
+    }
+
+    /// Which of its tuple's results an outcome is.
+    pub fn part(&self) -> usize {
+        if let Self::Outcome(part) = *self { part } else { 0 }
+    }
+
+    /// The body whose steps a walk adds to the graph.
+    #[inline]
+    pub fn body(&self) -> Option<&Body> {
+        match self {
+            Self::Loop(body) => Some(body),
+            Self::Scan(scan) => Some(&scan.body),
+            _ => None,
+        }
     }
 
     /// Where a view's elements lie, given where those of its input do. `None` if no steps describe that.

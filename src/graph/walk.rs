@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use super::node::State;
-use super::{Body, Claim, Node, Recipe};
+use super::{Body, Claim, Function, Node, Recipe};
 use crate::backend::pool::Buffer;
+use crate::dtype::Scalar;
 use crate::os::threads::lock;
 use crate::shape::Few;
 
@@ -18,6 +19,8 @@ pub(crate) struct Entry {
     /// Those of a loop go on with its [ends](Body::ends).
     pub inputs: Few<u32, 4>,
     pub buffer: Option<Arc<Buffer>>,
+    /// That of its buffer. A function's input has one without a buffer.
+    pub capacity: Option<usize>,
     /// As an evictable node, or 0.
     pub generation: u8,
     /// How many old values are pending patches on its buffer.
@@ -62,6 +65,7 @@ impl Entry {
             node,
             inputs,
             buffer,
+            capacity: None,
             generation,
             patches,
             is_inner,
@@ -75,6 +79,41 @@ impl Entry {
     #[inline]
     pub fn recipe(&self) -> &Recipe {
         State::recipe(self.is_alias, &self.node)
+    }
+}
+
+/// How a function gets one of its inputs.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Binding {
+    /// As a value that the host knows.
+    Constant,
+    /// In row-major order from a buffer's start. The function may overwrite one that `is_donated`.
+    Buffer { capacity: usize, is_donated: bool },
+}
+
+impl Binding {
+    pub fn is_donated(self) -> bool {
+        matches!(self, Self::Buffer { is_donated: true, .. })
+    }
+}
+
+impl Graph {
+    /// That of a function, whose inputs come first. Also gives the entries of its results, which alone are held.
+    pub fn of_function(function: &Function, bindings: &[Binding]) -> (Self, Vec<usize>) {
+        let mut walk = Walk::new(false);
+        walk.entries.extend(function.values.iter().zip(bindings).map(
+            |((node, _), binding)| match *binding {
+                Binding::Constant => {
+                    Entry::new(Node::leaf(node.dtype, node.shape, Recipe::Constant(Scalar::zero(node.dtype))))
+                }
+                Binding::Buffer { capacity, is_donated } => {
+                    Entry { capacity: Some(capacity), owns_buffer: is_donated, ..Entry::new(node.clone()) }
+                }
+            },
+        ));
+        let results = walk.add_steps(function, (0..bindings.len() as u32).collect(), false);
+        results.iter().for_each(|&result| walk.entries[result as usize].is_held = true);
+        (Self(walk.entries), results.into_iter().map(|result| result as usize).collect())
     }
 }
 
@@ -138,7 +177,8 @@ impl Walk {
         if entry.node.has_changed() || !matches!(entry.node.recipe, Recipe::Constant(_)) {
             let state = lock(&entry.node.state);
             (entry.buffer, entry.generation) = (state.buffer.clone(), state.generation);
-            entry.is_alias = state.is_alias;
+            (entry.capacity, entry.is_alias) =
+                (state.buffer.as_ref().map(|own| own.capacity()), state.is_alias);
             if state.buffer.is_none() || self.is_deep {
                 state.inputs.iter().rev().for_each(|input| inputs.push(input.clone()));
                 entry.references[0] = state.inputs.len() as u32;
@@ -150,9 +190,8 @@ impl Walk {
     #[inline(always)]
     fn leave(&mut self, mut entry: Entry) -> usize {
         match &entry.node.recipe {
-            Recipe::Carried(_) => entry.node.mark_seen(),
-            Recipe::Loop(body) => self.add_body(body, &mut entry.inputs),
-            _ => {}
+            Recipe::Carried(trace) => trace.mark_seen(),
+            recipe => recipe.body().into_iter().for_each(|body| self.add_body(body, &mut entry.inputs)),
         }
         entry.node.mark.store(self.len() as u32, Ordering::Relaxed);
         self.entries.push(entry);
@@ -161,17 +200,32 @@ impl Walk {
 
     /// Adds the steps of a loop that has these inputs.
     fn add_body(&mut self, body: &Body, inputs: &mut Few<u32, 4>) {
-        let mut ids = inputs.to_vec();
-        for (node, operands) in &body.steps {
-            let mut step = Entry { is_inner: true, ..Entry::new(node.clone()) };
-            step.inputs.extend(operands.iter().map(|&operand| ids[operand]));
-            if let Recipe::Loop(inner) = &node.recipe {
-                self.add_body(inner, &mut step.inputs);
-            }
-            ids.push(self.len() as u32);
-            self.entries.push(step);
+        let mut ids = inputs[1..].to_vec();
+        for (n, (parameter, _)) in body.function.values[..body.state + body.slices].iter().enumerate() {
+            let recipe = if n < body.state { Recipe::State } else { Recipe::Slice };
+            ids[n] = self.add_step(
+                Node::leaf(parameter.dtype, parameter.shape, recipe),
+                [ids[n]].into_iter().collect(),
+                true,
+            );
         }
-        inputs.extend(body.ends().map(|end| ids[end]));
+        inputs.extend_from_slice(&ids[..body.state]);
+        inputs.extend(self.add_steps(&body.function, ids, true));
+    }
+
+    /// From the entries of a function's inputs. Gives those of its results.
+    fn add_steps(&mut self, function: &Function, mut ids: Vec<u32>, is_inner: bool) -> Vec<u32> {
+        for (node, operands) in function.steps() {
+            let inputs = operands.iter().map(|&operand| ids[operand]).collect();
+            ids.push(self.add_step(node.clone(), inputs, is_inner));
+        }
+        function.results.iter().map(|&result| ids[result]).collect()
+    }
+
+    fn add_step(&mut self, node: Arc<Node>, mut inputs: Few<u32, 4>, is_inner: bool) -> u32 {
+        node.recipe.body().into_iter().for_each(|body| self.add_body(body, &mut inputs));
+        self.entries.push(Entry { inputs, is_inner, ..Entry::new(node) });
+        self.len() as u32 - 1
     }
 
     /// Counts references. No other function may conclude that a kernel can overwrite a buffer.

@@ -104,6 +104,8 @@ pub(crate) struct Access {
     pub is_padded: bool,
     /// An earlier load whose arguments it shares, so that a compiler sees where the two meet.
     pub twin: Option<Id>,
+    /// The first load from the same buffer, if that is another. A driver takes long for each buffer that it is passed.
+    pub first_of_buffer: Option<Id>,
 }
 
 impl Access {

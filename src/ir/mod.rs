@@ -79,6 +79,8 @@ pub(crate) enum Role {
     },
     /// Summed over by the program's one [`Contraction`].
     Contracted,
+    /// The program's first loop has an iteration for each index. It is the last axis.
+    Scanned,
 }
 
 /// A sum with an order and a kernel template of its own. Its operands, and the rest of the program, are
@@ -111,8 +113,8 @@ pub(crate) enum Code {
     Load(Access),
     /// The position itself, as a `u64`.
     Index(Access),
-    /// The draw at a position: bits for `u32` and `u64`, a standard normal for `f32` and `f64`. An
-    /// operand is a scalar to add to the position.
+    /// The draw at a position: bits for `u32` and `u64`, a standard normal for `f32` and `f64`. Any
+    /// operands are scalars: one to add to the position, and the seed.
     Random(Access),
     /// A whole vector, for an operation that [looks things up](Op::looks_up) in it. A stride that is
     /// known to be 1 saves a GPU a 64-bit multiplication for each element.
@@ -306,6 +308,11 @@ impl Program {
         self.axes_that(|role| matches!(role, Role::Reduced { .. }))
     }
 
+    #[inline]
+    pub fn scanned(&self) -> Option<usize> {
+        (self.axes.last() == Some(&Role::Scanned)).then(|| self.axes.len() - 1)
+    }
+
     /// The contraction's instruction, its kind and its axis.
     #[inline]
     pub fn contraction(&self) -> Option<(&Instr, Contraction, usize)> {
@@ -338,7 +345,7 @@ impl Program {
     pub fn within(&self, axis: usize) -> Axes {
         match self.axes[axis] {
             Role::Parallel => Axes::NONE,
-            Role::Walked | Role::Contracted => self.parallel(),
+            Role::Walked | Role::Contracted | Role::Scanned => self.parallel(),
             Role::Reduced { within, .. } => within,
         }
     }
@@ -358,7 +365,7 @@ impl Program {
     pub fn tiles(&self, axis: usize) -> Option<usize> {
         match self.axes[axis] {
             Role::Reduced { tiles, .. } => tiles.map(usize::from),
-            Role::Parallel | Role::Walked | Role::Contracted => None,
+            Role::Parallel | Role::Walked | Role::Contracted | Role::Scanned => None,
         }
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Nest {
     pub varies: Vec<Axes>,
     /// What runs for each index of the parallel axes. In each body, loads come first and stores last.
     pub root: Vec<Statement>,
-    /// For each axis that is a loop.
+    /// For each axis that is a loop. A scanned one has what comes before each iteration, and the stores after it.
     pub bodies: Vec<Vec<Statement>>,
     /// What runs in each iteration of each of the program's loops.
     pub iterations: Vec<Vec<Statement>>,
@@ -29,7 +29,17 @@ pub(crate) struct Nest {
 }
 
 impl Program {
-    /// For each instruction, the axes along which its value can change.
+    /// For each instruction, whether it depends on a loop's state or on the contraction.
+    pub fn looped(&self) -> Vec<bool> {
+        self.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
+            let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
+            earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Contract(_)));
+            earlier
+        })
+    }
+
+    /// For each instruction, the axes along which its value can change. One that depends on a scan's state has a
+    /// value for each iteration instead.
     pub fn varies(&self) -> Vec<Axes> {
         let mut varies: Vec<Axes> = Vec::with_capacity(self.instrs.len());
         for instr in &self.instrs {
@@ -46,6 +56,10 @@ impl Program {
                 }
                 _ => instr.operands().iter().fold(own, |axes, &id| axes | varies[usize::from(id)]),
             });
+        }
+        if let Some(axis) = self.scanned() {
+            let in_loop = varies.iter_mut().zip(self.looped()).filter(|&(_, is_looped)| is_looped);
+            in_loop.for_each(|(axes, _)| *axes = *axes - Axes::one(axis));
         }
         varies
     }
@@ -72,7 +86,7 @@ impl Nest {
             bodies: vec![Vec::new(); program.axes.len()],
             iterations: vec![Vec::new(); program.loops.len()],
             homes: vec![None; program.instrs.len()],
-            loops,
+            loops: loops | program.scanned().into_iter().collect(),
             is_placed: vec![false; program.instrs.len()],
         };
         let is_needed = program.contraction().map(|_| program.needed_for(program.outputs()));
@@ -83,6 +97,9 @@ impl Nest {
             .filter(|&id| program.instr(id).operands().is_empty())
             .chain(ids())
             .for_each(|id| nest.place(program, id));
+        if program.scanned().is_some() && !nest.root.contains(&Statement::Repeat(0)) {
+            nest.root.push(Statement::Repeat(0));
+        }
         nest.root.extend((loops & program.axes_that(|role| role == Role::Walked)).map(Statement::Loop));
         for (n, store) in program.stores.iter().enumerate() {
             nest.body_for(store.access.moving | nest.varies[usize::from(store.value)])

@@ -3,7 +3,7 @@
 use crate::dtype::Class;
 use crate::error::Result;
 use crate::ir::Op;
-use crate::runtime::Expr;
+use crate::runtime::{Expr, Tracing};
 use crate::shape::{Shape, Span};
 
 impl Expr {
@@ -59,8 +59,8 @@ impl Expr {
         }
         let fact = &self.facts().are_all_finite;
         fact.get().copied().unwrap_or_else(|| {
-            let all = self.clone().finite_mask().total(Op::Minimum);
-            all.is_ok_and(|all| *fact.get_or_init(|| all.to_bits() != 0))
+            let all = || Tracing::unnoticed(|| self.clone().finite_mask().total(Op::Minimum));
+            !self.is_traced() && all().is_ok_and(|all| *fact.get_or_init(|| all.to_bits() != 0))
         })
     }
 }

@@ -31,14 +31,18 @@ impl Digits {
         Self { lowest, bits: shared_low_bits..u64::BITS - (highest - lowest).leading_zeros() }
     }
 
-    /// Those of some keys. And if fewer would leave only short runs to put in order, those too.
+    /// Those of the keys in the first of some columns. And if fewer would leave only short runs to put in order, those too.
     ///
     /// A long sort looks for passes to save, where a sample promises some.
-    pub fn of(keys: &Expr, order: Order) -> Result<(Self, Option<Self>)> {
+    pub fn of(columns: &[Expr], order: Order) -> Result<(Self, Option<Self>)> {
+        let keys = &columns[0];
         let size = keys.dtype().computed_as().size();
         let (mut highest, width) = (u64::MAX >> (64 - 8 * size), 8 * size as u32);
         let mut all = Self::up_to(highest);
-        if size == 1 || keys.len() * size * size < sampled_bytes(keys.ctx()) {
+        if size == 1
+            || keys.len() * size * size < sampled_bytes(keys.ctx())
+            || columns.iter().any(Expr::is_traced)
+        {
             return Ok((all, None));
         }
         let drawn = keys.len().isqrt() / 2;

@@ -176,6 +176,10 @@ impl Expr {
         Self::apply(op, [self, other])
     }
 
+    pub fn and(self, other: Self) -> Self {
+        self.binary(Op::And, other)
+    }
+
     /// An operation with a constant on the right.
     pub fn with(self, op: Op, constant: impl Into<Scalar>) -> Self {
         let constant = Self::scalar(self.ctx(), constant.into());

@@ -1,11 +1,12 @@
 //! Sorts, joins and picks along one axis of an array.
 
+use super::scatter::NOWHERE;
 use super::{Order, Segments, Sort};
 use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::{Op, Sink};
-use crate::runtime::{Expr, Pass};
+use crate::runtime::{Expr, Pass, Tracing};
 use crate::shape::Shape;
 
 /// Up to this length, one work-item compares an element with all of its row.
@@ -108,8 +109,8 @@ impl Expr {
         }
         self.check_len()?;
         let (sorted, order) = Sort::by_indices(indices.clone(), largest).pairs(indices.positions())?;
-        let (starts, lens, places) = sorted.runs()?;
-        let (lanes, longest) = (shape.count() / count, lens.largest()?);
+        let (starts, lens, places) = Tracing::unnoticed(|| sorted.runs())?;
+        let (lanes, longest) = (shape.count() / count, lens.largest_up_to(count)?);
         let in_each_lane = |part: Self, step: usize| {
             Self::sequence(&ctx, lanes, 0, step as i64).along(0, 2).binary(Op::Add, part).flatten()
         };
@@ -122,7 +123,11 @@ impl Expr {
         let firsts = Self::sequence(&ctx, lanes / inner, 0, (len * inner) as i64)
             .along(0, 3)
             .binary(Op::Add, Self::sequence(&ctx, inner, 0, 1).along(1, 3));
-        let places = firsts.binary(Op::Add, places.with(Op::Mul, inner)).flatten();
+        let mut wholes = firsts.binary(Op::Add, places.clone().with(Op::Mul, inner));
+        if places.is_traced() {
+            wholes = places.clone().with(Op::Less, len).select(wholes, Self::scalar(&ctx, NOWHERE.into()));
+        }
+        let places = wholes.flatten();
         let (whole, mut flat) = (*self.shape(), self.flatten().evaluated(Pass::First)?);
         // Its only reference, so that it is written in place.
         *self = self.zeros_like(whole);

@@ -6,8 +6,8 @@ mod digits;
 mod elementwise;
 #[cfg(feature = "complex")]
 mod fourier;
-mod iterate;
 mod lanes;
+mod loops;
 mod product;
 #[cfg(feature = "complex")]
 mod quotient;
@@ -30,7 +30,7 @@ mod view;
 
 #[cfg(feature = "__seams")]
 pub use self::digits::sampled_bytes;
-pub(crate) use self::iterate::{Iteration, Part, repeat};
+pub(crate) use self::loops::{Loop, Part, Recordings, scan_axis};
 pub(crate) use self::random::Stream;
 pub(crate) use self::reduce::Along;
 pub(crate) use self::sampling::Lottery;

@@ -6,7 +6,7 @@ use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
 use crate::ir::Op;
 use crate::ir::order::ROW;
-use crate::runtime::{Expr, Pass};
+use crate::runtime::{Expr, Pass, Tracing};
 use crate::shape::Shape;
 
 const MEAN_SCALE: f64 = (1u64 << 48) as f64;
@@ -104,6 +104,16 @@ impl Expr {
         along.reduce(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
     }
 
+    /// Whether this mask is false everywhere, and false if that cannot be read. The host waits.
+    pub fn holds_nowhere(&self) -> bool {
+        self.len() == 0 || self.flatten().total(Op::Maximum).is_ok_and(|any| any.to_bits() == 0)
+    }
+
+    /// The [largest](Self::largest), or in a trace this bound for it.
+    pub(super) fn largest_up_to(&self, bound: usize) -> Result<u64> {
+        if self.is_traced() { Ok(bound as u64) } else { self.largest() }
+    }
+
     /// The largest of these integers, as `u64`s. It waits, once for each value of the vector.
     pub(super) fn largest(&self) -> Result<u64> {
         if let Some(&known) = self.facts().largest.get() {
@@ -111,7 +121,7 @@ impl Expr {
         }
         // Without a cast, one kernel serves the tiles and their totals.
         let unsigned = if self.dtype().class() == Class::Unsigned { self.dtype() } else { DType::U64 };
-        let found = self.clone().cast(unsigned).total(Op::Maximum)?.to_bits();
+        let found = Tracing::unnoticed(|| self.clone().cast(unsigned).total(Op::Maximum))?.to_bits();
         Ok(*self.facts().largest.get_or_init(|| found))
     }
 

@@ -9,11 +9,14 @@ use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::{Op, Sink};
-use crate::runtime::{Expr, Pass};
+use crate::runtime::{Expr, Pass, Tracing};
 use crate::shape::Shape;
 
 /// Writes among so many places stay in a device's cache. More are first parted into stretches.
 const CACHED_PLACES: u64 = 1 << 22;
+
+/// An index beyond any array.
+pub(super) const NOWHERE: u64 = u64::MAX;
 
 impl Expr {
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
@@ -31,7 +34,7 @@ impl Expr {
         }
         let [indices, values, is_last] = indices.clone().with_lasts(values, largest)?;
         self.write_at(
-            is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), u64::MAX.into())),
+            is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), NOWHERE.into())),
             values,
         )
     }
@@ -65,9 +68,24 @@ impl Expr {
         if len == 0 {
             return self.ctx().check_not_lost();
         }
-        let (indices, values) =
-            Sort::by_indices(indices.clone(), largest).pairs(values.repeated(Shape::vector(len)))?;
+        let (sort, values) =
+            (Sort::by_indices(indices.clone(), largest), values.repeated(Shape::vector(len)));
+        // Indices that are the same in every iteration are sorted once.
+        let (indices, values) = if values.is_traced() && !indices.is_traced() {
+            let (indices, order) = sort.pairs(indices.positions_as(DType::index_for(len as u64))?)?;
+            (indices, values.gather_or_zero(order.cast(DType::U64)))
+        } else {
+            sort.pairs(values)?
+        };
+        Tracing::unnoticed(|| self.add_sorted(indices, values))
+    }
+
+    fn add_sorted(&mut self, indices: Self, values: Self) -> Result<()> {
+        let len = indices.len();
         let (starts, lens, places) = indices.runs()?;
+        if indices.is_traced() {
+            return self.add_at(places, Segments::new(starts, lens, len, len as u64)?.sums(values));
+        }
         // The kernel that has counted the runs can tell that none is long.
         let are_short =
             indices.differs_from_neighbour(-(LONGEST as i64)).counts_up_to_tiles()?.pop() == Some(len as u64);
@@ -88,8 +106,18 @@ impl Expr {
         self.add_at(places, sums)
     }
 
-    /// The start, the length and the value of each run of equal integers, as `u64`s.
+    /// The start, the length and the value of each run of equal integers, which are sorted, as `u64`s.
+    ///
+    /// A trace cannot count them. There each element that is not the first of its run gives an empty one, whose
+    /// value is beyond any array.
     pub(super) fn runs(&self) -> Result<(Self, Self, Self)> {
+        if self.is_traced() {
+            let (values, is_first) = (self.clone().cast(DType::U64), self.differs_from_neighbour(-1));
+            let ends = values.clone().binary(Op::Search, values.clone().with(Op::Add, 1u64));
+            let starts = is_first.clone().select(self.positions(), ends.clone());
+            let nowhere = Self::scalar(self.ctx(), NOWHERE.into());
+            return Ok((starts.clone(), ends.binary(Op::Sub, starts), is_first.select(values, nowhere)));
+        }
         let index = DType::index_for(self.len() as u64);
         let firsts = self.differs_from_neighbour(-1).true_positions(index)?;
         let end = Self::scalar(self.ctx(), Scalar::from_bits(index, self.len() as u64));

@@ -53,6 +53,12 @@ impl Segments {
         let largest = offsets.check_range("offset", len, len.saturating_add(1))?;
         let part = |start| offsets.part(start, 1, offsets.len() - 1).cast(DType::U64);
         let lens = || part(1).binary(Op::Sub, part(0));
+        if offsets.is_traced() && part(1).binary(Op::Less, part(0)).passes() {
+            // Until the check is made, even wrong offsets must give ranges that a kernel can take.
+            let clamped = offsets.clone().cast(DType::U64).with(Op::Minimum, len).scan(Op::Maximum, 0)?;
+            let [starts, ends] = [0, 1].map(|start| clamped.part(start, 1, offsets.len() - 1));
+            return Self::new(starts.clone(), ends.binary(Op::Sub, starts), len, len as u64);
+        }
         let longest = offsets.facts().largest_step.get().copied().map_or_else(|| lens().largest(), Ok)?;
         if longest > largest {
             let position = part(1).binary(Op::Less, part(0)).first_true()?;

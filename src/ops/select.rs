@@ -63,13 +63,17 @@ impl Expr {
     }
 
     /// Checks that these integers, each a `noun` for a vector of `len`, are all in `0..limit`.
-    /// Gives the largest.
+    /// Gives the largest, or in a trace a bound for it.
     pub(super) fn check_range(&self, noun: &str, len: usize, limit: usize) -> Result<u64> {
+        let is_outside = || self.clone().cast(DType::U64).with(Op::Less, limit).unary(Op::Not);
+        if self.is_traced() && limit > 0 && is_outside().passes() {
+            return Ok(limit as u64 - 1);
+        }
         let largest = self.largest()?;
         if largest < limit as u64 || self.len() == 0 {
             return Ok(largest);
         }
-        let position = self.clone().cast(DType::U64).with(Op::Less, limit).unary(Op::Not).first_true()?;
+        let position = is_outside().first_true()?;
         let found = self.integer_at(position)?;
         Err(error!(
             IndexOutOfRange,

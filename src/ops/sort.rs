@@ -28,11 +28,12 @@ pub(crate) struct Sort {
     digits: Option<Digits>,
     /// Whether the payload is the keys' positions, and all that is wanted.
     is_for_positions: bool,
+    has_passed: bool,
 }
 
 impl Sort {
     pub fn by(keys: Expr, order: Order) -> Self {
-        Self { columns: vec![keys], order, digits: None, is_for_positions: false }
+        Self { columns: vec![keys], order, digits: None, is_for_positions: false, has_passed: false }
     }
 
     /// By integers that are known to lie in `0..=largest`.
@@ -83,7 +84,7 @@ impl Sort {
         // Places are counted in one kernel and filled in another, and both must see the same keys.
         keys.eval()?;
         let (digits, leading) =
-            self.digits.take().map_or_else(|| Digits::of(keys, order), |known| Ok((known, None)))?;
+            self.digits.take().map_or_else(|| Digits::of(&self.columns, order), |known| Ok((known, None)))?;
         if let Some(leading) = leading {
             self.pass_over(&leading, true)?;
             let (keys, mask) = (self.columns[0].clone(), (1u64 << leading.bits.start) - 1);
@@ -129,7 +130,7 @@ impl Sort {
         if self.is_for_positions {
             // The first pass finds none of them stored, and still runs the same kernel.
             let (places, known) = (columns[0].positions(), columns.remove(1));
-            let known = if known.is_pending() { Expr::empty(&ctx, dtypes[1]) } else { known };
+            let known = if self.has_passed { known } else { Expr::empty(&ctx, dtypes[1]) };
             columns.push(
                 Expr::apply(Op::Gather, [known, places.clone(), places.cast(dtypes[1])]).into_generator(),
             );
@@ -142,6 +143,7 @@ impl Sort {
         };
         self.columns = dtypes.into_iter().enumerate().map(column).collect();
         drop(moved);
+        self.has_passed = true;
         eval_together_in(&self.columns, Pass::Later)
     }
 }
@@ -166,10 +168,7 @@ impl Expr {
         // A device's groups count so few partitions themselves, and read nothing. The host counts each
         // partition once.
         if partitions <= UNTALLIED_PARTITIONS && ctx.device().kind() != DeviceKind::Host {
-            return Ok((
-                Counts::Tallied,
-                Self::from_view(ctx, DType::U32, ctx.uninitialised(DType::U32, BUCKETS * partitions)?),
-            ));
+            return Ok((Counts::Tallied, Self::empty(ctx, DType::U32)));
         }
         let counts = Self::blank(ctx, DType::U32, Shape::vector(BUCKETS * partitions))
             .written(Sink::Tally, [self.clone()]);
@@ -239,7 +238,13 @@ impl Expr {
             return Ok(Self::full(self.ctx(), needles.len(), Scalar::zero(index)));
         }
         let counts = self.clone().widened().binary(Op::Search, needles.widened());
-        if Self::check_index_type(index, self.len()).is_err() {
+        let is_too_large = || {
+            Self::scalar(self.ctx(), Op::Minimum.identity(index).to_bits().into())
+                .binary(Op::Less, counts.clone())
+        };
+        if Self::check_index_type(index, self.len()).is_err()
+            && !(counts.is_traced() && is_too_large().passes())
+        {
             Self::check_index_type(index, counts.largest()? as usize)?;
         }
         Ok(counts.cast(index))

@@ -45,7 +45,7 @@ impl Expr {
         let (positions, len) = (self.positions_as(index)?, self.len() as u64);
         let wanted = len.min(k as u64);
         let mut sieve = Sieve { wanted, excess: len - wanted, tolerated: (len / 256).max(1024) };
-        if sieve.excess <= sieve.tolerated {
+        if sieve.excess <= sieve.tolerated || self.is_traced() {
             return Sort::by(self.clone(), Order::Descending).pairs(positions);
         }
         self.eval()?;

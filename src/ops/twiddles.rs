@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ir::fourier::Passes;
 use crate::os::room_for;
 use crate::os::threads::{in_parallel, lock};
-use crate::runtime::Expr;
+use crate::runtime::{Expr, Tracing};
 
 /// Roots that repay waking a thread.
 const STRETCH: usize = 1 << 13;
@@ -23,7 +23,7 @@ impl Expr {
         sizes: [usize; 3],
         make: impl FnOnce() -> Result<Self>,
     ) -> Result<Self> {
-        let view = self.ctx().table((name, sizes, self.dtype()), || make()?.view())?;
+        let view = self.ctx().table((name, sizes, self.dtype()), || Tracing::unnoticed(|| make()?.view()))?;
         Ok(Self::from_view(self.ctx(), self.dtype(), view))
     }
 

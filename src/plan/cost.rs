@@ -17,9 +17,11 @@ pub(crate) struct Budget {
     pub room: usize,
     /// Whether an allocation is about to fail.
     pub is_short: bool,
+    /// Whether the plan is a function's, whose buffers are all it has: nothing is evicted or patched there.
+    pub(super) is_replayed: bool,
     /// Reading or writing an element.
     pub(super) moved: f32,
-    launch: f32,
+    pub(super) launch: f32,
 }
 
 /// Where a node would be stored.
@@ -41,7 +43,14 @@ impl Budget {
         // Small changes in much free memory must not change a plan, which could then not be remembered.
         let grain = if room >> 28 == 0 { 1 } else { 1 << (room.ilog2() - 4) };
         let (argument_bytes, room) = (limits.argument_bytes, room / grain * grain);
-        Self { argument_bytes, room, is_short: false, moved: moved as f32, launch: launch as f32 }
+        Self {
+            argument_bytes,
+            room,
+            is_short: false,
+            is_replayed: false,
+            moved: moved as f32,
+            launch: launch as f32,
+        }
     }
 
     /// Whether a store that only saves time may take so much memory.

@@ -129,7 +129,7 @@ struct Line {
     /// The last line that needs it. What cannot be stored passes that need on to its operands.
     last_use: usize,
     is_storable: bool,
-    /// Whether a kernel is likely to end there anyway, as it is sliced or looked up in.
+    /// Whether a kernel is likely to end there anyway, as it is a sink, or is sliced or looked up in.
     is_boundary: bool,
     is_stored: bool,
 }
@@ -160,8 +160,9 @@ impl<'a, 'b> Listing<'a, 'b> {
             let is_sliced = line.is_boundary || value.viewed > value.node.len() as u64;
             let is_spared = value.is_broadcast()
                 && (n < start && !is_sliced || !values.budget.affords(value.node.bytes()));
-            line.is_storable = values.is_storable(line.id) && !is_spared;
-            line.is_boundary = line.is_storable && is_sliced;
+            let is_sink = values.sink_of(line.id).is_some() && !value.recipe.is_tuple();
+            line.is_storable = is_sink || values.is_storable(line.id) && !is_spared;
+            line.is_boundary = is_sink || line.is_storable && is_sliced;
             let until = if line.is_storable { n } else { n.max(line.last_use) };
             for (k, operand) in value.inputs().enumerate() {
                 if let Some(operand) = this.numbers[operand].map(|operand| &mut this.lines[operand as usize])

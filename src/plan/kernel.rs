@@ -4,10 +4,9 @@ use super::cost::Purchase;
 use super::lower::Lowering;
 use super::space::{Space, TooLarge};
 use super::values::{Ids, Values};
-use super::{Fate, Kernel, Line, Output, Planner, Reason, Step, cut, memory};
+use super::{Fate, Kernel, Line, Output, Planner, Reason, Step, Task, cut, memory};
 use crate::backend::pool::size_class;
 use crate::graph::Recipe;
-use crate::ir::schedule::Workload;
 use crate::ir::{Id, Sink};
 use crate::shape::{Affine, Few};
 
@@ -69,6 +68,13 @@ impl Planner<'_> {
             return Ok(());
         }
 
+        if let Some(tuple) = values.sink_of(ids[0]).filter(|&sink| sink != ids[0]) {
+            ids = values.outcomes_of(tuple);
+            if let Recipe::Call(_) = values[tuple].recipe {
+                return self.call(tuple, &ids, is_next);
+            }
+        }
+
         let checkpoint = values.checkpoint();
         let has_extra_outputs = is_next && !self.extra_outputs.is_empty();
         let mut outcome = self.draft(&ids, reason, is_next, has_extra_outputs);
@@ -112,7 +118,7 @@ impl Planner<'_> {
         let checkpoint = self.values.checkpoint();
         self.values.release(entry);
         let output = Output { entry, buffer: Ok(entry), positions: Affine::default(), fate: Fate::Stored(0) };
-        self.add_step(None, [output].into_iter().collect(), checkpoint);
+        self.add_step(Task::Keep, [output].into_iter().collect(), checkpoint);
     }
 
     fn draft(
@@ -124,15 +130,13 @@ impl Planner<'_> {
     ) -> Result<(), Blocked> {
         let values = &mut self.values;
         let checkpoint = values.checkpoint();
-        let sink = match values[ids[0]].recipe {
-            Recipe::Outcome(_) => Some(values[ids[0]].input(0)),
-            _ => Some(ids[0]),
-        };
-        let sink = sink.filter(|&sink| values[sink].recipe.is_sink());
-        let mut draft = match sink {
-            Some(sink) => Draft::of_sink(values, ids, sink)?,
+        let sink = values.sink_of(ids[0]);
+        let mut draft = match sink.map(|sink| (sink, values[sink].recipe)) {
+            Some((sink, Recipe::Scan(scan))) => Draft::of_scan(values, ids, sink, scan)?,
+            Some((sink, _)) => Draft::of_sink(values, ids, sink)?,
             None => Draft::of_stores(values, ids, reason)?,
         };
+        let sink = sink.filter(|_| draft.lowering.own_loop.is_none());
         if draft.lowering.needs.is_empty() && is_next && self.stores_extras {
             draft.add_extra_stores();
         }
@@ -148,11 +152,12 @@ impl Planner<'_> {
         draft.keep_inputs_of_evictable(ids, checkpoint);
 
         let (mut table, mut inner, mut route) = (None, 1, None);
+        let is_asked = reason == Reason::Asked && !self.budget.is_replayed;
         if let Some(sink) = sink {
             let values = &*draft.lowering.values;
             let (operand, kind) = (values[sink].input(0), draft.lowering.space.program.sink);
             if kind.is_none_or(Sink::updates) {
-                route = Some(draft.write_to_target(sink, reason == Reason::Asked, &mut self.plan)?);
+                route = Some(draft.write_to_target(sink, is_asked, &mut self.plan)?);
             } else {
                 table = values
                     .place(operand)
@@ -166,7 +171,7 @@ impl Planner<'_> {
         let Draft { lowering, mut outputs } = draft;
         let mut space = lowering.space;
         let views = space.program.sink.map_or(0, |_| 8 + 32 * 3);
-        if space.finish(&self.values) + 16 + views > self.budget.argument_bytes {
+        if space.finish(|id| self.values[id].capacity()) + 16 + views > self.budget.argument_bytes {
             return Err(TooLarge.into());
         }
         outputs.iter_mut().zip(&space.stores).for_each(|(output, positions)| output.positions = *positions);
@@ -178,17 +183,29 @@ impl Planner<'_> {
         if let Some((sink, route)) = sink.zip(route) {
             self.prepare_target(sink, route)?;
         }
-        let Space { program, extents, arguments, .. } = space;
+        let targets =
+            (space.stores.len()..outputs.len()).map(|n| self.target(&space, n, &outputs[n])).collect();
         self.add_step(
-            Some(Kernel { workload: Workload::new(program, extents), arguments, table, inner }),
+            Task::Launch(Kernel { table, inner, targets, ..space.into_kernel() }),
             outputs,
             checkpoint,
         );
         Ok(())
     }
 
+    /// The elements that a sink writes to the output with this number.
+    fn target(&self, space: &Space, number: usize, Output { entry, positions, .. }: &Output) -> Line {
+        let (node, offset) = (self.values[*entry].node, positions.start as usize);
+        let (stride, len) = if space.program.sink.is_some_and(Sink::updates) {
+            (positions.steps[node.shape.rank().max(1) - 1] as isize, node.len())
+        } else {
+            (1, node.len() - offset)
+        };
+        Line { entry: number, size: node.dtype.size(), offset, stride, len: Some(len) }
+    }
+
     /// Adds a step that has released all since the checkpoint.
-    pub(super) fn add_step(&mut self, kernel: Option<Kernel>, outputs: Few<Output, 1>, checkpoint: usize) {
+    pub(super) fn add_step(&mut self, task: Task, outputs: Few<Output, 1>, checkpoint: usize) {
         let values = &mut self.values;
         for Output { entry, buffer, fate, .. } in &outputs {
             let bytes = match *buffer {
@@ -208,7 +225,7 @@ impl Planner<'_> {
         self.plan.peak = self.plan.peak.max(self.in_use.max(0).unsigned_abs());
         self.in_use = self.in_use.saturating_sub_unsigned(values.freed(checkpoint));
         values.is_stale = true;
-        self.plan.steps.push(Step { kernel, outputs, dead: values.dead(checkpoint).collect() });
+        self.plan.steps.push(Step { task, outputs, dead: values.dead(checkpoint).collect() });
     }
 }
 
@@ -295,13 +312,23 @@ impl<'a, 'b> Draft<'a, 'b> {
     /// input's.
     fn add_results(&mut self, ids: &[usize], sink: usize) {
         let values = &self.lowering.values;
-        let mut ids = Ids::from_slice(ids);
-        ids.sort_unstable_by_key(|&id| if let Recipe::Outcome(part) = *values[id].recipe { part } else { 0 });
-        for entry in ids {
+        for &entry in ids {
             let len = values[entry].node.len();
             let skipped = len.saturating_sub(values[values[sink].input(1)].node.len());
             let positions = Affine::line(skipped as i64, 1);
             self.outputs.push(Output { entry, buffer: Err(len), positions, fate: Fate::Stored(0) });
+        }
+        // A sort's pass can leave out its keys, but not a payload that has no use.
+        if let [_, _, payload] = self.lowering.space.program.values[..]
+            && !matches!(values[ids[ids.len() - 1]].recipe, Recipe::Outcome(1))
+        {
+            let buffer = Err(values[sink].node.len() * self.lowering.space.program.dtype(payload).size());
+            self.outputs.push(Output {
+                entry: sink,
+                buffer,
+                positions: Affine::line(0, 1),
+                fate: Fate::Unfinished,
+            });
         }
     }
 
@@ -310,6 +337,7 @@ impl<'a, 'b> Draft<'a, 'b> {
         let value = &self.lowering.values[entry];
         // A small result would keep its large inputs from being updated in place.
         let is_evictable = is_evictable
+            && !self.lowering.values.budget.is_replayed
             && value.node.shape.rank() > 0
             && value.node.bytes() >= value.summary.largest_read / 4
             && value.summary.generation < LAST_GENERATION

@@ -214,22 +214,28 @@ impl<'a, 'b> Lowering<'a, 'b> {
             Recipe::Index { start, step } => self.index(&Affine::line(start, step), cursor),
             Recipe::Random { start, seed } => match self.locate(&Affine::line(start, 1), cursor) {
                 (positions, computed) if computed.is_empty() => {
-                    let offset =
-                        (!entry.inputs.is_empty()).then(|| self.visit(input(0), cursor)).transpose()?;
+                    let operands = (0..entry.inputs.len()).map(|n| self.visit(input(n), cursor));
+                    let operands = operands.collect::<Result<Few<_, 2>, _>>()?;
                     self.space.arguments.push(Argument::Random { positions, seed });
-                    self.push(Code::Constant, dtype, offset.as_slice())
+                    self.push(Code::Constant, dtype, &operands)
                 }
                 _ => self.need(id),
             },
             Recipe::User(ref function) => self.apply(Code::User(function.clone()), id, cursor),
             Recipe::Carried(_) => self.visit(input(0), cursor),
+            Recipe::Slice => {
+                let (outer, scanned) = (&self.cursors[cursor], self.space.program.scanned().ok_or(TooLarge)?);
+                let map =
+                    Map::new(outer.map.0.iter().copied().chain([Term::follows(node.shape.rank(), scanned)]));
+                let inner = self.cursor(map, outer.covers)?;
+                self.visit(input(0), inner)
+            }
             Recipe::Loop(ref body) => self.repeat(body, id, cursor),
             Recipe::Outcome(part)
                 if entry.is_inner || self.own_loop == Some(input(0)) && cursor == Self::RESULT =>
             {
                 let number = self.visit(input(0), cursor)?;
-                let (carried, _) = self.space.program.loops[usize::from(number)].state[part];
-                self.push(Code::Last(number), dtype, &[carried])
+                self.last_state(number, part, dtype)
             }
             // A kernel has either loops or reductions.
             Recipe::Reduce { op, axis } if self.own_loop.is_none() => {
@@ -261,12 +267,17 @@ impl<'a, 'b> Lowering<'a, 'b> {
         }
     }
 
+    /// A part of the state of the program's loop with this number, after all its iterations.
+    pub(super) fn last_state(&mut self, number: u8, part: usize, dtype: DType) -> Result<Id, TooLarge> {
+        let (carried, _) = self.space.program.loops[usize::from(number)].state[part];
+        self.push(Code::Last(number), dtype, &[carried])
+    }
+
     /// Adds a loop to the program, and gives its number in place of an instruction's.
-    fn repeat(&mut self, body: &Body, id: usize, cursor: usize) -> Result<Id, TooLarge> {
+    pub(super) fn repeat(&mut self, body: &Body, id: usize, cursor: usize) -> Result<Id, TooLarge> {
         let inputs = self.values[id].inputs();
-        let ends: Vec<_> = inputs.clone().skip(inputs.len() - body.ends().count()).collect();
-        let (carried, (next, test)) =
-            (&ends[..body.next.len()], ends[body.next.len()..].split_at(body.next.len()));
+        let ends: Vec<_> = inputs.clone().skip(inputs.len() - body.ends()).collect();
+        let (carried, (next, others)) = (&ends[..body.state], ends[body.state..].split_at(body.state));
         let iterations = self.visit(self.values[id].input(0), cursor)?;
         let first = carried
             .iter()
@@ -287,7 +298,8 @@ impl<'a, 'b> Lowering<'a, 'b> {
             self.note_visit(part, self.cursor_for(part, cursor), id);
             state.push((id, id));
         }
-        let test = test.first().map(|&test| self.visit(test, cursor)).transpose()?;
+        let others = others.iter().map(|&other| self.visit(other, cursor)).collect::<Result<Vec<_>, _>>()?;
+        let test = others.first().copied().filter(|_| matches!(self.values[id].recipe, Recipe::Loop(_)));
         for ((_, id), &next) in state.iter_mut().zip(next) {
             *id = self.visit(next, cursor)?;
         }

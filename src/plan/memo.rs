@@ -68,7 +68,7 @@ impl Key {
                 u64::from_ne_bytes([flags, entry.generation, entry.patches, dtype, rank, arity, age, 0]),
                 // Only a loop has more inputs than fit.
                 entry.inputs.iter().fold(0, |all, &input| all << 8 | u64::from(input)),
-                entry.buffer.as_ref().map_or(u64::MAX, |buffer| buffer.capacity() as u64),
+                entry.capacity.map_or(u64::MAX, |bytes| bytes as u64),
                 entry.computed,
             ]);
             self.extend(node.shape.iter().map(|&extent| extent as u64));
@@ -87,7 +87,10 @@ impl Key {
     fn describe_recipe(&mut self, recipe: &Recipe, rank: usize) -> Option<()> {
         std::mem::discriminant(recipe).hash(self);
         match recipe {
-            Recipe::Lost(_) | Recipe::User(_) | Recipe::Carried(_) | Recipe::Loop(_) => return None,
+            Recipe::Lost(_) | Recipe::User(_) | Recipe::Carried(_) | Recipe::State | Recipe::Slice => {
+                return None;
+            }
+            Recipe::Loop(_) | Recipe::Scan(_) | Recipe::Call(_) => return None,
             Recipe::Given | Recipe::Blank | Recipe::Constant(_) => {}
             Recipe::Index { start, step } => (start, step).hash(self),
             Recipe::Random { start, seed } => (start, seed).hash(self),

@@ -8,28 +8,33 @@
 //! 3. Size, in [`cut`]: the graph has outgrown a kernel.
 
 mod aliasing;
+mod commands;
 mod contraction;
 mod cost;
 mod cut;
 mod kernel;
+mod loops;
 mod lower;
 mod memo;
 mod memory;
+mod persistent;
 mod position;
 mod space;
 mod step;
 mod update;
 mod values;
 
+pub(crate) use self::commands::{Command, CommandList};
 pub(crate) use self::cost::Budget;
 use self::kernel::Blocked;
 pub(crate) use self::memo::Memo;
 pub(crate) use self::memory::NEGLIGIBLE_BYTES;
-pub(crate) use self::step::{Argument, Fate, Kernel, Line, Output, Step};
+pub(crate) use self::persistent::Persistent;
+pub(crate) use self::step::{Argument, Fate, Kernel, Line, Output, Step, Task};
 use self::values::{Ids, Values};
 use crate::error::{Result, error};
 use crate::graph::{Graph, Recipe};
-use crate::shape::Few;
+use crate::shape::{Affine, Few};
 
 /// Whether an algorithm has been over the same values before, which is no sign of a loop.
 #[derive(Clone, Copy, PartialEq, Hash)]
@@ -54,6 +59,8 @@ pub(crate) struct Plan {
     pub steps: Vec<Step>,
     /// The entries that stay pending, with how many of their elements are computed, and whether the user holds them.
     pub pending: Few<(usize, u64, bool), 4>,
+    /// For a plan that is replayed, each root's place afterwards.
+    places: Vec<Option<(usize, Affine)>>,
     /// The most bytes that are in use at any time, beyond those at the start.
     pub peak: usize,
     /// How often the planner has added an entry to a kernel.
@@ -123,6 +130,7 @@ pub(crate) fn plan(graph: &Graph, request: &Request<'_>, budget: Budget) -> Resu
 
     let Planner { values, mut plan, .. } = planner;
     plan.visits = values.visits;
+    plan.places.extend(request.roots.iter().filter(|_| budget.is_replayed).map(|&root| values.place(root)));
     if request.pass == Pass::First {
         let pending = values.iter().filter(|(_, value)| value.is_work() && !value.is_released);
         plan.pending.extend(

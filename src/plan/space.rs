@@ -1,8 +1,9 @@
 //! The axes of a program that is being made, and the positions that move along them.
 
-use super::Argument;
-use super::values::Values;
+use super::{Argument, Kernel};
+use crate::dtype::DType;
 use crate::ir::fourier::Passes;
+use crate::ir::schedule::Workload;
 use crate::ir::{Access, Axes, Code, Contraction, Extents, Id, Program, Role, Store, VECTOR_BYTES};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
 
@@ -125,25 +126,34 @@ impl Space {
         }
     }
 
-    /// One node that is read along two short axes, as N-body's gaps are, is then computed once.
-    fn find_twins(&mut self) {
+    /// Lets loads share arguments. In a reduction, one node that is read along two short axes, as N-body's gaps are,
+    /// is then computed once.
+    fn share_arguments(&mut self) {
+        let has_reductions = !self.program.reduced().is_empty();
         let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.takes_input());
-        let mut earlier: Vec<(Id, Access, usize, &Affine)> = Vec::new();
+        let mut earlier: Few<(Id, Access, (usize, DType), &Affine), 8> = Few::new();
         for ((instr, id), argument) in leaves.zip(&self.arguments) {
             if let (Code::Load(access), &Argument::Load(entry, ref at)) = (&mut instr.code, argument) {
-                let is_twin = |&&(_, other, its_entry, its_at): &&(Id, Access, usize, &Affine)| {
-                    its_entry == entry
-                        && (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
+                let mut alike = earlier.iter().filter(|load| load.2 == (entry, instr.dtype));
+                access.first_of_buffer = alike.clone().next().map(|&(id, ..)| id);
+                let twin = alike.find(|&&(_, other, _, its_at)| {
+                    (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
                         && other.words(its_at).eq(access.words(at))
-                };
-                access.twin = earlier.iter().find(is_twin).map(|&(id, ..)| id);
-                earlier.push((id, *access, entry, at));
+                });
+                access.twin = twin.filter(|_| has_reductions).map(|&(id, ..)| id);
+                earlier.push((id, *access, (entry, instr.dtype), at));
             }
         }
     }
 
-    /// Merges axes and fills in the accesses. Gives the most space that the arguments, stores and extents take.
-    pub fn finish(&mut self, values: &Values<'_>) -> usize {
+    pub fn into_kernel(self) -> Kernel {
+        let workload = Workload::new(self.program, self.extents);
+        Kernel { workload, arguments: self.arguments, table: None, inner: 1, targets: Few::new() }
+    }
+
+    /// Merges axes and fills in the accesses, from the capacity of each entry's buffer. Gives the most space that
+    /// the arguments, stores and extents take.
+    pub fn finish(&mut self, capacity: impl Fn(usize) -> usize) -> usize {
         if self.program.axes_that(|role| matches!(role, Role::Parallel | Role::Walked)).count() > 1 {
             self.collapse();
         }
@@ -153,9 +163,7 @@ impl Space {
             let size = instr.dtype.size();
             (instr.code, words) = match arguments.next().expect("each leaf has an argument") {
                 Argument::Load(entry, at) => {
-                    let buffer = values[*entry].entry.buffer.as_ref();
-                    let capacity = buffer.map_or(values[*entry].owned_bytes, |buffer| buffer.capacity());
-                    (Code::Load(Access::of_buffer(at, axes, size, capacity)), words + 1)
+                    (Code::Load(Access::of_buffer(at, axes, size, capacity(*entry))), words + 1)
                 }
                 Argument::Source(line) => {
                     (Code::Source { is_consecutive: line.is_none_or(|line| line.stride == 1) }, words + 4)
@@ -168,9 +176,7 @@ impl Space {
             };
             words += instr.code.access().map_or(0, |access| 1 + access.strided().count());
         }
-        if !self.program.reduced().is_empty() {
-            self.find_twins();
-        }
+        self.share_arguments();
         for (n, at) in self.stores.iter().enumerate() {
             let access = Access::of_buffer(
                 at,

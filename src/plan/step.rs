@@ -1,18 +1,38 @@
 //! What a plan consists of. Buffers are named by the numbers of their entries in the graph.
 
+use super::space::Space;
 use crate::dtype::Scalar;
 use crate::graph::Node;
 use crate::ir::schedule::Workload;
+use crate::ir::{Code, Instr, Op};
 use crate::shape::{Affine, Few};
 
 #[derive(PartialEq)]
 pub(crate) struct Step {
-    /// There is none if the outputs are evictable entries that are to be kept.
-    pub kernel: Option<Kernel>,
+    pub task: Task,
     /// One for each of the program's stores, and then those of its sink.
     pub outputs: Few<Output, 1>,
     /// The entries that nothing can reach afterwards.
     pub dead: Few<usize, 12>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Task {
+    /// The outputs are evictable entries that are to be kept.
+    Keep,
+    Launch(Kernel),
+    /// Replays an entry's [call](crate::graph::Call). For each of its inputs, the entry that has the buffer,
+    /// and whether the call may overwrite that.
+    Call {
+        entry: usize,
+        inputs: Vec<(usize, bool)>,
+    },
+}
+
+impl Step {
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let Task::Launch(kernel) = &self.task { Some(kernel) } else { None }
+    }
 }
 
 #[derive(PartialEq)]
@@ -23,6 +43,31 @@ pub(crate) struct Kernel {
     /// For a sink: any table that it reads, and how far apart the elements of a scan's lane lie.
     pub table: Option<Line>,
     pub inner: usize,
+    /// Where a sink writes. Each names an output by its number in the step.
+    pub targets: Few<Line, 1>,
+}
+
+impl Kernel {
+    /// Copies elements from an entry's buffer, of this capacity, to the row-major positions that it gives too.
+    pub(super) fn copy(node: &Node, entry: usize, from: Affine, capacity: usize) -> (Self, Affine) {
+        let mut space = Space::new(&node.shape, 2);
+        space.arguments.push(Argument::Load(entry, from));
+        space.program.instrs.push(Instr::new(Code::Constant, node.dtype, &[]));
+        space.program.instrs.push(Instr::new(Code::Apply(Op::Cast), node.dtype, &[0]));
+        space.store(1, Affine::row_major(&node.shape));
+        space.finish(|_| capacity);
+        let positions = space.stores[0];
+        (space.into_kernel(), positions)
+    }
+
+    /// The entries whose buffers it reads, in the order of its arguments.
+    pub fn reads(&mut self) -> impl Iterator<Item = &mut usize> {
+        let arguments = self.arguments.iter_mut().filter_map(|argument| match argument {
+            Argument::Load(entry, _) | Argument::Source(Some(Line { entry, .. })) => Some(entry),
+            _ => None,
+        });
+        arguments.chain(self.table.as_mut().map(|table| &mut table.entry))
+    }
 }
 
 /// An [input](crate::backend::Input) of a launch.

@@ -3,11 +3,9 @@
 use super::kernel::{Blocked, Draft};
 use super::lower::Lowering;
 use super::memory::MAX_STATE;
-use super::space::Space;
 use super::values::{Ids, Values};
-use super::{Argument, Fate, Kernel, Output, Plan, Planner, Reason};
+use super::{Argument, Fate, Kernel, Output, Plan, Planner, Reason, Task};
 use crate::graph::Recipe;
-use crate::ir::schedule::Workload;
 use crate::ir::{Code, Op};
 use crate::shape::{Affine, Span};
 
@@ -87,12 +85,13 @@ impl Draft<'_, '_> {
             old.owned_bytes > 0 && old.node.dtype == node.dtype && whole.footprint(&node.shape) == node.len();
         let is_in_order = whole.is_row_major(&node.shape);
         // A patch that is being applied leaves alone whatever else reads the new value.
-        if !is_writable || !is_asked && (!is_in_order || old.users > 0) {
+        if !is_writable || !is_asked && !is_in_order || values[sink].is_patch() && old.users > 0 {
             return Ok(Route::Copy);
         }
         let (part, patches) =
             (spans.map_or(usize::MAX, |spans| Span::shape(spans).count()), old.entry.patches);
-        let can_patch = is_in_order
+        let can_patch = is_asked
+            && is_in_order
             && old.node.len() == node.len()
             && patches < MAX_PATCHES
             && part <= node.len() / (usize::from(patches) + 1);
@@ -108,7 +107,7 @@ impl Draft<'_, '_> {
 
         let mut route = Route::InPlace;
         if self.lowering.values[base].users > 0 {
-            let (readers, are_all) = readers(self.lowering.values, base);
+            let (readers, are_all) = readers(self.lowering.values, base, sink);
             plan.has_unseen_readers |= !are_all;
             // Saving a large region pays only for a slice that is about to go, and with no temporary to move as well.
             let values = &*self.lowering.values;
@@ -173,19 +172,28 @@ fn reads_of(values: &Values<'_>, base: usize) -> Vec<bool> {
     reads
 }
 
-/// The held values that read a buffer and are worth storing before it is overwritten: pending work, as if it had
+/// The values that read a buffer and are worth storing before an update overwrites it: pending work, as if it had
 /// run when it was written, and small views. And whether nothing else would be left to read it.
-fn readers(values: &mut Values<'_>, base: usize) -> (Ids, bool) {
-    let (reads, whole) = (reads_of(values, base), values[base].node.bytes());
+fn readers(values: &mut Values<'_>, base: usize, update: usize) -> (Ids, bool) {
+    let (reads, whole, now) = (reads_of(values, base), values[base].node.bytes(), values[update].order);
     let is_reader = |&id: &usize| {
         let value = &values[id];
-        let is_small_view = value.entry.is_held && value.is_free_view() && value.node.bytes() <= whole / 4;
-        let is_work =
-            value.is_visible && values.is_storable(id) && !value.is_broadcast() && !value.is_free_view();
+        // In a traced function, an update is not the newest node.
+        let is_used_later = value.last_use > now;
+        if let Some(sink) = values.sink_of(id).map(|sink| &values[sink]) {
+            return !sink.is_patch() && !value.recipe.is_tuple() && sink.inputs().any(|input| reads[input]);
+        }
+        let is_small_view =
+            (value.entry.is_held || is_used_later) && value.is_free_view() && value.node.bytes() <= whole / 4;
+        let is_work = (value.is_visible || is_used_later)
+            && values.is_storable(id)
+            && !value.is_broadcast()
+            && !value.is_free_view();
         let is_evictable = value.is_visible && value.is_stored && id != base;
-        reads[id] && !value.is_released && (is_small_view || is_work || is_evictable)
+        reads[id] && (is_small_view || is_work || is_evictable)
     };
-    let mut readers: Ids = (base..values.len()).filter(is_reader).collect();
+    let earlier = (base..values.len()).filter(|&id| values[id].order < now && !values[id].is_released);
+    let mut readers: Ids = earlier.filter(is_reader).collect();
     if readers.len() > MAX_STATE || values.bytes(&readers) > values.budget.room / 2 {
         readers.clear();
     }
@@ -202,21 +210,10 @@ impl Planner<'_> {
         let values = &mut self.values;
         let (node, target) = (values[sink].node, values[sink].input(0));
         let Some((base, from)) = values.place(target).filter(|_| route == Route::Copy) else { return Ok(()) };
-        let mut lowering = Lowering::new(values, &node.shape, None);
-        let old = lowering.leaf(node.dtype, Argument::Load(base, from))?;
-        let (old, positions) =
-            (lowering.push(Code::Apply(Op::Cast), node.dtype, &[old])?, Affine::row_major(&node.shape));
-        let mut space = lowering.space;
-        space.store(old, positions);
-        space.finish(values);
-        let positions = space.stores[0];
-        let Space { program, extents, arguments, .. } = space;
+        let ((kernel, positions), checkpoint) =
+            (Kernel::copy(node, base, from, values[base].capacity()), values.checkpoint());
         let output = Output { entry: sink, buffer: Err(node.len()), positions, fate: Fate::Unfinished };
-        let (kernel, checkpoint) = (
-            Kernel { workload: Workload::new(program, extents), arguments, table: None, inner: 1 },
-            values.checkpoint(),
-        );
-        self.add_step(Some(kernel), [output].into_iter().collect(), checkpoint);
+        self.add_step(Task::Launch(kernel), [output].into_iter().collect(), checkpoint);
         Ok(())
     }
 }

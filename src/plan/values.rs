@@ -6,6 +6,7 @@ use super::Budget;
 use super::space::TooLarge;
 use crate::graph::{Entry, Graph, KERNEL_NODES, MAX_VIEWS, Node, Recipe};
 use crate::shape::{Affine, Few};
+use crate::sorting::sort_by_number;
 
 pub(super) type Ids = Few<usize, 4>;
 
@@ -21,6 +22,8 @@ pub(super) struct Value<'a> {
     pub recipe: &'a Recipe,
     /// When the user wrote it, which is never before its inputs.
     pub order: u64,
+    /// When the latest of its users was written.
+    pub last_use: u64,
     pub is_stored: bool,
     /// Of its buffer. It is 0 if something outside the graph can reach that.
     pub owned_bytes: usize,
@@ -116,6 +119,17 @@ impl<'a> Value<'a> {
         self.entry.inputs[n] as usize
     }
 
+    /// That of its buffer, once it is stored.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.entry.capacity.unwrap_or(self.owned_bytes)
+    }
+
+    /// Whether it is an update that undoes another, rather than one that the user wrote.
+    pub fn is_patch(&self) -> bool {
+        self.node.serial == 0
+    }
+
     /// Whether it only rearranges its input, at no cost.
     #[inline]
     pub fn is_free_view(&self) -> bool {
@@ -165,7 +179,7 @@ impl Budget {
 
 /// When each entry was written. It does not matter for one that is stored for good, or is a view of such.
 pub(super) fn orders(graph: &Graph) -> impl Iterator<Item = u64> {
-    let is_settled = |entry: &Entry| match entry.buffer {
+    let is_settled = |entry: &Entry| match entry.capacity {
         Some(_) => entry.generation == 0,
         None => matches!(entry.recipe(), Recipe::Strided(_)),
     };
@@ -181,6 +195,9 @@ impl<'a> Values<'a> {
                 all[input as usize].users += 1;
                 order = order.max(all[input as usize].order);
             }
+            for &input in &entry.inputs {
+                all[input as usize].last_use = all[input as usize].last_use.max(order);
+            }
             if let Recipe::View { is_bijection: false, .. } | Recipe::Pick { .. } = recipe
                 && let Some(input) = entry.inputs.first().map(|&input| &mut all[input as usize])
             {
@@ -195,12 +212,9 @@ impl<'a> Values<'a> {
                 node,
                 recipe,
                 order,
-                is_stored: entry.buffer.is_some(),
-                owned_bytes: entry
-                    .buffer
-                    .as_ref()
-                    .filter(|_| entry.owns_buffer)
-                    .map_or(0, |own| own.capacity()),
+                last_use: 0,
+                is_stored: entry.capacity.is_some(),
+                owned_bytes: entry.capacity.filter(|_| entry.owns_buffer).unwrap_or(0),
                 generation: entry.generation,
                 users: entry.is_held.into(),
                 is_released: false,
@@ -257,25 +271,35 @@ impl<'a> Values<'a> {
     /// Whether a rule may give it a buffer, so that it lets go of its inputs.
     pub fn is_storable(&self, id: usize) -> bool {
         let value = &self[id];
-        let is_sorted = matches!(value.recipe, Recipe::Outcome(_))
-            && !value.is_stored
-            && self[value.input(0)].recipe.is_sink();
         let is_part = value.is_free_view() && !value.entry.is_inner && !self.stands_for_its_input(id);
         (value.is_work() || is_part)
             && !self.is_placed_reshape(id)
             && !value.is_generator()
-            && !is_sorted
+            && self.sink_of(id).is_none()
             && value.users > 0
             && !value.is_released
     }
 
+    /// The sink that a pending value is, or is an outcome of.
+    #[inline]
+    pub fn sink_of(&self, id: usize) -> Option<usize> {
+        let value = &self[id];
+        let source =
+            if !value.is_stored && matches!(value.recipe, Recipe::Outcome(_)) { value.input(0) } else { id };
+        (!value.is_stored && self[source].recipe.is_sink()).then_some(source)
+    }
+
+    /// The pending outcomes of a tuple that have users, in its order.
+    pub fn outcomes_of(&self, tuple: usize) -> Ids {
+        let is_own = |&id: &usize| self[id].users > 0 && self.sink_of(id) == Some(tuple);
+        let mut outcomes: Ids = (tuple + 1..self.len()).filter(is_own).collect();
+        sort_by_number(&mut outcomes, |&id| self[id].recipe.part() as u128);
+        outcomes
+    }
+
     pub fn can_share_a_kernel(&self, a: usize, b: usize) -> bool {
-        let sink = |id: usize| match self[id].recipe {
-            _ if self[id].is_stored || self[id].recipe.is_sink() => Some(id),
-            Recipe::Outcome(_) => Some(self[id].input(0)).filter(|&tuple| self[tuple].recipe.is_sink()),
-            _ => None,
-        };
-        self[a].node.shape == self[b].node.shape && sink(a) == sink(b)
+        let own = |id: usize| if self[id].is_stored { Some(id) } else { self.sink_of(id) };
+        own(a) == own(b) && (own(a).is_some() || self[a].node.shape == self[b].node.shape)
     }
 
     pub fn summarise_all(&mut self) {
@@ -349,7 +373,7 @@ impl<'a> Values<'a> {
             }
             // Its loads come one by one, after that of their index.
             Recipe::Pick { .. } => own.cost += moved,
-            Recipe::Random { .. } | Recipe::Carried(_) => own.footprint = len,
+            Recipe::Random { .. } | Recipe::Carried(_) | Recipe::State => own.footprint = len,
             // These are stored before any other kernel uses them.
             Recipe::Update(_) | Recipe::Sink { .. } | Recipe::Outcome(_) if !value.entry.is_inner => {
                 (own.cost, own.reductions, own.longest_reduction, own.has_contraction, own.footprint) =
@@ -394,7 +418,8 @@ impl<'a> Values<'a> {
                 && !(input.is_generator() && self.iter().filter(is_done).count() + 1 == input.users as usize)
                 && (is_most || is_ordinary && !input.is_generator())
                 && input.node.bytes() <= self.budget.room / 2;
-            if is_strided || is_shared || input.recipe.is_sink() || input.node.len() < self[view].node.len() {
+            let is_sink = self.sink_of(self[id].input(0)).is_some();
+            if is_strided || is_shared || is_sink || input.node.len() < self[view].node.len() {
                 return self.next_to_store(self[id].input(0));
             }
             id = self[id].input(0);

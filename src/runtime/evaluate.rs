@@ -10,7 +10,7 @@ use super::{Backlog, Expr, Pass, Tracing};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
 use crate::ir::schedule::{KernelKey, Limits};
-use crate::plan::{Budget, Fate, Plan, Request, plan};
+use crate::plan::{Budget, Fate, Plan, Request, Step, plan};
 use crate::runtime::Context;
 use crate::shape::Few;
 
@@ -72,8 +72,7 @@ impl Expr {
 
     /// The first kernel of that. `None` if nothing is pending.
     pub fn next_kernel_key(&self, limits: Limits) -> Option<KernelKey> {
-        let mut workload =
-            self.rehearse(limits).ok()?.steps.into_iter().find_map(|step| step.kernel)?.workload;
+        let mut workload = self.rehearse(limits).ok()?.steps.iter().find_map(Step::kernel)?.workload.clone();
         let largest = self.node.bytes().max(self.node.footprint().saturating_mul(self.dtype().size()));
         workload.allow_for(largest);
         Some(workload.kernel_key(Some(limits)))
@@ -118,6 +117,10 @@ impl From<Error> for Failure {
 }
 
 impl Context {
+    pub(crate) fn budget(&self, room: usize) -> Budget {
+        Budget::new(self.limits(), self.device().info().is_none(), room)
+    }
+
     fn check_len(&self, node: &Node) -> Result<()> {
         let (len, bytes) = (node.len(), node.len() as u128 * node.dtype.size() as u128);
         ensure!(
@@ -131,6 +134,10 @@ impl Context {
 
     pub(super) fn evaluate(&self, roots: &[&Arc<Node>], occasion: Occasion) -> Result<()> {
         self.check_not_lost()?;
+        if roots.iter().any(|root| Tracing::defers(root)) {
+            let others: Few<_, 4> = roots.iter().copied().filter(|root| !Tracing::defers(root)).collect();
+            return if others.is_empty() { Ok(()) } else { self.evaluate(&others, occasion) };
+        }
         if occasion != Occasion::Growth {
             self.start_reductions();
         }
@@ -174,8 +181,7 @@ impl Context {
             _ => Scope::Recent,
         };
         let (live, room) = self.pool().live_and_room();
-        let mut budget =
-            Budget::new(self.limits(), self.device().info().is_none(), if is_frugal { 0 } else { room });
+        let mut budget = self.budget(if is_frugal { 0 } else { room });
         budget.is_short = extra > room;
 
         let mut backlog = self.backlog();

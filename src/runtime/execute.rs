@@ -5,14 +5,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::backend::pool::Buffer;
-use crate::backend::{Input, Launch, Region, Targets, View};
+use crate::backend::{Executable, Input, Launch, Region, Targets, View};
+use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure};
 use crate::graph::{Claim, Entry, Graph, Node, Recipe};
 use crate::ir::order::{SORT_STATUS_LEN, TILE, status_len};
 use crate::ir::schedule::Workload;
 use crate::ir::{Axes, Carries, Code, Contraction, Counts, Sink, VECTOR_BYTES};
-use crate::plan::{Argument, Fate, Kernel, Line, Output, Step};
-use crate::runtime::{Context, Poster};
+use crate::plan::{Argument, Fate, Kernel, Line, Output, Step, Task};
+use crate::runtime::context::KernelSlot;
+use crate::runtime::{Context, Given, Poster};
 use crate::shape::{Affine, Few, Span};
 
 /// The most that one kernel goes through, with all that it reduces.
@@ -21,8 +23,25 @@ const MAX_WORK: u64 = 1 << 44;
 /// The most terms of one dense product, each of which costs far less.
 const MAX_TERMS: u64 = 1 << 48;
 
-fn buffer(entry: &Entry) -> &Arc<Buffer> {
-    entry.buffer.as_ref().expect("a plan reads only what is stored")
+/// What a kernel's arguments name by number.
+pub(super) trait Operands {
+    fn buffer(&self, number: usize) -> &Arc<Buffer>;
+    fn constant(&self, number: usize) -> Scalar;
+}
+
+impl Operands for [Entry] {
+    #[inline]
+    fn buffer(&self, entry: usize) -> &Arc<Buffer> {
+        self[entry].buffer.as_ref().expect("a plan reads only what is stored")
+    }
+
+    #[inline]
+    fn constant(&self, entry: usize) -> Scalar {
+        let Recipe::Constant(value) = self[entry].node.recipe else {
+            unreachable!("a plan names only constants so")
+        };
+        value
+    }
 }
 
 impl Context {
@@ -30,17 +49,21 @@ impl Context {
         let entries = &mut graph.0[..];
         self.refuse_hopeless(entries, steps)?;
         let count = steps.len();
-        for (n, Step { kernel, outputs, dead }) in steps.iter().enumerate() {
-            // Before compiling, which is wasted if there is no room for the result.
-            let mut regions = Few::<_, 2>::new();
-            for output in outputs {
-                let buffer = match output.buffer {
-                    Ok(taken) => buffer(&entries[taken]).clone(),
-                    Err(len) => self.allocate(entries[output.entry].node.dtype, len)?,
-                };
-                regions.push(Region { buffer, positions: output.positions });
-            }
-            kernel.iter().try_for_each(|kernel| self.run(kernel, entries, outputs, &regions))?;
+        for (n, Step { task, outputs, dead }) in steps.iter().enumerate() {
+            let regions = match task {
+                Task::Keep => self.regions(entries, outputs)?,
+                Task::Launch(kernel) => {
+                    // Before compiling, which is wasted if there is no room for the result.
+                    let regions = self.regions(entries, outputs)?;
+                    self.with_launch(kernel, entries, &regions, |launch| {
+                        let workload = adapted(&kernel.workload, &launch);
+                        let slot = self.kernel(&workload)?;
+                        self.launch_kernel(&workload, &**slot.get().expect("it has been built"), launch)
+                    })?;
+                    regions
+                }
+                Task::Call { entry, inputs } => self.results_of_call(entries, *entry, inputs, outputs)?,
+            };
             publish(entries, outputs, &regions);
             for &id in dead {
                 let entry = &mut entries[id];
@@ -56,79 +79,119 @@ impl Context {
 
     /// Fails before any launch if a later one would.
     fn refuse_hopeless(&self, entries: &[Entry], steps: &[Step]) -> Result<()> {
-        for step in steps {
-            step.kernel.iter().try_for_each(|kernel| check_work(&kernel.workload))?;
-        }
+        steps.iter().filter_map(Step::kernel).try_for_each(|kernel| check_work(&kernel.workload))?;
         for output in steps.iter().skip(1).flat_map(|step| &step.outputs) {
-            let ((live, room), dtype) = (self.pool().live_and_room(), entries[output.entry].node.dtype);
-            if let Err(len) = output.buffer
-                && len.saturating_mul(dtype.size()) > live.saturating_add(room)
-            {
-                self.allocate(dtype, len)?;
+            if let Err(len) = output.buffer {
+                self.refuse_larger(len.saturating_mul(entries[output.entry].node.dtype.size()))?;
             }
         }
         Ok(())
     }
 
-    fn run(&self, kernel: &Kernel, entries: &[Entry], outputs: &[Output], regions: &[Region]) -> Result<()> {
-        let &Kernel { ref workload, ref arguments, table, inner } = kernel;
-        let view = |line: Line| {
-            let (buffer, Line { offset, stride, .. }) = (buffer(&entries[line.entry]).clone(), line);
-            let len = line.len.unwrap_or(buffer.capacity() / line.size);
-            View { buffer, offset, stride, len }
+    /// Fails if the context could not hold a buffer of this size even if it were empty.
+    pub(super) fn refuse_larger(&self, bytes: usize) -> Result<()> {
+        let (live, room) = self.pool().live_and_room();
+        if bytes > live.saturating_add(room) { self.allocate(DType::U8, bytes).map(drop) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn regions(&self, entries: &[Entry], outputs: &[Output]) -> Result<Few<Region, 2>> {
+        let mut regions = Few::new();
+        for output in outputs {
+            let buffer = match output.buffer {
+                Ok(taken) => entries.buffer(taken).clone(),
+                Err(len) => self.allocate(entries[output.entry].node.dtype, len)?,
+            };
+            regions.push(Region { buffer, positions: output.positions });
+        }
+        Ok(regions)
+    }
+
+    fn results_of_call(
+        &self,
+        entries: &[Entry],
+        entry: usize,
+        inputs: &[(usize, bool)],
+        outputs: &[Output],
+    ) -> Result<Few<Region, 2>> {
+        let Recipe::Call(call) = &entries[entry].node.recipe else { unreachable!("the step is a call's") };
+        let given = |&(base, is_donated): &(usize, bool)| Given::Buffer {
+            buffer: entries.buffer(base).clone(),
+            is_donated,
         };
+        let results = self.run_call(call, inputs.iter().map(given).collect())?;
+        let region = |output: &Output| Region {
+            buffer: results[entries[output.entry].node.recipe.part()].clone(),
+            positions: output.positions,
+        };
+        Ok(outputs.iter().map(region).collect())
+    }
+
+    /// A slot that holds a workload's kernel.
+    #[inline]
+    pub(super) fn kernel(&self, workload: &Workload) -> Result<Arc<KernelSlot>> {
+        let kernel_key = || workload.kernel_key(self.device().info().map(|info| info.limits));
+        let slot = self.kernels().slot(workload, kernel_key).clone();
+        slot.get().map_or_else(|| slot.get_or_build(|| self.compile(&kernel_key())), Ok)?;
+        Ok(slot)
+    }
+
+    #[inline]
+    pub(super) fn launch_kernel(
+        &self,
+        workload: &Workload,
+        executable: &dyn Executable,
+        launch: Launch<'_>,
+    ) -> Result<()> {
+        let (program, extents) = (&workload.program, &workload.extents);
+        #[cfg(feature = "__seams")]
+        self.count_work(program, extents);
+        self.launch(program, || program.bytes(extents), |timed| executable.launch(&launch.with_timing(timed)))
+    }
+
+    /// Puts together the launch of a kernel whose outputs are these regions.
+    #[inline]
+    pub(super) fn with_launch(
+        &self,
+        Kernel { workload, arguments, table, inner, targets }: &Kernel,
+        operands: &(impl Operands + ?Sized),
+        regions: &[Region],
+        run: impl FnOnce(Launch<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let view = |buffer: &Arc<Buffer>, line: Line| {
+            let len = line.len.unwrap_or(buffer.capacity() / line.size);
+            View { buffer: buffer.clone(), offset: line.offset, stride: line.stride, len }
+        };
+        let read = |line: Line| view(operands.buffer(line.entry), line);
         let nothing = || View::whole(regions[0].buffer.clone(), 0);
-        let (stores, rest) = regions.split_at(workload.program.stores.len());
         let mut inputs = Vec::with_capacity(arguments.len());
         inputs.extend(arguments.iter().map(|argument| match *argument {
-            Argument::Load(entry, positions) => Input::Load(buffer(&entries[entry]), positions),
-            Argument::Source(line) => Input::Source(line.map_or_else(nothing, view)),
-            Argument::Constant(entry) => match entries[entry].node.recipe {
-                Recipe::Constant(value) => Input::Constant(value),
-                _ => unreachable!("a plan names only constants so"),
-            },
+            Argument::Load(entry, positions) => Input::Load(operands.buffer(entry), positions),
+            Argument::Source(line) => Input::Source(line.map_or_else(nothing, read)),
+            Argument::Constant(entry) => Input::Constant(operands.constant(entry)),
             Argument::Literal(value) => Input::Constant(value),
             Argument::Index(positions) => Input::Index(positions),
             Argument::Random { positions, seed } => Input::Random { positions, seed },
         }));
-        let workload = &*adapted(workload, &inputs, stores);
         let (program, extents) = (&workload.program, &workload.extents);
 
         let (mut views, mut epoch) = (Few::<View, 3>::new(), 0);
         if let Some(sink) = program.sink {
-            let table = table.map(view);
-            (views, epoch) = self.views_for(
-                sink,
-                workload,
-                table,
-                rest.iter().zip(&outputs[stores.len()..]).map(|(region, output)| {
-                    let node = &entries[output.entry].node;
-                    let (start, stride) = (
-                        region.positions.start as usize,
-                        region.positions.steps[node.shape.rank().max(1) - 1],
-                    );
-                    let skipped = if sink.updates() { 0 } else { start };
-                    let stride = if sink.updates() { stride as isize } else { 1 };
-                    View { buffer: region.buffer.clone(), offset: start, stride, len: node.len() - skipped }
-                }),
-            )?;
+            let written = targets.iter().map(|&line| view(&regions[line.entry].buffer, line));
+            (views, epoch) = self.views_for(sink, workload, table.map(read), written)?;
         }
-        let targets = program.sink.map(|sink| Targets::new(sink, &views, inner, epoch));
+        let targets = program.sink.map(|sink| Targets::new(sink, &views, *inner, epoch));
         assert!(targets.is_none_or(|targets| {
             let (lanes, len) = lanes_and_len(workload);
             targets.fit(lanes, len, program.value_dtype(0).size())
         }));
-
-        let kernel_key = || workload.kernel_key(self.device().info().map(|info| info.limits));
-        let slot = self.kernels().slot(workload, kernel_key).clone();
-        let executable = slot.get().map_or_else(|| slot.get_or_build(|| self.compile(&kernel_key())), Ok)?;
-        #[cfg(feature = "__seams")]
-        self.count_work(program, extents);
-        self.launch(
-            program,
-            || program.bytes(extents),
-            |timed| executable.launch(&Launch { extents, inputs: &inputs, stores, targets, timed }),
-        )
+        run(Launch {
+            extents,
+            inputs: &inputs,
+            stores: &regions[..program.stores.len()],
+            targets,
+            timed: false,
+        })
     }
 
     /// A sink's table, or the status array that it posts in, and then its outputs. And the epoch for that
@@ -159,7 +222,7 @@ impl Context {
 }
 
 /// The workload for buffers that are huge, or smaller than was planned because they fill the last of the memory.
-fn adapted<'a>(workload: &'a Workload, inputs: &[Input<'_>], stores: &[Region]) -> Cow<'a, Workload> {
+fn adapted<'a>(workload: &'a Workload, Launch { inputs, stores, .. }: &Launch<'_>) -> Cow<'a, Workload> {
     let capacity = |input: &Input<'_>| if let Input::Load(buffer, _) = input { buffer.capacity() } else { 0 };
     let capacities = inputs.iter().map(capacity).chain(stores.iter().map(|store| store.buffer.capacity()));
     let mut workload = Cow::Borrowed(workload);
@@ -184,7 +247,7 @@ fn lanes_and_len(Workload { program, extents, .. }: &Workload) -> (usize, usize)
     (program.count(parallel, extents), len)
 }
 
-fn check_work(Workload { program, extents, .. }: &Workload) -> Result<()> {
+pub(super) fn check_work(Workload { program, extents, .. }: &Workload) -> Result<()> {
     let product = program.contraction().filter(|&(_, contraction, _)| contraction == Contraction::Gemm);
     let reductions = program.reduced().map(|axis| (axis, MAX_WORK));
     for (axis, most) in reductions.chain(product.map(|(.., axis)| (axis, MAX_TERMS))) {

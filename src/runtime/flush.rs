@@ -1,12 +1,11 @@
 //! The flush policy: which pending nodes an evaluation looks at beside its roots, and when the context
 //! evaluates unasked. So loops need no `eval`.
 
-use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use super::evaluate::Occasion;
-use super::{Expr, Pass};
+use super::{Expr, Pass, Tracing};
 use crate::graph::{Claim, Graph, Node, Stop, Walk};
 use crate::plan::{Memo, NEGLIGIBLE_BYTES};
 use crate::runtime::Context;
@@ -76,28 +75,6 @@ pub(super) enum Scope {
     /// Also the thread's recent ones.
     Recent,
     All,
-}
-
-thread_local!(static IS_TRACING: Cell<bool> = const { Cell::new(false) });
-
-/// While one lives, this thread's nodes are a loop's body, and nothing starts them unasked.
-pub(crate) struct Tracing(bool);
-
-impl Tracing {
-    pub fn new() -> Self {
-        Self(IS_TRACING.replace(true))
-    }
-
-    #[inline]
-    pub fn is_on() -> bool {
-        IS_TRACING.get()
-    }
-}
-
-impl Drop for Tracing {
-    fn drop(&mut self) {
-        IS_TRACING.set(self.0);
-    }
 }
 
 /// Adds to a list, which first loses what is no longer wanted if it would have to grow.
@@ -235,6 +212,9 @@ impl Expr {
     /// Puts off a reduction of `len` elements until it is used or the context evaluates anything else, so that
     /// those that follow it share its pass. Any longer, and it would keep its inputs alive.
     pub fn deferred(self, len: usize) -> Self {
+        if Tracing::is_on() {
+            return self;
+        }
         let can_join = |(waiting, their_len): &(Few<_, MAX_REDUCTIONS>, usize)| {
             *their_len == len && waiting.len() < MAX_REDUCTIONS
         };
@@ -259,7 +239,7 @@ impl Context {
         let mut backlog = self.backlog();
         (backlog.serial, backlog.debt) = (backlog.serial + 1, backlog.debt.saturating_sub(1));
         let node = make(backlog.serial);
-        if Tracing::is_on() || node.recipe.is_sink() {
+        if Tracing::takes_node() || node.recipe.is_sink() {
             return node;
         }
         let own = backlog.own();

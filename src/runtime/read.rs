@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering;
 
-use super::{Expr, Pass, eval_together_in};
+use super::{Expr, Pass, Tracing, eval_together_in};
 use crate::backend::Download;
 use crate::backend::host::reduce_tile;
 use crate::dtype::Scalar;
@@ -39,6 +39,7 @@ impl Expr {
     fn read_into(values: &[&Self], pass: Pass, scalars: &mut [Scalar]) -> Result<()> {
         let (ctx, mut unknown) = (values[0].ctx(), Few::<_, 3>::new());
         for (&value, scalar) in values.iter().zip(scalars) {
+            Tracing::note_read(&value.node)?;
             match value.known() {
                 Some(known) => *scalar = known,
                 None => unknown.push((value, value.last_reduction(HOSTS_BYTES / values.len()), scalar)),

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use super::Expr;
+use super::{Expr, Tracing};
 use crate::backend::{Download, Region, View};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
@@ -62,6 +62,7 @@ impl Expr {
 
     /// Evaluates the value, which is not empty.
     fn region(&self) -> Result<Region> {
+        Tracing::note_read(&self.node)?;
         loop {
             self.eval()?;
             // Another thread may have claimed it since, to update its buffer in place.

@@ -308,7 +308,7 @@ fn a_plan_is_a_function_of_the_graph_and_launches_nothing() {
     let centred = x.clone().binary(Op::Sub, x.clone().reduce(Op::Add, 0));
     let kernels = || {
         let steps = centred.rehearse(Limits::GPU).unwrap().steps;
-        steps.into_iter().map(|step| step.kernel.unwrap().workload.program.to_string()).collect::<Vec<_>>()
+        steps.into_iter().map(|step| step.kernel().unwrap().workload.program.to_string()).collect::<Vec<_>>()
     };
     assert!(kernels() == kernels() && kernels().last().unwrap().starts_with("sub(v0, "), "{:?}", kernels());
     assert_eq!((ctx.stats().launches, ctx.stats().allocations), (0, 1));

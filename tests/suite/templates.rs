@@ -43,6 +43,49 @@ fn rare_paths() {
 }
 
 #[test]
+fn persistent_kernel() {
+    let (xs, places) = (wild::<u32>(40, 1), upload(&(0..40u32).rev().collect::<Vec<_>>()));
+    let test = |(_, left): &(GpuVec<u32>, GpuScalar<u32>)| left.greater(0);
+    let (x, _) = iterate_while(20, (upload(&xs), GpuScalar::new(ctx(), 5)), test, |(x, left)| {
+        let mut x = iterate(3, x, |x| x.roll(1) + x.sum_on_device().unwrap());
+        x.assign(1.., x.slice(..39) * 3);
+        x.scatter(&places.slice(..3), &left).unwrap();
+        (x, left - 1)
+    });
+    let expected = (1..=5).rev().fold(xs, |mut x, left| {
+        for _ in 0..3 {
+            let sum = x.iter().fold(0u32, |sum, &x| sum.wrapping_add(x));
+            x.rotate_right(1);
+            x.iter_mut().for_each(|x| *x = x.wrapping_add(sum));
+        }
+        (0..40)
+            .map(|i| {
+                if i == 0 {
+                    x[0]
+                } else if i < 37 {
+                    x[i - 1].wrapping_mul(3)
+                } else {
+                    left
+                }
+            })
+            .collect()
+    });
+    assert_same_bits(&x, &expected);
+}
+
+#[test]
+fn scan_along_an_axis() {
+    let data = shaped(&[35, 37], wild::<u32>(35 * 37, 1));
+    for axis in 0..2 {
+        let first = gpuvec::GpuArray::zeros(ctx(), [data.shape()[1 - axis]]);
+        let (_, got) = gpuvec::scan_axis(axis, first, upload_array(&data), |y, x| (&y ^ &x, y ^ x));
+        let mut expected = data.clone();
+        expected.accumulate_axis_inplace(ndarray::Axis(axis), |y, x| *x ^= y);
+        assert_same_array(&got, &expected, "scan_axis");
+    }
+}
+
+#[test]
 fn repeat() {
     let xs = wild::<u32>(300, 1);
     let (x, time) = iterate(3, (upload(&xs), GpuScalar::new(ctx(), 1u32)), |(x, time)| {

@@ -164,7 +164,7 @@ impl<T: Element> GpuArray<T> {
     }
 
     /// `axis`, if the array has it. `action` completes "cannot".
-    fn axis(&self, action: &str, axis: usize) -> Result<usize> {
+    pub(crate) fn axis(&self, action: &str, axis: usize) -> Result<usize> {
         ensure!(
             axis < self.ndim(),
             InvalidInput,

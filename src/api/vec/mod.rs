@@ -5,7 +5,6 @@ mod element;
 mod equality;
 mod filter;
 mod format;
-mod iterate;
 mod math;
 mod operand;
 mod ops;
@@ -25,7 +24,6 @@ pub(crate) use self::element::{elements, numbers};
 #[cfg(any(feature = "approx", feature = "approx-05"))]
 pub(crate) use self::equality::matches;
 pub use self::filter::Overlap;
-pub use self::iterate::{LoopState, Mask, iterate, iterate_while, try_iterate};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
 pub(crate) use self::operand::{Handle, IntoExpr, operands, unless_lost};
 #[cfg(any(feature = "complex", feature = "half"))]

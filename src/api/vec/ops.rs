@@ -10,7 +10,7 @@ use crate::api::array::GpuArray;
 use crate::api::sharded::{ShardedOperand, ShardedVec};
 use crate::error::{Result, or_panic};
 use crate::ir::Op;
-use crate::runtime::{Expr, Tracing, try_eval_together};
+use crate::runtime::{Expr, try_eval_together};
 
 macro_rules! binary_operators {
     ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
@@ -276,8 +276,6 @@ impl<T: Number> GpuVec<T> {
         self.expr = times(&c, &old_x).binary(Op::Add, times(&s, &old_y));
         y.expr = times(&c, &old_y).binary(Op::Sub, times(&s, &old_x));
         drop([old_x, old_y, c, s]);
-        if !Tracing::is_on() {
-            try_eval_together([&self.expr, &y.expr]);
-        }
+        try_eval_together([&self.expr, &y.expr]);
     }
 }

@@ -31,7 +31,7 @@ use crate::runtime::Expr;
 /// ```
 #[derive(Clone)]
 pub struct Rng {
-    pub(super) stream: Stream,
+    pub(crate) stream: Stream,
 }
 
 impl PartialEq for Rng {

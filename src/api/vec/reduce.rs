@@ -196,6 +196,24 @@ impl GpuVec<bool> {
         Ok(self.max()?.unwrap_or(false))
     }
 
+    /// [`any`](Self::any), without waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn any_on_device(&self) -> Result<GpuScalar<bool>> {
+        Ok(self.max_on_device()?.unwrap_or_else(|| GpuScalar::new(self.context(), false)))
+    }
+
+    /// [`all`](Self::all), without waiting for it.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn all_on_device(&self) -> Result<GpuScalar<bool>> {
+        Ok(self.min_on_device()?.unwrap_or_else(|| GpuScalar::new(self.context(), true)))
+    }
+
     /// Whether every element is `true`.
     ///
     /// # Errors

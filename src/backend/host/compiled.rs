@@ -21,6 +21,9 @@ const ACROSS_BYTES: usize = 16 << 10;
 /// A block of a loop with a test, which runs as long as its slowest element.
 const TESTED: usize = 256;
 
+/// A block of a scan whose lanes each have a cache line of their own in use.
+const STRIDED_LANES: usize = 64;
+
 /// A reduction's registers: a total for each halving of a row's columns, and one to spare.
 pub(super) const SUMS: usize = ROW.ilog2() as usize + 2;
 
@@ -192,10 +195,13 @@ fn steps(program: &Program, varies: &[Axes], blocked: Axes) -> Result<Vec<Step>>
             }
             _ => None,
         };
-        let store = program
-            .stores
-            .iter()
-            .position(|store| usize::from(store.value) == id && store.access.moving == varies[id]);
+        // A state's registers take turns, so it stays in them.
+        let scanned =
+            program.scanned().filter(|_| !matches!(instr.code, Code::Carried { .. } | Code::Last(_)));
+        let store = program.stores.iter().position(|store| {
+            usize::from(store.value) == id
+                && store.access.moving == varies[id] | scanned.into_iter().collect()
+        });
         let input = instr.takes_input().then_some(inputs);
         steps.push(Step { apply, input, along: (varies[id] & blocked).next(), store, ..Step::default() });
         inputs += usize::from(instr.takes_input());
@@ -216,11 +222,7 @@ fn split_invariant(
     varies: &[Axes],
     root: Vec<Statement>,
 ) -> (Vec<Statement>, Vec<Statement>) {
-    let is_looped = program.instrs.iter().fold(Vec::new(), |mut earlier, instr| {
-        let follows = instr.operands().iter().any(|&operand| earlier[usize::from(operand)]);
-        earlier.push(follows || matches!(instr.code, Code::Carried { .. } | Code::Contract(_)));
-        earlier
-    });
+    let is_looped = program.looped();
     root.into_iter().partition(|statement| match *statement {
         Statement::Value(id) => varies[usize::from(id)].is_empty() && !is_looped[usize::from(id)],
         Statement::Loop(axis) => program.within(axis).is_empty() && program.reduced().has(axis),
@@ -235,6 +237,8 @@ fn block_len(program: &Program, blocked: Axes) -> usize {
     let widest_stream = program.streams().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
     if program.loops.iter().any(|own| own.test.is_some()) {
         TESTED
+    } else if program.streams().any(|(access, _)| program.runs_along_lanes(access)) {
+        STRIDED_LANES
     } else if program.sink.is_some() {
         BLOCK
     } else if program.parallel() == Axes::first(program.axes.len()) {

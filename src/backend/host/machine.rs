@@ -22,6 +22,16 @@ pub(super) fn source<B: Pod>(view: &View) -> Source<'_, B> {
     Source { buffer: unsafe { block.slice(0..block.len::<B>()) }, view }
 }
 
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch(address: *const i8) {
+    // SAFETY: every x86-64 processor has this hint, which accepts any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address)
+    };
+}
+
 /// Evenly spaced elements, all of which lie inside their block.
 struct Strided<B> {
     first: *mut B,
@@ -37,6 +47,13 @@ impl<B: Pod> Strided<B> {
 
     fn at(&self, i: usize) -> *mut B {
         self.first.wrapping_offset(self.step * i as isize)
+    }
+
+    /// Asks for what lies so many elements beyond each of these.
+    fn prefetch(&self, len: usize, ahead: Option<isize>) {
+        ahead
+            .into_iter()
+            .for_each(|ahead| (0..len).for_each(|i| prefetch(self.at(i).wrapping_offset(ahead).cast())));
     }
 }
 
@@ -208,17 +225,21 @@ impl<'a> Machine<'a> {
         }
     }
 
-    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
     fn prefetch(&self, ahead: usize, len: usize) {
-        #[cfg(target_arch = "x86_64")]
         for &id in &self.streams {
-            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
             let (start, size) = (self.places[usize::from(id)].cast::<i8>(), self.size(id));
-            for line in (ahead * size..(ahead + len) * size).step_by(CACHE_LINE) {
-                // SAFETY: every x86-64 processor has this hint, which accepts any address.
-                unsafe { _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(line)) };
-            }
+            (ahead * size..(ahead + len) * size)
+                .step_by(CACHE_LINE)
+                .for_each(|line| prefetch(start.wrapping_add(line)));
         }
+    }
+
+    /// Once for each cache line of a scan's lanes, how far on the next lines lie. A processor follows only a few
+    /// streams by itself.
+    fn next_lines(&self, positions: &Affine, size: usize) -> Option<isize> {
+        let (axis, line) = (self.compiled.program.scanned()?, CACHE_LINE / size);
+        let step = Some(positions.steps[axis] as isize).filter(|step| step.abs() == 1)?;
+        self.index[axis].is_multiple_of(line).then_some(2 * step * line as isize)
     }
 
     unsafe fn compute(&mut self, id: Id) {
@@ -270,6 +291,7 @@ impl<'a> Machine<'a> {
             (Some(Input::Load(buffer, positions)), _) => with_bits!(instr.dtype, {
                 let (start, stride) = self.walk(positions, step.along);
                 let from = Strided::<B>::new(buffer.memory(), start, stride, len);
+                from.prefetch(len, self.next_lines(positions, size));
                 for (i, out) in cast_slice_mut::<u8, B>(out).iter_mut().enumerate() {
                     // SAFETY: only this machine may write these elements, and it does so later.
                     *out = unsafe { *from.at(i) };
@@ -284,12 +306,12 @@ impl<'a> Machine<'a> {
             }
             (Some(Input::Random { positions, seed }), _) => {
                 let (start, stride) = self.walk(positions, step.along);
-                // SAFETY: an operand is a `u64` that has been computed.
-                let offset = instr
-                    .operands()
-                    .first()
-                    .map_or(0, |&id| unsafe { *self.places[usize::from(id)].cast::<u64>() });
-                random::draw(instr.dtype, out, offset.wrapping_add(start as u64), stride as u64, *seed);
+                // SAFETY: each operand is a `u64` that has been computed.
+                let mut operands =
+                    instr.operands().iter().map(|&id| unsafe { *self.places[usize::from(id)].cast() });
+                let (offset, seed): (u64, _) =
+                    (operands.next().unwrap_or(0), operands.next().unwrap_or(*seed));
+                random::draw(instr.dtype, out, offset.wrapping_add(start as u64), stride as u64, seed);
             }
             (Some(Input::Constant(value)), _) => out.copy_from_slice(value.bytes()),
             (Some(Input::Source(_)) | None, None) => {
@@ -330,7 +352,10 @@ impl<'a> Machine<'a> {
                 match stride {
                     _ if from == to.first => {}
                     1 => to.first.copy_from_nonoverlapping(from, len),
-                    _ => (0..len).for_each(|i| *to.at(i) = *from.add(i)),
+                    _ => {
+                        to.prefetch(len, self.next_lines(&self.launch.stores[n].positions, size_of::<B>()));
+                        (0..len).for_each(|i| *to.at(i) = *from.add(i));
+                    }
                 }
             }
         });

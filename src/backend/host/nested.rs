@@ -8,7 +8,7 @@ use super::compiled::SUMS;
 use super::loops::Operands;
 use super::machine::Machine;
 use crate::ir::order::{ROW, TILE};
-use crate::ir::{Id, Loop, Role};
+use crate::ir::{Id, Loop, Role, Statement};
 use crate::shape::Few;
 
 impl Machine<'_> {
@@ -22,9 +22,16 @@ impl Machine<'_> {
         // SAFETY: the mask's register is this loop's alone.
         let goes_on = unsafe { from_raw_parts_mut(self.register(number), len) };
         goes_on.fill(1);
+        let scanned = compiled.program.scanned().filter(|_| number == 0);
+        let around = scanned.map_or(&[][..], |axis| &compiled.bodies[axis]);
+        let (before, after) =
+            around.split_at(around.partition_point(|own| !matches!(own, Statement::Store(_))));
         for iteration in 0..compiled.constant(self.launch, *iterations) {
+            scanned.into_iter().for_each(|axis| self.index[axis] = iteration as usize);
             // SAFETY: passed on to the caller.
-            unsafe { self.run_body(&compiled.iterations[number]) };
+            [before, &compiled.iterations[number], after]
+                .into_iter()
+                .for_each(|body| unsafe { self.run_body(body) });
             if let Some(test) = *test {
                 // SAFETY: the test has been computed, and is spread if it must be.
                 goes_on

@@ -92,7 +92,7 @@ impl Work<'_> {
             .loops
             .iter()
             .map(|own| self.compiled.constant(self.launch, own.iterations).try_into().unwrap_or(usize::MAX));
-        let elements = (0..program.axes.len()).map(around).max().unwrap_or(1);
+        let elements = (0..program.scanned().unwrap_or(program.axes.len())).map(around).max().unwrap_or(1);
         let weights =
             program.instrs.iter().map(|instr| if let Code::Apply(op) = instr.code { op.weight() } else { 1 });
         iterations.fold(elements.saturating_mul(weights.sum::<usize>() + 1), usize::saturating_mul)

@@ -201,6 +201,12 @@ impl DeviceInfo {
             group,
             widest_group: if is_cuda { 4 * group } else { group },
             busy_items: if is_serial { 1 } else { Limits::GPU.busy_items },
+            // A CPU's launch wakes threads. Resident groups take over sooner than launches.
+            group_elements: match (is_serial, is_cuda) {
+                (true, _) => 1 << 15,
+                (_, true) => 1 << 12,
+                _ => Limits::GPU.group_elements,
+            },
             launch_items: Limits::GPU.launch_items,
             speed: if is_cpu { Speed::UNWATCHED } else { speed(ask) },
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),

@@ -5,20 +5,33 @@ use std::time::Duration;
 use super::OpenCl;
 use super::build::Text;
 use super::codegen;
-use super::entry::{Call, EntryPoint, WorkItems};
+use super::entry::{EntryPoint, WorkItems};
 use crate::backend::pool::Buffer;
 use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
+use crate::dtype::Scalar;
 use crate::error::{Error, ErrorKind, Result, ensure};
-use crate::ir::Access;
 use crate::ir::schedule::{KernelKey, Work};
+use crate::ir::{Access, Program};
 use crate::shape::Affine;
 
 pub(super) struct Generated {
     entry: EntryPoint,
     key: KernelKey,
+    parameters: Parameters,
+    work: Work,
+}
+
+/// What a program's kernel takes of a launch.
+pub(super) struct Parameters {
     /// The access of each input that has one, and then of each store.
     accesses: Vec<Access>,
-    work: Work,
+    axes: usize,
+}
+
+pub(super) enum Argument<'a> {
+    Buffer(&'a Buffer),
+    /// It has its parameter's type.
+    Number(Scalar),
 }
 
 impl Generated {
@@ -48,61 +61,63 @@ impl Generated {
             // A kernel that needs many registers may allow a smaller group than its device does. NVIDIA
             // reports 256 even for one that it has compiled for more.
             if schedule.group.min(limits.group) <= entry.largest_group(backend.device.id.0).max(1) {
-                let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
-                let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
+                let parameters = Parameters::new(&program);
                 let key = KernelKey { program, schedule };
                 let work = Work::new(&key, limits);
-                return Ok((Self { entry, key, accesses, work }, built.origin));
+                return Ok((Self { entry, key, parameters, work }, built.origin));
             }
             schedule = schedule.halved();
         }
     }
+}
 
-    /// Sets all the arguments but the last, in the order in which the parameters were generated.
-    ///
-    /// # Safety
-    ///
-    /// The launch is one of this kernel's.
-    unsafe fn pass(&self, call: &mut Call<'_>, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: each of these is passed for a parameter of the type `long`.
-        let word = |call: &mut Call<'_>, word: i64| unsafe { call.scalar((word as u64).into()) };
-        let mut accesses = self.accesses.iter();
-        let mut positions = |call: &mut Call<'_>, buffer: Option<&Buffer>, positions: &Affine| {
+impl Parameters {
+    pub fn new(program: &Program) -> Self {
+        let loads = program.instrs.iter().filter_map(|instr| instr.code.access());
+        let accesses = loads.chain(program.stores.iter().map(|store| store.access)).collect();
+        Self { accesses, axes: program.axes.len() }
+    }
+
+    /// Hands on a launch's arguments, in the order in which the parameters were generated.
+    #[inline]
+    pub fn pass<F: FnMut(Argument<'_>) -> Result<()>>(&self, launch: &Launch<'_>, mut take: F) -> Result<()> {
+        let (take, mut accesses) = (&mut take, self.accesses.iter());
+        let word = |take: &mut F, word: i64| take(Argument::Number((word as u64).into()));
+        let mut positions = |take: &mut F, buffer: Option<&Buffer>, positions: &Affine| {
             let Some(access) = accesses.next().filter(|access| access.twin.is_none()) else { return Ok(()) };
-            buffer.map_or(Ok(()), |buffer| call.buffer(Some(buffer)))?;
-            access.words(positions).try_for_each(|value| word(call, value))
+            buffer
+                .filter(|_| access.first_of_buffer.is_none())
+                .map_or(Ok(()), |buffer| take(Argument::Buffer(buffer)))?;
+            access.words(positions).try_for_each(|value| word(take, value))
         };
-        let view = |call: &mut Call<'_>, view: &View| {
-            call.buffer(Some(&view.buffer))?;
+        let view = |take: &mut F, view: &View| {
+            take(Argument::Buffer(&view.buffer))?;
             [view.offset as i64, view.stride as i64, view.len as i64]
                 .into_iter()
-                .try_for_each(|value| word(call, value))
+                .try_for_each(|value| word(take, value))
         };
         for input in launch.inputs {
             match input {
-                Input::Load(buffer, at) => positions(call, Some(buffer), at),
-                Input::Index(at) => positions(call, None, at),
+                Input::Load(buffer, at) => positions(take, Some(buffer), at),
+                Input::Index(at) => positions(take, None, at),
                 Input::Random { positions: at, seed } => {
-                    positions(call, None, at).and_then(|()| word(call, *seed as i64))
+                    positions(take, None, at).and_then(|()| word(take, *seed as i64))
                 }
-                Input::Source(source) => view(call, source),
+                Input::Source(source) => view(take, source),
                 Input::Constant(_) => Ok(()),
             }?;
         }
         for store in launch.stores {
-            positions(call, Some(&store.buffer), &store.positions)?;
+            positions(take, Some(&store.buffer), &store.positions)?;
         }
-        launch.extents[..self.key.program.axes.len()]
-            .iter()
-            .try_for_each(|&extent| word(call, extent as i64))?;
+        launch.extents[..self.axes].iter().try_for_each(|&extent| word(take, extent as i64))?;
         for input in launch.inputs {
             if let Input::Constant(value) = input {
-                // SAFETY: the parameter has the constant's type.
-                unsafe { call.scalar(*value) }?;
+                take(Argument::Number(*value))?;
             }
         }
-        launch.targets.into_iter().flat_map(Targets::views).try_for_each(|target| view(call, target))?;
-        launch.targets.into_iter().flat_map(Targets::numbers).try_for_each(|number| word(call, number as i64))
+        launch.targets.into_iter().flat_map(Targets::views).try_for_each(|target| view(take, target))?;
+        launch.targets.into_iter().flat_map(Targets::numbers).try_for_each(|number| word(take, number as i64))
     }
 }
 
@@ -116,10 +131,14 @@ impl Executable for Generated {
         let most = self.work.groups_per_piece(groups, launch.extents, constant);
         for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
             let (mut call, items) = (self.entry.call(), most.min(groups - first) * schedule.group);
-            // SAFETY: a kernel reaches only the positions that its extents give, checks every index that
+            // SAFETY: the launch is one of this kernel's. That reaches only the positions that its extents give, checks every index that
             // it computes, and writes only stores and targets.
             let piece = unsafe {
-                self.pass(&mut call, launch).and_then(|()| call.scalar(first.into())).and_then(|()| {
+                let passed = self.parameters.pass(launch, |argument| match argument {
+                    Argument::Buffer(buffer) => call.buffer(Some(buffer)),
+                    Argument::Number(number) => call.scalar(number),
+                });
+                passed.and_then(|()| call.scalar(first.into())).and_then(|()| {
                     // Always with a local size: PoCL compiles again for each one that it chooses.
                     call.enqueue(WorkItems { global: &[items], local: Some(&[schedule.group]) }, launch.timed)
                 })

@@ -10,6 +10,7 @@ mod entry;
 mod exit;
 mod foreign;
 mod generated;
+mod persistent;
 mod queue;
 #[cfg(feature = "__seams")]
 pub(crate) mod seams;
@@ -31,6 +32,7 @@ pub(crate) use self::discover::{DeviceInfo, devices};
 use self::disk_cache::DiskCache;
 pub(crate) use self::driver::check_not_forked;
 use self::generated::Generated;
+pub(crate) use self::persistent::{PersistentKernel, Table};
 use self::queue::KernelQueue;
 use self::shared::SharedContext;
 use self::transfer::{Channel, Transfer};

@@ -53,7 +53,10 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     let mut choice = Choice::new(program, extents, limits);
     choice.schedule.group = limits.group;
     if !program.loops.is_empty() {
-        choice.share_iterations();
+        match program.scanned() {
+            Some(axis) => choice.share_scan(axis),
+            None => choice.share_iterations(),
+        }
         return choice.schedule;
     }
     if program.axes.len() > 1 || !program.reduced().is_empty() {
@@ -104,7 +107,7 @@ impl<'a> Choice<'a> {
         let (program, all) = (self.program, Axes::first(self.program.axes.len()));
         for axis in (all - program.tiles_of(all)).rev() {
             let longest = match program.axes[axis] {
-                Role::Contracted => 0,
+                Role::Contracted | Role::Scanned => 0,
                 Role::Parallel if program.sink.is_some() || program.contraction().is_some() => 0,
                 Role::Parallel => TINY,
                 _ if self.is_for_vectors() && program.within(axis) - program.parallel() == Axes::NONE => 0,

@@ -11,6 +11,8 @@ pub(crate) struct Limits {
     pub widest_group: usize,
     /// Work-items that keep the device busy.
     pub busy_items: usize,
+    /// Up to so many elements, one work-group runs a step of a loop sooner than the device is asked to.
+    pub group_elements: usize,
     /// The most work-items in one launch. AMD's driver counts them in 32 bits.
     pub launch_items: usize,
     pub speed: Speed,
@@ -33,6 +35,7 @@ impl Limits {
         group: 256,
         widest_group: 256,
         busy_items: 1 << 17,
+        group_elements: 1 << 13,
         launch_items: 1 << 31,
         speed: Speed::of_gpu(4096, 2000, 32),
         local_bytes: 32 << 10,

@@ -9,7 +9,9 @@ mod fourier;
 mod gemm;
 mod limits;
 mod map;
+mod persistent;
 mod reduction;
+mod scan;
 mod segments;
 mod sink;
 #[cfg(test)]
@@ -22,6 +24,7 @@ pub(crate) use self::cached::Cached;
 pub(crate) use self::fourier::{FftBatch, SECTOR_BYTES};
 pub(crate) use self::gemm::{Blocking, LINE_BYTES, REGISTER_ROWS, Side};
 pub(crate) use self::limits::Limits;
+pub(crate) use self::persistent::{Item, LoopName, PersistentKey};
 pub(crate) use self::sink::cached_chunks;
 pub(crate) use self::work::{Speed, Work};
 use crate::ir::{Axes, Extents, Id, Op, Program, Sink};
@@ -163,10 +166,13 @@ pub(crate) struct LoopNest {
     /// touch nearby addresses. If not, they are neighbours, and can move in one access.
     pub is_spaced: bool,
     pub cached: Option<Cached>,
+    /// Whether a scan's streams that [run along its lanes](Program::runs_along_lanes) pass through local memory.
+    pub transposes: bool,
 }
 
 impl LoopNest {
-    const SERIAL: Self = Self { reducers: 1, unrolled_iterations: 1, is_spaced: false, cached: None };
+    const SERIAL: Self =
+        Self { reducers: 1, unrolled_iterations: 1, is_spaced: false, cached: None, transposes: false };
 }
 
 /// One axis's part in a [`Schedule`].
@@ -232,6 +238,23 @@ impl Schedule {
 
     pub fn reducers(&self) -> usize {
         self.loop_nest().reducers
+    }
+
+    /// Whether idle work-items must run too, to reach the barriers.
+    pub fn has_barriers(&self) -> bool {
+        self.reducers() > 1 || self.loop_nest().transposes
+    }
+
+    /// The size of one set of a work-item's accumulators for an axis.
+    fn sum_bytes(&self, program: &Program, axis: usize) -> usize {
+        let bytes: usize = program.reductions(axis).map(|(id, ..)| program.dtype(id).size()).sum();
+        bytes * self.elements(program.within(axis) | Axes::one(axis))
+    }
+
+    /// The local memory in which the reducers join their columns.
+    fn column_bytes(&self, program: &Program) -> usize {
+        let reduced = self.outer_loops(program) & program.reduced();
+        reduced.map(|axis| self.sum_bytes(program, axis)).sum::<usize>() * self.group
     }
 
     pub fn width(&self, axis: usize) -> usize {

@@ -84,7 +84,9 @@ impl Choice<'_> {
         let width = schedule.outer_loops(program).map(|axis| schedule.width(axis)).max().unwrap_or(1);
         let reducers = wanted.min(schedule.group / schedule.cell_items()).clamp(1, ROW / width);
         self.schedule.template = Template::Loops(LoopNest { reducers, ..LoopNest::SERIAL });
-        while self.schedule.reducers() > 1 && self.column_bytes() > self.limits.usable_local_bytes() {
+        while self.schedule.reducers() > 1
+            && self.schedule.column_bytes(self.program) > self.limits.usable_local_bytes()
+        {
             self.schedule = self.schedule.halved();
         }
         if self.limits.is_cpu() && main.len < ROW && !self.is_for_vectors() {
@@ -179,7 +181,7 @@ impl Choice<'_> {
         if reducers < WIDENED_FROM || !is_light || self.program.axes.contains(&Role::Walked) {
             return reducers;
         }
-        let room = self.limits.usable_local_bytes() / self.column_bytes();
+        let room = self.limits.usable_local_bytes() / self.schedule.column_bytes(self.program);
         let factor =
             round_down(room.min(self.limits.widest_group / self.schedule.group).min(len / SHORT / reducers));
         self.schedule.group *= factor;
@@ -191,7 +193,8 @@ impl Choice<'_> {
         let program = self.program;
         self.schedule.loops(program).rev().for_each(|axis| self.unroll_loop(axis));
         if self.schedule.reducers() > 1 {
-            let spare_bytes = self.limits.usable_local_bytes().saturating_sub(self.column_bytes());
+            let spare_bytes =
+                self.limits.usable_local_bytes().saturating_sub(self.schedule.column_bytes(self.program));
             let cached = Cached::find(program, self.extents, &self.schedule, spare_bytes);
             self.schedule.template = Template::Loops(LoopNest { cached, ..self.schedule.loop_nest() });
             if cached.is_none() && self.streams_lightly() {
@@ -199,7 +202,7 @@ impl Choice<'_> {
             }
         }
         for axis in self.schedule.loops(program) & program.reduced() {
-            let bytes = self.schedule.levels(program, axis) * self.sum_bytes(axis);
+            let bytes = self.schedule.levels(program, axis) * self.schedule.sum_bytes(program, axis);
             let room = match (self.schedule.shares[axis].rows, self.schedule.registers) {
                 (0, _) => SHORT_STACK_BYTES,
                 (_, Some(_)) => STREAMING_STACK_BYTES,
@@ -214,22 +217,11 @@ impl Choice<'_> {
         let (program, schedule) = (self.program, &self.schedule);
         let reads_its_own =
             |stream: Access| (program.parallel() - stream.moving).all(|axis| self.extents[axis] <= TINY);
-        let held = |axis: usize| usize::from(schedule.shares[axis].vectors) * self.sum_bytes(axis);
+        let held =
+            |axis: usize| usize::from(schedule.shares[axis].vectors) * self.schedule.sum_bytes(program, axis);
         self.main_loop().and_then(|main| self.main_stream(main)).is_some_and(reads_its_own)
             && self.weight(Axes::first(program.axes.len())) <= UNROLLED
             && (schedule.loops(program) & program.reduced()).all(|axis| held(axis) <= STREAMING_SUM_BYTES)
-    }
-
-    /// The size of one set of a work-item's accumulators for an axis.
-    fn sum_bytes(&self, axis: usize) -> usize {
-        let bytes: usize = self.program.reductions(axis).map(|(id, ..)| self.program.dtype(id).size()).sum();
-        bytes * self.schedule.elements(self.program.within(axis) | Axes::one(axis))
-    }
-
-    /// The reducers join their columns in local memory.
-    fn column_bytes(&self) -> usize {
-        let reduced = self.schedule.outer_loops(self.program) & self.program.reduced();
-        reduced.map(|axis| self.sum_bytes(axis)).sum::<usize>() * self.schedule.group
     }
 
     /// How many copies of a loop's body to make, as several loads in flight hide the latency of memory.

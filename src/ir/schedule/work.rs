@@ -42,6 +42,10 @@ impl Speed {
         Self { launch_work, resident_items: alus.saturating_mul(ITEMS_PER_ALU), f64_cost }
     }
 
+    pub fn is_watched(self) -> bool {
+        self.launch_work != Self::UNWATCHED.launch_work
+    }
+
     fn cost(self, dtype: DType) -> usize {
         let real = if dtype.real() == DType::F64 { self.f64_cost } else { 1 };
         if dtype.class() == Class::Complex { 4 * real } else { real }
@@ -51,7 +55,7 @@ impl Speed {
 impl Limits {
     /// The most iterations of a loop over `len` elements in one launch, if each has this weight.
     pub fn iterations_per_launch(self, len: usize, weight: usize) -> usize {
-        if self.speed.launch_work == Speed::UNWATCHED.launch_work {
+        if !self.speed.is_watched() {
             return usize::MAX;
         }
         // Iterations follow each other, so a few elements take as long as a device full of them.

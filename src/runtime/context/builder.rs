@@ -115,6 +115,7 @@ impl ContextBuilder {
             backend,
             pool: Pool::new(size(limit), size(device.largest_buffer())),
             kernels: Default::default(),
+            persistent_kernels: Default::default(),
             claim_released: Default::default(),
             backlog: Default::default(),
             has_reductions: Default::default(),

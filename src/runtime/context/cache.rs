@@ -60,7 +60,7 @@ pub(crate) struct Kernels {
     latest: VecDeque<(Workload, Arc<KernelSlot>)>,
 }
 
-type KernelSlot = Slot<Box<dyn Executable>>;
+pub(crate) type KernelSlot = Slot<Box<dyn Executable>>;
 
 impl Kernels {
     pub fn len(&self) -> usize {

@@ -17,15 +17,16 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 pub use self::builder::ContextBuilder;
 use self::cache::{Cache, Kernels};
+pub(crate) use self::cache::{KernelSlot, Slot};
 pub use self::profile::{KernelProfile, Profile};
 pub(crate) use self::status::Poster;
 use crate::backend::device::Device;
-use crate::backend::opencl::{UserCode, UserProgram};
+use crate::backend::opencl::{PersistentKernel, UserCode, UserProgram};
 use crate::backend::pool::Pool;
 use crate::backend::{Backend, Signal, View};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::ir::schedule::Limits;
+use crate::ir::schedule::{Limits, PersistentKey};
 use crate::os::threads::lock;
 use crate::runtime::Backlog;
 
@@ -48,6 +49,7 @@ struct Shared {
     backend: Box<dyn Backend>,
     pool: Arc<Pool>,
     kernels: Mutex<Kernels>,
+    persistent_kernels: Mutex<Cache<PersistentKey, PersistentKernel>>,
     claim_released: Condvar,
     backlog: Mutex<Backlog>,
     /// Whether the backlog has reductions that wait, which saves taking its lock.
@@ -55,7 +57,7 @@ struct Shared {
     user_programs: Mutex<Cache<(Arc<UserCode>, DType), UserProgram>>,
     tables: Mutex<tables::Tables>,
     /// For each [`Poster`], with its latest epoch.
-    status_arrays: [Mutex<Option<(View, u16)>>; 2],
+    status_arrays: [Mutex<Option<(View, u16)>>; 3],
     launches: AtomicU64,
     compiles: AtomicU64,
     disk_hits: AtomicU64,
@@ -178,7 +180,7 @@ impl Context {
     /// The counters, as they stand now. Looking at them starts no work.
     pub fn stats(&self) -> Stats {
         let usage = self.0.pool.usage();
-        let kernels = lock(&self.0.kernels).len();
+        let kernels = lock(&self.0.kernels).len() + lock(&self.0.persistent_kernels).len();
         Stats {
             launches: self.0.launches.load(Ordering::Relaxed),
             compiles: self.0.compiles.load(Ordering::Relaxed),

@@ -45,6 +45,8 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
         "cuda" => {
             Limits { can_wait: true, widest_group: 1024, busy_items: 1 << 11, local_bytes: 64 << 10, ..gpu }
         }
+        "launches" => Limits { group_elements: 0, can_wait: false, ..info.limits },
+        "resident" => Limits { group: 16, widest_group: 16, group_elements: 0, can_wait: true, ..gpu },
         "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, speed: Speed::UNWATCHED, ..gpu },
         "slow" => Limits { speed: Speed::of_gpu(1, 16, 32), ..info.limits },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },

@@ -17,6 +17,8 @@ use crate::os::threads::lock;
 pub(crate) enum Poster {
     Scan,
     Sort,
+    /// A persistent kernel, which leaves zeros behind and needs no epoch.
+    Loop,
 }
 
 impl Context {
@@ -30,7 +32,7 @@ impl Context {
             return Ok((status.clone(), *epoch));
         }
         // A scan's array grows with its input.
-        let (len, size) = [(len.next_power_of_two(), 8), (len, 4)][poster as usize];
+        let (len, size) = [(len.next_power_of_two(), 8), (len, 4), (len, 4)][poster as usize];
         let memory = self.retrying(|| (len * size) as u128, |backend| backend.allocate(len * size))?;
         // It is no vector, so it stays out of the context's count of their bytes.
         let buffer = Pool::new(0, 0).adopt(memory, len * size);

@@ -11,12 +11,12 @@ use super::cache::Slot;
 use super::spans::span;
 use super::{Context, Kernels};
 use crate::backend::host::Host;
-use crate::backend::opencl::{OpenCl, UserCode, UserProgram};
+use crate::backend::opencl::{OpenCl, PersistentKernel, UserCode, UserProgram};
 use crate::backend::pool::{Buffer, Pool};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
-use crate::ir::schedule::{KernelKey, Limits};
+use crate::ir::schedule::{KernelKey, Limits, PersistentKey};
 use crate::os::threads::lock;
 use crate::runtime::Backlog;
 
@@ -199,6 +199,14 @@ impl Context {
 
     pub(crate) fn compile(&self, key: &KernelKey) -> Result<Box<dyn Executable>> {
         self.build(&key.program, |backend| backend.compile(key))
+    }
+
+    /// A slot that holds a persistent kernel.
+    pub(crate) fn persistent_kernel(&self, key: &PersistentKey) -> Result<Arc<Slot<PersistentKernel>>> {
+        let (opencl, slot) =
+            (self.opencl("a persistent kernel")?, lock(&self.0.persistent_kernels).slot(key));
+        slot.get_or_build(|| self.build(key, |_| opencl.build_persistent(key)))?;
+        Ok(slot)
     }
 
     /// A slot that holds the user's program, built for `dtype`.

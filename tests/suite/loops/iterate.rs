@@ -4,12 +4,8 @@ use std::cell::RefCell;
 
 use gpuvec::{Context, ErrorKind, GpuArray, GpuScalar, GpuVec, Rng, iterate, iterate_while, try_iterate};
 
+use super::counted;
 use crate::support::*;
-
-fn counted<R>(ctx: &Context, work: impl FnOnce() -> R) -> (R, u64) {
-    let before = ctx.stats().launches;
-    (work(), ctx.stats().launches - before)
-}
 
 fn each<T: Copy, R>(values: &[T], function: impl Fn(T) -> R) -> Vec<R> {
     values.iter().copied().map(function).collect()
@@ -119,7 +115,7 @@ fn only_the_states_generator_advances() {
 }
 
 #[test]
-fn a_body_that_looks_at_its_state_runs_iteration_by_iteration() {
+fn a_body_that_looks_at_its_state_or_is_not_element_wise_equals_the_plain_loop() {
     type Body = fn((GpuVec<f32>, Rng)) -> (GpuVec<f32>, Rng);
     let bodies: [Body; 10] = [
         |(x, rng)| (&x - x.sum().unwrap() / 100.0, rng),
@@ -134,7 +130,7 @@ fn a_body_that_looks_at_its_state_runs_iteration_by_iteration() {
         |(x, rng)| ((0..150).fold(x, |x, _| x * 0.99 + 0.5), rng),
     ];
     for (n, body) in bodies.into_iter().enumerate() {
-        assert!(like_the_plain_loop(4, body) >= 4, "body {n}");
+        assert!(like_the_plain_loop(4, body) > 1, "body {n}");
     }
 }
 
@@ -152,7 +148,7 @@ fn loops_nest_in_one_kernel() {
 
     let triple = iterate(5, upload(&[1u64, 2]), |x| iterate(6, x, |x| iterate(7, x * 3, |x| x + 1)));
     assert_same_bits(&triple, &[1u64, 2].map(|x| (0..30).fold(x, |x, _| x * 3 + 7)));
-    assert!(like_the_plain_loop(3, |state| iterate(2, state, |(x, rng)| (x.roll(1) * 0.5, rng))) >= 6);
+    assert!(like_the_plain_loop(3, |state| iterate(2, state, |(x, rng)| (x.roll(1) * 0.5, rng))) > 1);
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub(super) struct Writer<'a> {
     pub element_names: Vec<String>,
     /// The operations that a template calls.
     pub called: Vec<Use>,
+    /// What leads to the arrays in local memory.
+    pub local_prefix: &'static str,
     text: String,
     depth: usize,
 }
@@ -48,6 +50,7 @@ impl<'a> Writer<'a> {
             widths: std::array::from_fn(|axis| schedule.width(axis)),
             element_names: vec![String::new(); program.instrs.len()],
             called: Vec::new(),
+            local_prefix: "",
             text: String::new(),
             depth: 0,
         }
@@ -180,7 +183,10 @@ impl<'a> Writer<'a> {
                 },
                 Statement::Store(n) => self.write_store(n),
                 Statement::Loop(axis) => self.write_loop(axis),
-                Statement::Repeat(number) => self.write_iterations(number),
+                Statement::Repeat(number) => match program.scanned().filter(|_| number == 0) {
+                    Some(axis) => self.write_scan(axis),
+                    None => self.write_iterations(number),
+                },
             }
         }
     }
@@ -206,7 +212,7 @@ impl<'a> Writer<'a> {
         for &id in run {
             let instr = program.instr(id);
             for &operand in instr.operands() {
-                if self.is_wide(self.varies(operand)) && !named.contains(&operand) {
+                if is_wide && self.is_wide(self.varies(operand)) && !named.contains(&operand) {
                     named.push(operand);
                     put!(
                         self,
@@ -219,7 +225,8 @@ impl<'a> Writer<'a> {
             let argument = |&id: &Id| match program.instr(id).code {
                 Code::Source { is_consecutive: true } => format!("in{id}, in{id}_at, 1, in{id}_len"),
                 Code::Source { .. } => format!("in{id}, in{id}_at, in{id}_step, in{id}_len"),
-                _ => format!("x{id}"),
+                _ if is_wide => format!("x{id}"),
+                _ => self.name(id),
             };
             let arguments: Vec<_> = instr.operands().iter().map(argument).collect();
             let computed = format!("{}({})", functions::name(program, instr), arguments.join(", "));

@@ -137,10 +137,12 @@ pub(super) fn with_types(source: &mut String, dtype: DType, write: impl FnOnce(&
     emit!(source, "#undef T\n#undef U\n#undef W");
 }
 
-/// The functions for a program's operations, and for those that its template calls.
-pub(super) fn write_operations(source: &mut String, program: &Program, called: Vec<Use>) {
+/// The functions for some programs' operations, and for those that a template calls.
+pub(super) fn write_operations(source: &mut String, programs: &[&Program], called: Vec<Use>) {
     let mut uses = Vec::new();
-    for used in program.instrs.iter().filter_map(|instr| Use::of(program, instr)).chain(called) {
+    let own =
+        programs.iter().flat_map(|program| program.instrs.iter().filter_map(|instr| Use::of(program, instr)));
+    for used in own.chain(called) {
         if !uses.contains(&used) {
             uses.push(used);
         }
@@ -169,12 +171,15 @@ pub(super) fn write_users(source: &mut String, program: &Program) {
     }
 }
 
-pub(super) fn write_generators(source: &mut String, program: &Program) {
-    if program.uses(|instr| matches!(instr.code, Code::Random(_))) {
+pub(super) fn write_generators(source: &mut String, programs: &[&Program]) {
+    let instrs = programs.iter().flat_map(|program| &program.instrs);
+    let drawn: Vec<_> =
+        instrs.filter(|instr| matches!(instr.code, Code::Random(_))).map(|instr| instr.dtype).collect();
+    if !drawn.is_empty() {
         source.push_str(include_str!("../../../../kernels/philox.cl"));
     }
     for dtype in [DType::F32, DType::F64] {
-        if program.uses(|instr| matches!(instr.code, Code::Random(_)) && instr.dtype == dtype) {
+        if drawn.contains(&dtype) {
             with_types(source, dtype, |source| {
                 let body = inexact::normal_pair_body(dtype);
                 emit!(

@@ -68,7 +68,7 @@ impl Writer<'_> {
     }
 
     /// All the next values are read first. A scalar's cannot be a vector's.
-    fn write_next_state(&mut self, state: &[(Id, Id)], axes: Axes, is_on: Option<&str>) {
+    pub fn write_next_state(&mut self, state: &[(Id, Id)], axes: Axes, is_on: Option<&str>) {
         for is_wide in [true, false] {
             let parts: Vec<_> =
                 state.iter().filter(|&&(id, _)| self.is_wide(self.varies(id)) == is_wide).collect();

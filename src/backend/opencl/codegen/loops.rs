@@ -19,29 +19,42 @@ fn all(len: usize) -> String {
 
 impl Writer<'_> {
     pub fn write_kernel(&mut self) {
-        let (program, schedule, nest) = (self.program, self.schedule, self.nest.clone());
         let parameters: Vec<_> = self.parameters().into_iter().map(|(kind, name)| kind + &name).collect();
-        put!(self, "\nKERNEL {}({}, long first_group) {{", program.name(), parameters.join(", "));
+        put!(self, "\nKERNEL {}({}, long first_group) {{", self.program.name(), parameters.join(", "));
+        self.local_arrays().iter().for_each(|array| put!(self, "local {array}"));
+        self.write_cpu_guard();
+        let nest = self.nest.clone();
+        self.write_cells(|writer| writer.write_body(&nest.root));
+        put!(self, "}}");
+    }
+
+    /// The declarations of what a group shares in local memory.
+    pub fn local_arrays(&self) -> Vec<String> {
+        let (program, schedule, mut arrays) = (self.program, self.schedule, self.transposing_arrays());
         for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| schedule.reducers() > 1) {
-            for (id, ..) in program.reductions(axis) {
-                let sizes = self.sizes(program.within(axis));
-                put!(
-                    self,
-                    "local {} columns{id}{sizes}[{}];",
-                    program.dtype(id).c_name(),
-                    schedule.group * self.widths[axis]
-                );
-            }
+            let (sizes, len) = (self.sizes(program.within(axis)), schedule.group * self.widths[axis]);
+            let columns =
+                |(id, ..): (Id, Op, Id)| format!("{} columns{id}{sizes}[{len}];", program.dtype(id).c_name());
+            arrays.extend(program.reductions(axis).map(columns));
         }
         if let Some(Cached { written: (id, _), room, .. }) = schedule.loop_nest().cached {
             let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
-            put!(self, "local {element} cached[{len}] __attribute__((aligned({VECTOR_BYTES})));");
+            arrays.push(format!("{element} cached[{len}] __attribute__((aligned({VECTOR_BYTES})));"));
         }
-        if schedule.is_for_cpu() {
-            // PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs
-            // some statements twice. It cannot tell that all pass this.
+        arrays
+    }
+
+    /// PoCL 7.1 puts barriers of its own into loops that all work-items enter, and then runs some statements
+    /// twice. It cannot tell that all pass this.
+    pub fn write_cpu_guard(&mut self) {
+        if self.schedule.is_for_cpu() {
             put!(self, "if (get_local_id(0) != 0) return;");
         }
+    }
+
+    /// Writes what a work-item does for each of its cells.
+    pub fn write_cells(&mut self, write_root: impl Fn(&mut Self)) {
+        let (program, schedule) = (self.program, self.schedule);
         self.write_whole_axes();
         let free = program.parallel().that(|axis| schedule.shares[axis].fit != Fit::Whole);
         self.write_cell(free);
@@ -55,14 +68,14 @@ impl Writer<'_> {
             put!(
                 self,
                 "const Index i{axis} = {}first{axis};",
-                if schedule.reducers() > 1 { "!is_live ? 0 : " } else { "" }
+                if schedule.has_barriers() { "!is_live ? 0 : " } else { "" }
             );
         }
         if !ragged.is_empty() {
             put!(self, "if ({}) {{", is_full.join(" && "));
             ragged.for_each(|axis| put!(self, "const Index i{axis} = first{axis};"));
         }
-        self.write_body(&nest.root);
+        write_root(self);
         if !ragged.is_empty() {
             let each = |axis| {
                 let (end, spacing) = (end(self, axis), self.spacing(axis));
@@ -71,13 +84,12 @@ impl Writer<'_> {
                 )
             };
             put!(self, "}} else {}{{", ragged.map(each).collect::<String>());
-            self.with_width_one(ragged, |writer| writer.write_body(&nest.root));
+            self.with_width_one(ragged, write_root);
             put!(self, "}}");
         }
         if schedule.coarsening > 1 {
             put!(self, "}}");
         }
-        put!(self, "}}");
     }
 
     pub fn write_whole_axes(&mut self) {
@@ -138,8 +150,7 @@ impl Writer<'_> {
             axes.that(|axis| Some(axis) == outermost && has_spare_cells || schedule.items(axis) > 1);
         let checks = checked.map(|axis| format!(" && first{axis} < (Index)n{axis}")).collect::<String>();
         put!(self, "const bool is_live = {}{checks};", if axes.is_empty() { "slot == 0" } else { "true" });
-        // Idle reducers must still reach the barriers.
-        if schedule.reducers() == 1 {
+        if !schedule.has_barriers() {
             put!(self, "if (!is_live) return;");
         }
     }
@@ -404,7 +415,9 @@ impl Writer<'_> {
     fn write_shared_halving(&mut self, axis: usize, reducers: usize) {
         let (width, items) = (self.widths[axis], self.schedule.cell_items());
         put!(self, "const int own = slot * {} + ITEM % {items};", reducers * width * items);
-        let column = |id: Id, at: &str, index: &str| format!("columns{id}{at}[own + ({index}) * {items}]");
+        let prefix = self.local_prefix;
+        let column =
+            |id: Id, at: &str, index: &str| format!("{prefix}columns{id}{at}[own + ({index}) * {items}]");
         self.for_each_reduction(axis, |id, _, _, at| {
             format!(
                 "UNROLL for (int q = 0; q < {width}; q++) {} = parts{id}{at}[q];",

@@ -41,7 +41,9 @@ impl Writer<'_> {
             let (name, pointer) = (format!("in{id}"), Some(format!("const {}", instr.dtype.c_name())));
             match instr.code {
                 Code::Load(Access { twin: Some(_), .. }) => {}
-                Code::Load(access) => add(name, pointer, words(access)),
+                Code::Load(access) => {
+                    add(name, pointer.filter(|_| access.first_of_buffer.is_none()), words(access))
+                }
                 Code::Index(access) => add(name, None, words(access)),
                 Code::Random(access) => add(name, None, [words(access), vec!["_seed".to_owned()]].concat()),
                 Code::Source { .. } => {
@@ -68,7 +70,7 @@ impl Writer<'_> {
     }
 
     /// The position in the current elements, but for the first element along `firsts`, computed as a `kind`.
-    fn position(&self, name: &str, access: Access, firsts: Axes, kind: &str) -> String {
+    pub fn position(&self, name: &str, access: Access, firsts: Axes, kind: &str) -> String {
         let term = |axis: usize| {
             let index = match self.spacing(axis) {
                 _ if self.widths[axis] == 1 || firsts.has(axis) => format!("i{axis}"),
@@ -124,6 +126,7 @@ impl Writer<'_> {
 
     pub fn write_load(&mut self, id: Id, access: Access) {
         let (name, dtype) = (format!("in{}", access.twin.unwrap_or(id)), self.program.dtype(id));
+        let buffer = format!("in{}", access.first_of_buffer.unwrap_or(id));
         let is_wide = |run: &Run| {
             access.is_padded && run.vectors == 1 && run.vector_width * dtype.size() == VECTOR_BYTES
         };
@@ -135,11 +138,11 @@ impl Writer<'_> {
                 let vector_width = match access.is_aligned {
                     true => {
                         format!(
-                            "((global const {} *)({name} + ({first})))[{n}]",
+                            "((global const {} *)({buffer} + ({first})))[{n}]",
                             vector_type(dtype, run.vector_width)
                         )
                     }
-                    false => format!("load_unaligned({name}, {first}, {})", dtype.size()),
+                    false => format!("load_unaligned({buffer}, {first}, {})", dtype.size()),
                 };
                 put!(self, "{each}{union}.bits[{n}] = {vector_width};");
             }
@@ -147,7 +150,7 @@ impl Writer<'_> {
             return;
         }
         self.declare(id);
-        let mut element = format!("{name}[{}]", self.position(&name, access, Axes::NONE, "Index"));
+        let mut element = format!("{buffer}[{}]", self.position(&name, access, Axes::NONE, "Index"));
         if self.is_read_once(access) && matches!(dtype.size(), 4 | 8) {
             element = format!("READ_ONCE({}, {}, {element})", dtype.c_name(), 8 * dtype.size());
         }
@@ -159,7 +162,7 @@ impl Writer<'_> {
         {
             put!(
                 self,
-                "PREFETCH({name} + ({}), {});",
+                "PREFETCH({buffer} + ({}), {});",
                 self.position(&name, access, access.moving, "Index"),
                 self.widths[axis]
             );
@@ -189,14 +192,19 @@ impl Writer<'_> {
             }
         };
         let (each, first) = (self.each(access.moving - along), self.position(&name, access, along, "ulong"));
-        let offset: String =
-            self.program.instr(id).operands().iter().map(|offset| format!(" + x{offset}")).collect();
-        put!(self, "{each}draw_{element}({place}, {width}, {first}{offset}, {step}, {name}_seed);");
+        let mut operands = self.program.instr(id).operands().iter();
+        let offset = operands.next().map_or(String::new(), |offset| format!(" + x{offset}"));
+        let seed = operands.next().map_or(format!("{name}_seed"), |seed| format!("x{seed}"));
+        put!(self, "{each}draw_{element}({place}, {width}, {first}{offset}, {step}, {seed});");
     }
 
     pub fn write_store(&mut self, n: usize) {
+        self.write_store_of(n, &self.name(self.program.stores[n].value));
+    }
+
+    pub fn write_store_of(&mut self, n: usize, value: &str) {
         let (store, name) = (self.program.stores[n], format!("out{n}"));
-        let (access, dtype, value) = (store.access, self.program.dtype(store.value), self.name(store.value));
+        let (access, dtype) = (store.access, self.program.dtype(store.value));
         // Outside the loops, all the reducers have the same values.
         let is_shared =
             self.schedule.reducers() > 1 && !access.moving.meets(self.schedule.loops(self.program));
@@ -205,6 +213,7 @@ impl Writer<'_> {
         let firsts = is_shared
             .then(|| "is_live && reducer == 0".to_owned())
             .into_iter()
+            .chain(self.schedule.loop_nest().transposes.then(|| "is_live".to_owned()))
             .chain(cells.map(|axis| format!("i{axis} == 0")));
         let condition = firsts.reduce(|all, next| format!("{all} && {next}"));
         put!(self, "{}{{", condition.map(|condition| format!("if ({condition}) ")).unwrap_or_default());

@@ -9,6 +9,8 @@ mod inexact;
 mod iterations;
 mod loops;
 mod memory;
+mod persistent;
+mod scan;
 mod segments;
 mod sink;
 mod template;
@@ -17,6 +19,7 @@ mod tests;
 
 use self::body::Writer;
 pub(super) use self::gemm::{tensor_check, uses_tensor_cores};
+pub(super) use self::persistent::{aligned, generate_persistent};
 use crate::dtype::DType;
 use crate::ir::Program;
 use crate::ir::order::REACH;
@@ -43,13 +46,14 @@ pub(super) fn needs_f64(program: &Program) -> bool {
     program.uses(|instr| instr.dtype.real() == DType::F64)
 }
 
-pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -> String {
-    let mut source = String::new();
-    if needs_f64(program) {
+/// All that comes before the functions of the programs' operations.
+fn preamble(programs: &[&Program], schedule: &Schedule, limits: Limits) -> String {
+    let (mut source, has_f64) = (String::new(), programs.iter().any(|program| needs_f64(program)));
+    if has_f64 {
         source += ENABLE_F64;
     }
     // Before our macros, whose names a user's variables might have.
-    functions::write_users(&mut source, program);
+    programs.iter().for_each(|program| functions::write_users(&mut source, program));
     emit!(
         source,
         "#define GROUP {}\n#define REACH {REACH}\n#define PTX {}\ntypedef {} Index;",
@@ -67,10 +71,14 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
     source += PRELUDE;
     if limits.ptx {
         source += include_str!("../../../../kernels/ptx.cl");
-        source += if needs_f64(program) { include_str!("../../../../kernels/ptx_f64.cl") } else { "" };
+        source += if has_f64 { include_str!("../../../../kernels/ptx_f64.cl") } else { "" };
     }
-    functions::write_generators(&mut source, program);
-    let mut writer = Writer::new(program, schedule);
+    functions::write_generators(&mut source, programs);
+    source
+}
+
+pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -> String {
+    let (mut source, mut writer) = (preamble(&[program], schedule, limits), Writer::new(program, schedule));
     match schedule.template {
         Template::Loops(_) => writer.write_kernel(),
         Template::Sink { sink, scans_serially } => writer.write_sink(sink, scans_serially, limits),
@@ -80,6 +88,6 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
         Template::Fft(batch) if cfg!(feature = "complex") => writer.write_fft(batch),
         Template::Fft(_) => unreachable!("a transform needs complex numbers"),
     }
-    functions::write_operations(&mut source, program, std::mem::take(&mut writer.called));
+    functions::write_operations(&mut source, &[program], std::mem::take(&mut writer.called));
     source + &writer.finish()
 }
