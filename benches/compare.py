@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PEERS = ("PyTorch", "torch.compile", "CuPy")
+JAX = ("JAX scan", "JAX fori_loop")
+PEERS = ("PyTorch", "torch.compile", "CuPy", *JAX)
 
 # For each kind of device and row: whom gpuvec is held against (the fastest, if several), and the
 # most that the ratio of the times may be. SAME_SPEED is f32's `add`, at the same bytes a second.
@@ -81,6 +82,12 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("sin, cos, tanh, erf, powf, sin f64, cos f64, tanh f64, erf f64, powf f64", 28, PEERS, 1.25),
         ("logistic map 10^8", (PEERS, 1.05)),
         *rows("Jacobi", 15, "raw", 1.6),
+        *rows("recorded Jacobi", 15, "raw", 1.15),
+        *rows("iterated Jacobi 32000x8000, cavity", 15, JAX, 0.75),
+        *rows("ADI", 18, JAX, 0.25),
+        *rows("Deriche 7680x4320", 25, JAX, 0.25),
+        *rows("conjugate gradient to the end", 14, JAX, 1.0),
+        *((f"linear recurrence{kind} 10^8", (("cumsum",), 2.0)) for kind in ("", " with factors")),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
         *rows("plain Mandelbrot", 24, PEERS, 1.05),
@@ -117,6 +124,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("exp, ln, sin, tanh, exp f64, ln f64, sin f64, tanh f64", 13, "std", 0.5),
         ("logistic map 10^6", (("rayon",), 1.5)),
         *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, ("ndarray",))),
+        *rows("lane filter 10000x1000 along 0, lane filter 1000x10000 along 1", 23, "rayon", 2),
         *rows("fft f32 4096x1024", 22, "rustfft", 2),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),

@@ -1,4 +1,4 @@
-"""Times PyTorch, torch.compile and CuPy, where they are installed, as benches/workloads does.
+"""Times PyTorch, torch.compile, CuPy and JAX, where they are installed, as benches/workloads does.
 
 Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...   (a row that is named several times runs as many rounds)
 """
@@ -6,6 +6,7 @@ Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...   (a row that is named
 import gc
 import importlib
 import importlib.util
+import os
 import statistics
 import sys
 import time
@@ -22,6 +23,7 @@ import peer_functions
 import peer_loops
 import peer_products
 import peer_programs
+import peer_time_loops
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
@@ -234,7 +236,7 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         name, _, power = row.rpartition(" ")
         base, exponent = map(int, power.split("^"))
         length = base**exponent
-        if any(family.has(name) for family in FAMILIES):
+        if any(family.has(name) for family in (*FAMILIES, peer_time_loops)):
             for who, call in single(module, name, length).items():
                 report(row, length, who, call)
         else:
@@ -249,8 +251,8 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
 
 
 def torch_calls(torch: Any, name: str, n: int) -> Workloads:
-    calls: Workloads = next(family for family in FAMILIES if family.has(name)).torch_calls(torch, name, n)
-    return calls
+    families = [family for family in FAMILIES if family.has(name)][:1]
+    return {who: call for family in families for who, call in family.torch_calls(torch, name, n).items()}
 
 
 def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:
@@ -266,6 +268,14 @@ def main(rows: list[str]) -> None:
     if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).cuda.is_available():
         print(f"peer\tCuPy {cupy.__version__}")
         time_rows(rows, cupy, cupy_workloads, cupy_calls, cupy.cuda.runtime.deviceSynchronize)
+        cupy.get_default_memory_pool().free_all_blocks()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if importlib.util.find_spec("jax") and (jax := importlib.import_module("jax")).default_backend() == "gpu":
+        jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_default_matmul_precision", "highest")
+        print(f"peer\tJAX {jax.__version__}")
+        # Its calls wait for their own results.
+        time_rows(rows, jax, lambda *_: {}, peer_time_loops.jax_calls, lambda: None)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ mod raw;
 mod solvers;
 mod start_up;
 mod teams;
+mod time_loops;
 mod timer;
 mod transfers;
 
@@ -91,6 +92,7 @@ fn main() -> Result {
     teams::run(&at(largest - 2))?;
     solvers::long_loops(&at(10))?;
     programs::run(&at(if is_gpu { 22 } else { 18 }))?;
+    time_loops::run(&at(24))?;
     loops::logistic_map(&at(24))?;
     loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;

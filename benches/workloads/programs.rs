@@ -1,7 +1,7 @@
 //! Time loops as NumPy's users write them, with slices, writes in place and no `eval`. A call runs all the
 //! steps. Integers stand in for reals where that lets plain Rust check a result quickly.
 
-use gpuvec::{GpuArray, GpuVec, ocl};
+use gpuvec::{GpuArray, GpuVec, ocl, record};
 use ndarray::{Array2, s};
 
 use crate::Result;
@@ -37,29 +37,44 @@ fn matrix_row(
     timer.vector(name, 0, || Ok(call().flatten()), |i| Ok(expected[[i / side, i % side]]))
 }
 
+pub fn stencil(a: &GpuVec<f64>) -> GpuVec<f64> {
+    (a.slice(..a.len() - 2) + a.slice(1..a.len() - 1) + a.slice(2..)) * 0.33333
+}
+
+/// Some points, and what so many sweeps of that stencil make of them.
+pub fn jacobi_sweeps(len: usize, sweeps: usize) -> (Vec<f64>, Vec<f64>) {
+    let first: Vec<_> = (0..len).map(|i| (i * i % 101) as f64).collect();
+    let [mut a, mut b] = [first.clone(), first.clone()];
+    for _ in 0..sweeps {
+        b[1..]
+            .iter_mut()
+            .zip(a.windows(3))
+            .for_each(|(b, near)| *b = (near[0] + near[1] + near[2]) * 0.33333);
+        std::mem::swap(&mut a, &mut b);
+    }
+    (first, a)
+}
+
 /// 1,000 sweeps over so few points that only the cost of a launch shows.
 fn jacobi(timer: &Timer<'_>) -> Result {
     const N: usize = 32_000;
     const NAME: &str = "Jacobi 2^15";
-    if !timer.wants(&[NAME]) {
+    const RECORDED: &str = "recorded Jacobi 2^15";
+    if !timer.wants(&[NAME, RECORDED]) {
         return Ok(());
     }
-    let first: Vec<_> = (0..N).map(|i| (i * i % 101) as f64).collect();
-    let expected = (0..10 * STEPS).fold(first.clone(), |a, _| {
-        let inner = a.windows(3).map(|near| (near[0] + near[1] + near[2]) * 0.33333);
-        [a[0]].into_iter().chain(inner).chain([a[N - 1]]).collect()
-    });
+    let (first, expected) = jacobi_sweeps(N, 10 * STEPS);
     let upload = || GpuVec::from_slice(&timer.ctx, &first);
-    let stencil = |a: &GpuVec<f64>| (a.slice(..N - 2) + a.slice(1..N - 1) + a.slice(2..)) * 0.33333;
-    let sweeps = || {
-        let (mut a, mut b) = (upload()?, upload()?);
+    let sweeps = |(mut a, mut b): (GpuVec<f64>, GpuVec<f64>)| {
         for _ in 0..5 * STEPS {
             b.assign(1..N - 1, stencil(&a));
             a.assign(1..N - 1, stencil(&b));
         }
         Ok(a)
     };
-    timer.vector(NAME, 0, sweeps, |i| Ok(expected[i]))?;
+    timer.vector(NAME, 0, || sweeps((upload()?, upload()?)), |i| Ok(expected[i]))?;
+    let recorded = record(sweeps);
+    timer.vector(RECORDED, 0, || recorded.call((upload()?, upload()?)), |i| Ok(expected[i]))?;
 
     let Ok(queue) = timer.ctx.ocl_queue() else { return Ok(()) };
     let program = ocl::Program::builder()
@@ -78,11 +93,13 @@ fn jacobi(timer: &Timer<'_>) -> Result {
         builder.arg(to).arg(from).build()
     };
     let kernels = [kernel(&b, &a)?, kernel(&a, &b)?];
-    timer.time_as("raw", NAME, 0, || {
-        a.write(&first).enq()?;
-        // SAFETY: there is a work-item for each element of the buffers.
-        Ok(kernels.iter().cycle().take(10 * STEPS).try_for_each(|kernel| unsafe { kernel.enq() })?)
-    })?;
+    for name in [NAME, RECORDED] {
+        timer.time_as("raw", name, 0, || {
+            a.write(&first).enq()?;
+            // SAFETY: there is a work-item for each element of the buffers.
+            Ok(kernels.iter().cycle().take(10 * STEPS).try_for_each(|kernel| unsafe { kernel.enq() })?)
+        })?;
+    }
     // SAFETY: the kernels have finished, and do not run again.
     elements(NAME, &unsafe { GpuVec::from_ocl_buffer(&timer.ctx, a) }?, |i| Ok(expected[i]))
 }
