@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-JAX = ("JAX scan", "JAX fori_loop")
+JAX = ("JAX", "JAX scan", "JAX fori_loop")
 PEERS = ("PyTorch", "torch.compile", "CuPy", *JAX)
 
 # For each kind of device and row: whom gpuvec is held against (the fastest, if several), and the
@@ -88,6 +88,13 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("Deriche 7680x4320", 25, JAX, 0.25),
         *rows("conjugate gradient to the end", 14, JAX, 1.0),
         *((f"linear recurrence{kind} 10^8", (("cumsum",), 2.0)) for kind in ("", " with factors")),
+        *rows("top 10 of 16384x16384, channel sums of 256x64x128x128", 28, PEERS, 1.1),
+        *rows("median of 65536x1024, argsort of 65536x1024", 26, PEERS, 1.1),
+        *rows("correlate 5 of 8192x8192, correlate 15 of 8192x8192, slices 5 of 8192x8192", 26, PEERS, 1.25),
+        *rows("column nanmean of 16384x16384, row nanmean of 16384x16384", 28, PEERS, 1.1),
+        *rows("inner sum of 16384x16384, weighted sum of 16384x16384", 28, PEERS, 1.1),
+        *rows("batched einsum of 64x1024x1024, chain einsum of 8192x8192", 26, PEERS, 1.25),
+        *rows("scatter_add of 524288x128", 26, PEERS, 1.25),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
         *rows("plain Mandelbrot", 24, PEERS, 1.05),

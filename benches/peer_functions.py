@@ -6,12 +6,12 @@ from typing import Any
 
 RANGES = {
     (-10, 10): "exp sin cos tan",
-    (0, 10): "ln powf ln_1p log10",
+    (0, 10): "ln powf ln_1p log10 ln_gamma digamma",
     (-4, 4): "tanh erf exp_m1 atan atan2 sinh asinh erfc hypot",
-    (-1, 1): "asin atanh",
+    (-1, 1): "asin atanh erf_inv",
 }
 RANGE_OF = {name: limits for limits, names in RANGES.items() for name in names.split()}
-TORCH_NAMES = {"ln": "log", "powf": "pow", "exp_m1": "expm1", "ln_1p": "log1p"}
+TORCH_NAMES = {"ln": "log", "powf": "pow", "exp_m1": "expm1", "ln_1p": "log1p", "ln_gamma": "lgamma", "erf_inv": "erfinv"}
 
 
 def has(name: str) -> bool:

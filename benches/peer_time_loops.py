@@ -152,4 +152,4 @@ def jax_calls(jax: Any, name: str, n: int) -> dict[str, Callable[[], object]]:
         jitted = jax.jit(function)
         return lambda: jax.block_until_ready(jitted(argument))
 
-    return {"JAX scan": call(with_scan), "JAX fori_loop": call(with_fori_loop)} if has(name) else {}
+    return {"JAX scan": call(with_scan), "JAX fori_loop": call(with_fori_loop)}

@@ -16,6 +16,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import peer_array_calls
 import peer_arrays
 import peer_data
 import peer_fourier
@@ -28,10 +29,12 @@ import peer_time_loops
 Call = Callable[[], object]
 Workloads = dict[str, Call]
 Workshop = Callable[[Any, int], dict[str, Workloads]]
-RowWorkshop = Callable[[Any, str, int], Workloads]
 
-# Each of their rows makes its own inputs.
-FAMILIES = (peer_arrays, peer_data, peer_fourier, peer_functions, peer_loops, peer_products, peer_programs)
+# Each of their rows makes its own inputs. The first that has a row takes it.
+FAMILIES = (
+    *(peer_array_calls, peer_arrays, peer_data, peer_fourier, peer_functions),
+    *(peer_loops, peer_products, peer_programs, peer_time_loops),
+)
 
 
 def median_microseconds(call: Call, length: int, finish: Call) -> float:
@@ -219,7 +222,7 @@ def cupy_workloads(cupy: Any, n: int) -> dict[str, Workloads]:
     return {"CuPy": workloads}
 
 
-def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWorkshop, finish: Call) -> None:
+def time_rows(rows: list[str], module: Any, workloads: Workshop, finish: Call) -> None:
     def report(row: str, length: int, who: str, call: Call) -> None:
         try:
             microseconds = median_microseconds(call, length, finish)
@@ -236,8 +239,9 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         name, _, power = row.rpartition(" ")
         base, exponent = map(int, power.split("^"))
         length = base**exponent
-        if any(family.has(name) for family in (*FAMILIES, peer_time_loops)):
-            for who, call in single(module, name, length).items():
+        if family := next((family for family in FAMILIES if family.has(name)), None):
+            calls = getattr(family, f"{module.__name__}_calls", lambda *_: {})
+            for who, call in calls(module, name, length).items():
                 report(row, length, who, call)
         else:
             vector_rows[length][name] = row
@@ -250,24 +254,14 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, single: RowWork
         gc.collect()
 
 
-def torch_calls(torch: Any, name: str, n: int) -> Workloads:
-    families = [family for family in FAMILIES if family.has(name)][:1]
-    return {who: call for family in families for who, call in family.torch_calls(torch, name, n).items()}
-
-
-def cupy_calls(cupy: Any, name: str, n: int) -> Workloads:
-    families = [family for family in (peer_arrays, peer_data, peer_products) if family.has(name)]
-    return {who: call for family in families for who, call in family.cupy_calls(cupy, name, n).items()}
-
-
 def main(rows: list[str]) -> None:
     if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
         print(f"peer\tPyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
-        time_rows(rows, torch, torch_workloads, torch_calls, torch.cuda.synchronize)
+        time_rows(rows, torch, torch_workloads, torch.cuda.synchronize)
         torch.cuda.empty_cache()
     if importlib.util.find_spec("cupy") and (cupy := importlib.import_module("cupy")).cuda.is_available():
         print(f"peer\tCuPy {cupy.__version__}")
-        time_rows(rows, cupy, cupy_workloads, cupy_calls, cupy.cuda.runtime.deviceSynchronize)
+        time_rows(rows, cupy, cupy_workloads, cupy.cuda.runtime.deviceSynchronize)
         cupy.get_default_memory_pool().free_all_blocks()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if importlib.util.find_spec("jax") and (jax := importlib.import_module("jax")).default_backend() == "gpu":
@@ -275,7 +269,7 @@ def main(rows: list[str]) -> None:
         jax.config.update("jax_default_matmul_precision", "highest")
         print(f"peer\tJAX {jax.__version__}")
         # Its calls wait for their own results.
-        time_rows(rows, jax, lambda *_: {}, peer_time_loops.jax_calls, lambda: None)
+        time_rows(rows, jax, lambda *_: {}, lambda: None)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 Each polynomial is the shortest that meets its tolerance. It is a weighted least-squares fit at
 Chebyshev points, whose coefficients are rounded one by one, with the rest fitted again after each.
-The bits of the functions are frozen, so what this writes must not change.
+The bits of the functions are frozen, so no constant that this writes may change.
 """
 
 import textwrap
@@ -70,6 +70,28 @@ def fits(digits: int) -> list[Fit]:
     def root(f: Any) -> Any:
         return 1 / mp.cbrt(1 + f)
 
+    def stirling(t: Any) -> Any:
+        z = 1 / (t + 0.25)
+        a = z - 2
+        return mp.loggamma(1 + a) - a * (mp.ln(z) - 1) - mp.ln(z) / 2 - 2
+
+    def digamma(t: Any) -> Any:
+        u = t + 0.25
+        return (mp.digamma(1 / u - 1) + mp.ln(u)) / u
+
+    def sinc(z: Any) -> Any:
+        return mp.sincpi(mp.sqrt(z))
+
+    def cot(z: Any) -> Any:
+        return mp.cospi(mp.sqrt(z)) / sinc(z)
+
+    def erf_inv(w: Any) -> Any:
+        x = mp.sqrt(-mp.expm1(-w))
+        return mp.erfinv(x) / x
+
+    def erf_inv_tail(t: Any) -> Any:
+        return erf_inv((t + 0.3125) ** -2) * (t + 0.3125)
+
     def relative(name: str, meaning: str, function: Function, *rest: Any) -> Fit:
         return Fit(name, meaning, function, lambda x: 1 / function(x), *rest)
 
@@ -105,6 +127,29 @@ def fits(digits: int) -> list[Fit]:
             0.5,
             3,
             3,
+        ),
+        Fit(
+            "ln_gamma",
+            "ln Γ(1 + a) - a (ln z - 1) - ln z / 2 - 2, in 1 / z - 1 / 4, for z = a + 2",
+            stirling,
+            lambda t: 1,
+            -0.25,
+            0.25,
+            4,
+            2,
+        ),
+        Fit("digamma", "(ψ(1 + a) - ln z) z, in the same", digamma, lambda t: t + 0.25, -0.25, 0.25, 3, 2),
+        relative("sinc", "sin(πx) / (πx), in x²", sinc, 0, 0.25, 3, 2),
+        Fit("cot", "πx cot(πx), in x²", cot, lambda z: 1 / mp.sqrt(z + 0.0001), 0, 0.25, 2, 2),
+        relative("erf_inv", "erf⁻¹(x) / x, in w - 3, for w = -ln(1 - x²)", lambda t: erf_inv(t + 3), -3, 3.25, 1, 1),
+        relative(
+            "erf_inv_tail",
+            "erf⁻¹(x) / (x √w), in 1 / √w - 5 / 16",
+            erf_inv_tail,
+            (0.25 if is_single else 0.166) - 0.3125,
+            0.0876,
+            1,
+            1,
         ),
     ]
 

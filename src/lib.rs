@@ -50,7 +50,9 @@ pub use mpi;
 /// The version of `ocl` whose queues and buffers this crate shares.
 pub use ocl;
 
-pub use crate::api::array::{AxisPart, GpuArray, Parts, Step, VecPart, step};
+pub use crate::api::array::{
+    AxisPart, GpuArray, Parts, Step, VecPart, broadcast_arrays, broadcast_shapes, einsum, step,
+};
 pub use crate::api::loops::{
     Arrays, LoopState, Mask, Recorded, Test, iterate, iterate_while, record, scan_axis, try_iterate,
     try_iterate_while, try_scan_axis,
@@ -61,13 +63,17 @@ pub use crate::api::sharded::{ShardedCsr, ShardedOperand, ShardedVec, SolverVec}
 pub use crate::api::sparse::GpuCsr;
 pub use crate::api::user::{Function, Kernel, KernelCall, Module, WorkSize};
 pub use crate::api::vec::{
-    ArrayOperand, Bitwise, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Integer, Lazy, Number, Operand,
-    Overlap, PinnedVec, Rng, ScalarOperand, Upload, eval_together,
+    ArrayOperand, Bitwise, Element, Elementwise, ElementwiseOperand, Field, Float, FloatOrComplex, GpuScalar,
+    GpuVec, Integer, Lazy, MaskOf, Number, Operand, Overlap, PinnedVec, Rng, ScalarOperand, Upload,
+    eval_together,
 };
 pub use crate::backend::device::{Device, DeviceKind};
 pub use crate::error::{Error, ErrorKind, Result};
 #[cfg(feature = "proptest")]
 pub use crate::interop::proptest as testing;
+#[cfg(feature = "npy")]
+pub use crate::interop::save_npz;
+pub use crate::ops::Edge;
 pub use crate::runtime::Event;
 pub use crate::runtime::{Context, ContextBuilder, KernelProfile, Profile, Stats};
 pub use crate::team::Team;

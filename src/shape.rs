@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, Range};
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
 use crate::sorting::sort_by_number;
 
 /// A list that allocates only past `N` items, as allocations are a large part of a small launch's cost.
@@ -76,6 +76,33 @@ impl Shape {
         )
     }
 
+    /// With another extent along one axis, which the caller knows to fit.
+    pub fn with(&self, axis: usize, extent: usize) -> Self {
+        self.spliced(axis..axis + 1, &[extent]).expect("its elements can be counted")
+    }
+
+    /// As three axes: all before this one, this one, and all after it.
+    pub fn around(&self, axis: usize) -> Self {
+        Self::of([self[..axis].iter().product(), self[axis], self[axis + 1..].iter().product()])
+    }
+
+    /// Checks that it has these axes, and that none is named twice. `action` completes "cannot".
+    pub fn check_axes(&self, action: &str, axes: &[usize]) -> Result<()> {
+        for (n, axis) in axes.iter().enumerate() {
+            ensure!(
+                *axis < self.rank,
+                InvalidInput,
+                "cannot {action} axis {axis} of an array of shape {self:?}"
+            );
+            ensure!(
+                !axes[..n].contains(axis),
+                InvalidInput,
+                "cannot {action} the axes {axes:?}: {axis} comes twice"
+            );
+        }
+        Ok(())
+    }
+
     pub fn without(&self, axis: usize) -> Self {
         Self::of(self[..axis].iter().chain(&self[axis + 1..]).copied())
     }
@@ -89,6 +116,20 @@ impl Shape {
             *extent = if other == 1 { *extent } else { other };
         }
         Some(Self::new(&extents))
+    }
+
+    /// The same, with advice if they do not match. `action` completes "cannot".
+    pub fn broadcast_with(&self, action: &str, other: &Self) -> Result<Self> {
+        self.joined(other).unwrap_or_else(|| {
+            let (long, short) = if self.rank < other.rank { (other, self) } else { (self, other) };
+            let mends = |&axis: &usize| short.spliced(axis..axis, &[1]).is_ok_and(|mended| mended.joined(long).is_some());
+            let advice = (0..=short.rank).rfind(mends).filter(|_| short.rank < long.rank);
+            let advice = advice.map(|axis| format!(". Try insert_axis({axis})")).unwrap_or_default();
+            Err(error!(
+                InvalidInput,
+                "cannot {action} arrays of shapes {self:?} and {other:?}: axes are matched from the last{advice}"
+            ))
+        })
     }
 
     pub fn broadcasts_to(&self, other: &Self) -> bool {

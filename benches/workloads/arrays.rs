@@ -7,33 +7,33 @@ use crate::check::wide;
 use crate::timer::Timer;
 
 /// Stored values in [1, 2) which are read back as `f64`s.
-struct Input<T: Float>(GpuArray<T>);
+pub struct Input<T: Float>(pub GpuArray<T>);
 
 impl<T: Float> Input<T> {
-    fn new(timer: &Timer<'_>, shape: &[usize]) -> Result<Self> {
+    pub fn new(timer: &Timer<'_>, shape: &[usize]) -> Result<Self> {
         let mut rng = gpuvec::Rng::new(shape.len() as u64);
         let values = (rng.uniform::<T>(&timer.ctx, shape.iter().product()) + T::one()).reshape(shape);
         values.eval()?;
         Ok(Self(values))
     }
 
-    fn read(&self, parts: impl gpuvec::Parts) -> Vec<f64> {
+    pub fn read(&self, parts: impl gpuvec::Parts) -> Vec<f64> {
         self.0.slice(parts).to_vec().expect("a part is small").into_iter().map(wide).collect()
     }
 
-    fn at(&self, index: &[usize]) -> f64 {
+    pub fn at(&self, index: &[usize]) -> f64 {
         wide(self.0.get(index).expect("the index exists"))
     }
 
     /// The lane along an axis of a matrix.
-    fn lane(&self, axis: usize, i: usize) -> Vec<f64> {
+    pub fn lane(&self, axis: usize, i: usize) -> Vec<f64> {
         if axis == 0 { self.read((.., i)) } else { self.read(i) }
     }
 }
 
 /// Times a result with its evaluation, and checks its first, last and a middle element. A call
 /// moves `bytes` in all.
-fn row<T: Number>(
+pub fn row<T: Number>(
     timer: &Timer<'_>,
     name: &str,
     bytes: usize,

@@ -41,7 +41,8 @@ rows! {
     exp() [-10, 10] std;  ln() [0, 10] std;     sin() [-10, 10] std;  cos() [-10, 10];   tanh() [-4, 4] std;
     erf() [-4, 4];        powf(y) [0, 10];      exp_m1() [-4, 4];     ln_1p() [0, 10];   log10() [0, 10];
     tan() [-10, 10];      asin() [-1, 1];       atan() [-4, 4];       atan2(y) [-4, 4];  sinh() [-4, 4];
-    asinh() [-4, 4];      atanh() [-1, 1];      erfc() [-4, 4];       hypot(y) [-4, 4];
+    asinh() [-4, 4];      atanh() [-1, 1];      erfc() [-4, 4];       hypot(y) [-4, 4];  erf_inv() [-1, 1];
+    gamma() [0, 10];      ln_gamma() [0, 10];   digamma() [0, 10];
 }
 
 /// A vector has as many bytes for each type.

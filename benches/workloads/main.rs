@@ -4,6 +4,7 @@
 //! Usage: `cargo bench --bench workloads -- [--sweep] [PART OF A NAME]...`
 
 mod algorithms;
+mod array_calls;
 mod arrays;
 mod check;
 mod data;
@@ -83,6 +84,7 @@ fn main() -> Result {
     arrays::stencil(&at(largest / 3 * 3))?;
     arrays::nearest_and_filters(&at(largest - 2))?;
     arrays::n_body(&at(if is_gpu { 30 } else { 24 }))?;
+    array_calls::run(&at(largest))?;
     products::dense(&at(largest))?;
     products::sparse(&at(if is_gpu { 24 } else { 21 }))?;
     #[cfg(feature = "complex")]

@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 
-use crate::api::vec::{Handle, Storable, unless_lost};
+use crate::api::vec::{Handle, Storable, check_taps, unless_lost};
 use crate::error::{Result, ensure};
 use crate::ir::Op;
 use crate::runtime::Expr;
@@ -39,6 +39,21 @@ fn irfft(spectrum: &Expr, axis: usize, len: usize) -> Result<Expr> {
         "cannot transform a spectrum of length {found} back to {len} elements: they have a spectrum of length {needed}"
     );
     spectrum.irfft(axis, len)
+}
+
+/// The transform of a signal that is its own conjugate backwards, from its first half.
+fn hfft(half: &Expr, axis: usize, len: usize) -> Result<Expr> {
+    Ok(irfft(&half.clone().conjugated(), axis, len)?.with_float(Op::Mul, len as f64))
+}
+
+fn ihfft(spectrum: &Expr, axis: usize) -> Result<Expr> {
+    let half = lanes(spectrum, axis)?.rfft(axis)?.conjugated();
+    Ok(half.map_parts(|part| part.with_float(Op::Div, spectrum.shape()[axis] as f64)))
+}
+
+/// Checks that there is an axis, and that none is empty. Gives the last.
+fn last_axis(x: &Expr) -> Result<usize> {
+    (0..x.rank().max(1)).try_for_each(|axis| lanes(x, axis).map(drop)).map(|()| x.rank() - 1)
 }
 
 /// From the last axis to the first.
@@ -92,7 +107,8 @@ where
     /// If either is empty, the contexts differ, or [evaluation fails](GpuVec#errors).
     #[doc(alias = "fftconvolve")]
     pub fn fft_convolve(&self, taps: &Self, overlap: Overlap) -> Result<Self> {
-        let [first, last] = overlap.left_out("convolve", &self.expr, &taps.expr, 1)?;
+        check_taps("convolve", &self.expr, &taps.expr)?;
+        let [first, last] = overlap.left_out([self.len(), taps.len()], false);
         let full = self.expr.clone().fft_convolve(taps.expr.clone())?;
         unless_lost(full.part(first, 1, self.len() + taps.len() - 1 - first - last))
     }
@@ -110,6 +126,15 @@ where
     /// As for [`fft`](Self::fft).
     pub fn rfft(&self) -> Result<GpuVec<Complex<R>>> {
         lanes(&self.expr, 0)?.rfft(0).and_then(unless_lost)
+    }
+
+    /// The inverse of [`hfft`](GpuVec::hfft): the conjugate of [`rfft`](Self::rfft), divided by the length.
+    ///
+    /// # Errors
+    ///
+    /// As for [`fft`](Self::fft).
+    pub fn ihfft(&self) -> Result<GpuVec<Complex<R>>> {
+        ihfft(&self.expr, 0).and_then(unless_lost)
     }
 
     /// The frequency of each element of an [`fft`](Self::fft) of `len` samples, `spacing` apart: upwards
@@ -144,6 +169,15 @@ where
     pub fn irfft(&self, len: usize) -> Result<GpuVec<R>> {
         irfft(&self.expr, 0, len).and_then(unless_lost)
     }
+
+    /// The real [`fft`](Self::fft) of the `len` elements that start with these, and go on with their conjugates backwards.
+    ///
+    /// # Errors
+    ///
+    /// As for [`irfft`](Self::irfft).
+    pub fn hfft(&self, len: usize) -> Result<GpuVec<R>> {
+        hfft(&self.expr, 0, len).and_then(unless_lost)
+    }
 }
 
 /// A row names a transform along an axis, the vector's call that each lane gets, and its formula.
@@ -171,9 +205,11 @@ along_an_axis! {
     }
     impl[R: Float] R, R {
         rfft_axis() -> Complex<R> as rfft = |x, axis| lanes(x, axis)?.rfft(axis);
+        ihfft_axis() -> Complex<R> as ihfft = |x, axis| ihfft(x, axis);
     }
     impl[R: Float] Complex<R>, R {
         irfft_axis(len) -> R as irfft = |x, axis| irfft(x, axis, len);
+        hfft_axis(len) -> R as hfft = |x, axis| hfft(x, axis, len);
     }
 }
 
@@ -199,6 +235,48 @@ where
     #[doc(alias = "ifft2")]
     pub fn ifftn(&self) -> Result<GpuArray<Complex<T::Real>>> {
         along_every_axis(&self.expr, Expr::ifft)
+    }
+}
+
+impl<R: Float> GpuArray<R>
+where
+    Complex<R>: Element,
+{
+    /// [`rfft_axis`](Self::rfft_axis) along the last axis, and then [`fft_axis`](Self::fft_axis) along the others, from
+    /// the last to the first.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let image = GpuVec::<f32>::iota(&ctx, 8).reshape([2, 4]);
+    /// let spectrum = image.rfftn()?;
+    /// assert_eq!((spectrum.shape(), spectrum.irfftn(4)?), (&[2, 3][..], image));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no axis or an empty one, or [evaluation fails](GpuVec#errors).
+    #[doc(alias = "rfft2")]
+    pub fn rfftn(&self) -> Result<GpuArray<Complex<R>>> {
+        let last = last_axis(&self.expr)?;
+        (0..last).rev().try_fold(self.expr.clone().rfft(last)?, Expr::fft).and_then(unless_lost)
+    }
+}
+
+impl<R: Float> GpuArray<Complex<R>>
+where
+    Complex<R>: Element,
+{
+    /// The inverse of [`rfftn`](GpuArray::rfftn), whose last axis had `len` elements.
+    ///
+    /// # Errors
+    ///
+    /// As for [`rfftn`](GpuArray::rfftn), or if the last axis has not `len / 2 + 1` elements.
+    #[doc(alias = "irfft2")]
+    pub fn irfftn(&self, len: usize) -> Result<GpuArray<R>> {
+        let last = last_axis(&self.expr)?;
+        irfft(&(0..last).try_fold(self.expr.clone(), Expr::ifft)?, last, len).and_then(unless_lost)
     }
 }
 

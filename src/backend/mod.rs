@@ -97,7 +97,7 @@ pub(crate) enum Targets<'a> {
     /// Values: a `u64` index and an element, which is written there if `out` has that index. Equal
     /// indices must come with equal elements, except on the host, which writes in order.
     Scatter { out: &'a View },
-    /// The same for `u32`s on a device, but each place keeps the largest. It is quickest if they ascend.
+    /// The same for `u32`s, but each place keeps the largest. It is quickest if they ascend.
     Raise { out: &'a View },
     /// Adds to each `u64` bin how often its index occurs as the value.
     Count { bins: &'a View },

@@ -39,7 +39,7 @@ pub(crate) enum Recipe {
         axis: usize,
     },
     /// A product's inputs have the node's batch axes. A segment lies along the first input's first
-    /// axis, and the other two are vectors or scalars.
+    /// axis, and the other two are vectors or scalars. A sort keeps as many keys as its node has.
     Contract(Contraction),
     /// The input's element at the index that the map gives. A bijection gives each exactly once.
     View {
@@ -52,7 +52,8 @@ pub(crate) enum Recipe {
     Reshape {
         divides: bool,
     },
-    /// Along this axis, the first input's elements at the `u64`s of the second, which are in range.
+    /// Along this axis, the first input's elements at the `u64`s of the second, which are in range. They are a
+    /// vector for all lanes, or have the node's shape.
     Pick {
         axis: usize,
     },

@@ -1,6 +1,7 @@
-//! The error function and its complement.
+//! The error function, its complement and its inverse.
 
 use super::exponential::Reduced;
+use super::logarithm::ln;
 use super::pair::Pair;
 use super::real::{Exact, Real, select, two_to};
 
@@ -27,4 +28,18 @@ pub(crate) fn erfc<E: Exact>(x: Real<E>) -> Real<E> {
     let ratio = Real::<E>::CONSTANTS.erfc.precisely_at(u.added_to(-0.5).normalised());
     let tail = gaussian.scale(ratio * u * gaussian.precise_exp());
     select(x.below(0.0), -tail + 2.0, tail)
+}
+
+#[cfg_attr(optimised, inline(always))]
+pub(crate) fn erf_inv<E: Exact>(x: Real<E>) -> Real<E> {
+    let depth = -ln((-x).mul_add(x, 1.0));
+    let ratio = Real::<E>::CONSTANTS.erf_inv.precisely_at(Pair::sum(depth, (-3.0).into()));
+    // Larger for the while, as in `erf`.
+    let larger = x * two_to(60);
+    let central = select(x.is(0.0), x, larger.mul_add(ratio.high, larger * ratio.low) * two_to(-60));
+    central.unless_rare(depth.above(6.25), [x, depth], |[x, depth]| {
+        let root = Pair::from(depth.at_most(40.0)).sqrt();
+        let ratio = Real::<E>::CONSTANTS.erf_inv_tail.precisely_at((root.high.recip() - 0.3125).into());
+        x * select(depth.above(40.0), depth, (root * ratio).rounded())
+    })
 }

@@ -14,7 +14,7 @@ pub(super) struct Reduced<E> {
 
 impl<E: Exact> Reduced<E> {
     /// Beyond this, the exponential is zero or infinite.
-    const LIMIT: f64 = Real::<E>::by_width(105.0, 747.0);
+    pub const LIMIT: f64 = Real::<E>::by_width(105.0, 747.0);
 
     /// It rounds a sum to an integer, and leaves that of two biased exponents in the lowest bits.
     const OFFSET: f64 = Real::<E>::SHIFTER + 2.0 * Real::<E>::BIAS as f64;

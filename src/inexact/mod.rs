@@ -4,7 +4,7 @@
 //!
 //! There are no branches and no tables on the common path, so work-items do not diverge and the host's
 //! loops vectorise. Extra precision comes from pairs of floats and `fma`, never from a wider type. Huge
-//! angles, and the signs and special cases of `powf`, take a [rare path](Exact::unless_rare).
+//! angles, the tails of `erf_inv`, and the signs and special cases of `powf` take a [rare path](Exact::unless_rare).
 //! `scripts/fit_polynomials.py` derives every constant.
 //!
 //! The bits are frozen. No step may be reordered, fused or replaced by one that rounds differently.
@@ -14,6 +14,7 @@ mod circular;
 mod constants;
 mod erf;
 mod exponential;
+mod gamma;
 mod logarithm;
 mod normal;
 mod pair;
@@ -24,8 +25,9 @@ mod root;
 pub(crate) use self::butterfly::Part;
 pub(crate) use self::butterfly::{MAX_RADIX, Point, butterfly};
 pub(crate) use self::circular::{acos, asin, atan, atan2, cos, cos_and_sin_of_quarters, sin, tan};
-pub(crate) use self::erf::{erf, erfc};
+pub(crate) use self::erf::{erf, erf_inv, erfc};
 pub(crate) use self::exponential::{cosh, exp, exp_m1, exp2, powf, sinh, tanh};
+pub(crate) use self::gamma::{digamma, gamma, ln_gamma};
 pub(crate) use self::logarithm::{acosh, asinh, atanh, ln, ln_1p, ln_hypot, log, log2, log10};
 pub(crate) use self::normal::normal_pair;
 pub(crate) use self::real::{Exact, Rare, Real, exact_steps};
@@ -42,7 +44,8 @@ macro_rules! inexact_functions {
         Asin asin(x);  Acos acos(x);       Atan atan(x);    Atan2 atan2(y, x);
         Sinh sinh(x);  Cosh cosh(x);       Tanh tanh(x);
         Asinh asinh(x);  Acosh acosh(x);   Atanh atanh(x);
-        Erf erf(x);    Erfc erfc(x);
+        Erf erf(x);    Erfc erfc(x);       ErfInv erf_inv(x) rare;
+        Gamma gamma(x);  LnGamma ln_gamma(x);  Digamma digamma(x);
     }};
 }
 pub(crate) use inexact_functions;

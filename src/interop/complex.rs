@@ -2,21 +2,46 @@
 
 use num_complex::Complex;
 
-use crate::api::vec::{Handle, Storable, elements, numbers, operands, scalar_on_the_left};
+use crate::api::vec::{Handle, Storable, elements, operands, scalar_on_the_left};
 use crate::error::or_panic;
 use crate::ir::Op;
 use crate::runtime::Expr;
 use crate::{
-    ArrayOperand, Element, Float, FloatOrComplex, GpuArray, GpuScalar, GpuVec, Operand, ScalarOperand,
+    ArrayOperand, Element, Field, Float, FloatOrComplex, GpuArray, GpuScalar, GpuVec, Number, Operand,
+    ScalarOperand,
 };
 
-numbers!(Complex<f32> => C32, Complex<f64> => C64; |value| Complex::new(num_traits::AsPrimitive::as_(value), 0.0));
+elements!(Complex<f32> => C32, Complex<f64> => C64);
+// For any `R`, so that the bound `Complex<R>: Element` is all that generic code needs.
+scalar_on_the_left!([R: Float] Complex<R>: Add add, Sub sub, Mul mul, Div div, Rem rem);
+
+impl<R: Float> Number for Complex<R>
+where
+    Self: Element,
+{
+    fn of(value: f64) -> Self {
+        R::of(value).into()
+    }
+}
 
 impl<R: Float> FloatOrComplex for Complex<R>
 where
     Self: Element,
 {
     type Real = R;
+}
+
+impl<R: Float + Field> Field for Complex<R>
+where
+    Self: Element,
+{
+    fn conj(self) -> Self {
+        Self::new(self.re, -self.im)
+    }
+
+    fn from_real(re: R) -> Self {
+        re.into()
+    }
 }
 
 macro_rules! complex_methods {
@@ -26,34 +51,6 @@ macro_rules! complex_methods {
         where
             Complex<R>: Element,
         {
-            /// The real part.
-            #[doc(alias = "real")]
-            pub fn re(&self) -> $handle<R> {
-                Handle::wrap(self.expr.clone().unary(Op::Re))
-            }
-
-            /// The imaginary part.
-            #[doc(alias = "imag")]
-            pub fn im(&self) -> $handle<R> {
-                Handle::wrap(self.expr.clone().unary(Op::Im))
-            }
-
-            /// The conjugate.
-            pub fn conj(&self) -> Self {
-                Self::wrap(self.expr.clone().conjugated())
-            }
-
-            /// The distance from zero, by [`hypot`](GpuVec::hypot).
-            pub fn modulus(&self) -> $handle<R> {
-                self.re().hypot(self.im())
-            }
-
-            /// The square of the modulus: `re * re + im * im`.
-            pub fn norm_sqr(&self) -> $handle<R> {
-                let (re, im) = (self.re(), self.im());
-                &re * &re + &im * &im
-            }
-
             /// The angle from the positive real axis, by [`atan2`](GpuVec::atan2).
             #[doc(alias = "angle")]
             pub fn arg(&self) -> $handle<R> {
@@ -102,7 +99,7 @@ where
     Complex<R>: Element,
 {
     crate::api::sharded::of_the_part! {
-        re() -> R;  im() -> R;  modulus() -> R;  norm_sqr() -> R;  arg() -> R;  conj() -> Complex<R>;
+        arg() -> R;
         scale(factor: R) -> Complex<R>;  unscale(divisor: R) -> Complex<R>;  fdiv(divisor: Complex<R>) -> Complex<R>;
     }
 }

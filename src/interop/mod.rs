@@ -26,3 +26,6 @@ mod serde;
 #[cfg(feature = "sprs")]
 mod sprs;
 mod standard;
+
+#[cfg(feature = "npy")]
+pub use self::npy::save_npz;

@@ -2,11 +2,18 @@
 
 use std::ops::{BitAnd, BitOr, Sub};
 
-use super::Id;
+use super::{Extents, Id};
 use crate::shape::Affine;
 
 /// The widest access that a GPU makes in one instruction.
 pub(crate) const VECTOR_BYTES: usize = 16;
+
+/// How many indices one load lies from another, along each of the first axes.
+pub(crate) type Offsets = [i8; 4];
+
+/// The farthest that a stencil's loads lie apart, and the least extent of an axis along which they do.
+const STENCIL_REACH: i64 = 16;
+const STENCIL_EXTENT: usize = 32;
 
 /// A set of a program's axes. It iterates in ascending order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,6 +111,8 @@ pub(crate) struct Access {
     pub is_padded: bool,
     /// An earlier load whose arguments it shares, so that a compiler sees where the two meet.
     pub twin: Option<Id>,
+    /// How far it lies from its twin.
+    pub offsets: Offsets,
     /// The first load from the same buffer, if that is another. A driver takes long for each buffer that it is passed.
     pub first_of_buffer: Option<Id>,
 }
@@ -152,5 +161,22 @@ impl Access {
             .then_some(affine.start)
             .into_iter()
             .chain(self.strided().map(|axis| affine.steps[axis]))
+    }
+}
+
+impl Affine {
+    /// If these are another's positions a few indices further on, along two axes or more.
+    pub fn offsets_from(&self, other: &Self, extents: &Extents) -> Option<Offsets> {
+        (self.steps == other.steps && self.steps.iter().filter(|&&step| step != 0).count() > 1)
+            .then_some(())?;
+        let (mut offsets, mut rest) = (Offsets::default(), self.start - other.start);
+        for ((offset, &step), &extent) in offsets.iter_mut().zip(&self.steps).zip(extents) {
+            if step > 0 && extent >= STENCIL_EXTENT {
+                let nearest =
+                    Some((rest + step / 2).div_euclid(step)).filter(|n| n.abs() <= STENCIL_REACH)?;
+                (*offset, rest) = (nearest as i8, rest - nearest * step);
+            }
+        }
+        (rest == 0).then_some(offsets)
     }
 }

@@ -35,10 +35,6 @@ impl Passes {
         Self { radices, axis: axis as u8, are_first, are_paired: false }
     }
 
-    pub fn along(self, axis: usize) -> Self {
-        Self { axis: axis as u8, ..self }
-    }
-
     /// Each pass's radix, and the product of those before it. Its twiddles start at one less than that
     /// product: a row of so many for each point of a butterfly but the first.
     pub fn each(self) -> impl Iterator<Item = (usize, usize)> {

@@ -22,7 +22,7 @@ pub(crate) mod table;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub(crate) use self::access::{Access, Axes, VECTOR_BYTES};
+pub(crate) use self::access::{Access, Axes, Offsets, VECTOR_BYTES};
 use self::fourier::Passes;
 pub(crate) use self::nest::{Nest, Statement};
 pub(crate) use self::op::Op;
@@ -77,13 +77,13 @@ pub(crate) enum Role {
         within: Axes,
         tiles: Option<u8>,
     },
-    /// Summed over by the program's one [`Contraction`].
+    /// Gone through by the program's one [`Contraction`].
     Contracted,
     /// The program's first loop has an iteration for each index. It is the last axis.
     Scanned,
 }
 
-/// A sum with an order and a kernel template of its own. Its operands, and the rest of the program, are
+/// Work on a whole axis, with a kernel template of its own. Its operands, and the rest of the program, are
 /// [parts](crate::ir::schedule::KernelKey::part) that the template computes where it needs them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Contraction {
@@ -96,6 +96,18 @@ pub(crate) enum Contraction {
     /// Of points, with their twiddles and any factors for pairs. A whole lane of results comes at once.
     #[cfg_attr(not(feature = "complex"), allow(dead_code))]
     Fft(Passes),
+    /// Of unsigned keys. The lowest of each lane come at once, in order along this axis.
+    Sort { axis: u8 },
+}
+
+impl Contraction {
+    /// The axis of a node or of a program that counts a lane's results, if those come at once.
+    pub fn results_axis(&mut self) -> Option<&mut u8> {
+        match self {
+            Self::Fft(Passes { axis, .. }) | Self::Sort { axis } => Some(axis),
+            Self::Gemm | Self::SegmentedSum | Self::SerialSum => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -325,10 +337,8 @@ impl Program {
     /// The parallel axis, if any, whose results all come from one contraction.
     #[inline]
     pub fn transformed(&self) -> Axes {
-        match self.contraction() {
-            Some((_, Contraction::Fft(passes), _)) => Axes::one(passes.axis.into()),
-            _ => Axes::NONE,
-        }
+        let axis = self.contraction().and_then(|(_, mut contraction, _)| contraction.results_axis().copied());
+        axis.map_or(Axes::NONE, |axis| Axes::one(axis.into()))
     }
 
     /// The parallel axes that have a contraction for each index.

@@ -11,6 +11,8 @@ macro_rules! define_operations {
         pub(crate) enum Op {
             /// To the instruction's own type. Between equal types it is a copy.
             Cast,
+            /// The same bits, as the instruction's own type.
+            Bitcast,
             $($op),*
         }
 
@@ -18,7 +20,7 @@ macro_rules! define_operations {
             /// The result's type, given that of the first operand.
             pub fn result(self, first: DType) -> DType {
                 match self {
-                    Self::Cast => first,
+                    Self::Cast | Self::Bitcast => first,
                     $(Self::$op => define_operations!(@result $result first)),*
                 }
             }
@@ -49,7 +51,7 @@ impl Op {
 
     /// Whether the first operand is a whole vector rather than one of its elements.
     pub fn looks_up(self) -> bool {
-        matches!(self, Self::Gather | Self::Search | Self::Place | Self::Nudge)
+        matches!(self, Self::Gather | Self::Search | Self::Nudge)
     }
 
     /// Roughly how many instructions it costs a device.
@@ -59,7 +61,8 @@ impl Op {
             Self::Div | Self::Sqrt | Self::Gather => 8,
             Self::Rem | Self::Pow | Self::Powi | Self::Search => 32,
             Self::Exp | Self::Exp2 => 24,
-            _ if (Self::Cbrt as u8..=Self::Erfc as u8).contains(&(self as u8)) => 48,
+            Self::Gamma | Self::LnGamma | Self::Digamma => 192,
+            _ if (Self::Cbrt as u8..=Self::ErfInv as u8).contains(&(self as u8)) => 48,
             _ => 1,
         }
     }

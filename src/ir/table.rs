@@ -96,7 +96,10 @@ macro_rules! operation_table {
             integer "return a == 0 ? T_BITS : clz((W)BITS(a)) - (8 * sizeof(W) - T_BITS);" => |a| a.leading_zeros();
         }
         TrailingZeros -> U32 { integer "return popcount((W)(U)(~(W)a & ((W)a - 1)));" => |a| a.trailing_zeros(); }
-        MulHigh -> Same { index64 "return mul_hi(a, b);" => |a, b| ((u128::from(a) * u128::from(b)) >> 64) as T; }
+        MulHigh -> Same {
+            index32 "return mul_hi(a, b);" => |a, b| ((u64::from(a) * u64::from(b)) >> 32) as T;
+            index64 "return mul_hi(a, b);" => |a, b| ((u128::from(a) * u128::from(b)) >> 64) as T;
+        }
 
         Sqrt          -> Same { float "return sqrt(a);"  => |a| a.sqrt(); }
         Floor         -> Same { float "return floor(a);" => |a| a.floor(); }
@@ -137,7 +140,8 @@ macro_rules! operation_table {
         Ln -> Same {}     Log2 -> Same {}   Log10 -> Same {}  Ln1p -> Same {}   Log -> Same {}   LnHypot -> Same {}
         Sin -> Same {}    Cos -> Same {}    Tan -> Same {}    Asin -> Same {}   Acos -> Same {}  Atan -> Same {}
         Atan2 -> Same {}  Sinh -> Same {}   Cosh -> Same {}   Tanh -> Same {}   Asinh -> Same {} Acosh -> Same {}
-        Atanh -> Same {}  Erf -> Same {}    Erfc -> Same {}
+        Atanh -> Same {}  Erf -> Same {}    Erfc -> Same {}   ErfInv -> Same {}
+        Gamma -> Same {}  LnGamma -> Same {}  Digamma -> Same {}
 
         Re        -> Real    { complex "return a.x;" => |a| a.re; }
         Im        -> Real    { complex "return a.y;" => |a| a.im; }
@@ -195,19 +199,8 @@ macro_rules! operation_table {
             float "PARTITION_POINT(a, FLOAT_RANK, b);" => |a: Source<T>, b| a.count_before(b);
             bits  "PARTITION_POINT(a, INTEGER_RANK, b);" => |a: Source<T>, b| a.count_before(b);
         }
-        // Where element `b` goes, if each run of `c` elements is sorted stably.
-        Place -> U64 {
-            unsigned "const T own = AT(a, b);
-                      const int index = c == a_len ? b : b % c;
-                      uint place = 0;
-                      a_at += (b - index) * a_step;
-                      _Pragma(\"unroll 64\") for (int i = 0; i < index; i++) place += AT(a, i) <= own;
-                      _Pragma(\"unroll 64\") for (int i = (int)c - 1; i > index; i--) place += AT(a, i) < own;
-                      return b - index + place;"
-                     => |a: Source<T>, b: u64, c: u64| a.place(b as usize, c as usize);
-        }
-        // The same for runs whose ranks differ only in the low bits of the mask `c`. Its complement asks
-        // for descending order. A run longer than `REACH` must be in order already.
+        // Where element `b` goes, if each run whose ranks differ only in the low bits of the mask `c` is sorted
+        // stably. Its complement asks for descending order. A run longer than `REACH` must be in order already.
         Nudge -> U64 {
             float "NUDGED(a, FLOAT_RANK, b, c);" => |a: Source<T>, b: u64, c: i64| a.nudged(b as usize, c);
             bits  "NUDGED(a, INTEGER_RANK, b, c);" => |a: Source<T>, b: u64, c: i64| a.nudged(b as usize, c);

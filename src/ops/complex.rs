@@ -17,6 +17,27 @@ impl Expr {
         re.binary(Op::FromParts, im)
     }
 
+    /// A function of each part, or of a real number itself.
+    pub fn map_parts(self, function: impl Fn(Self) -> Self) -> Self {
+        if self.is_complex() { Self::of_parts(self.parts().map(function)) } else { function(self) }
+    }
+
+    pub fn re(self) -> Self {
+        if self.is_complex() { self.unary(Op::Re) } else { self }
+    }
+
+    pub fn im(self) -> Self {
+        if self.is_complex() { self.unary(Op::Im) } else { self.zeros_like(*self.shape()) }
+    }
+
+    pub fn modulus(self) -> Self {
+        if self.is_complex() { Self::apply(Op::Hypot, self.parts()) } else { self.unary(Op::Abs) }
+    }
+
+    pub fn norm_sqr(self) -> Self {
+        if self.is_complex() { Self::apply(Op::Add, self.parts().map(Self::squared)) } else { self.squared() }
+    }
+
     /// A real number is its own conjugate.
     pub fn conjugated(self) -> Self {
         if !self.is_complex() {

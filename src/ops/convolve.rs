@@ -1,50 +1,100 @@
-//! Sums of windows times taps.
+//! Sums of windows times taps, over the last axes.
 
 use crate::dtype::Class;
 use crate::error::Result;
-use crate::ir::Op;
+use crate::ir::{Op, VECTOR_BYTES};
 use crate::runtime::{Expr, Tracing};
-use crate::shape::{Shape, Span};
+use crate::shape::{MAX_RANK, Shape, Span};
+
+/// The most axes of taps whose windows fit beside them and a batch.
+const WINDOW_AXES: usize = (MAX_RANK - 1) / 2;
 
 impl Expr {
-    /// The sum of each window times the taps, after this many zeros before and after the vector. Unless
+    /// The sum of each window times the taps, after so many zeros before and after each of their axes. Unless
     /// `are_taps_finite`, each term is tested, as a padded zero would turn an infinite tap into NaN.
     pub fn correlate(
         &self,
         taps: Self,
-        [before, after]: [usize; 2],
+        widths: &[(usize, usize)],
         are_taps_finite: impl FnOnce() -> bool,
     ) -> Result<Self> {
-        let len = self.len().saturating_add(before).saturating_add(after);
-        let shape = Shape::new(&[len - taps.len() + 1, taps.len()])?;
-        let is_masked = len > self.len() && !are_taps_finite();
-        let mut terms = self.padded(before, after, len).windows(shape).binary(Op::Mul, taps.clone());
-        if is_masked {
-            let from =
-                |start: u64, axis: usize| Self::sequence(self.ctx(), shape[axis], start, 1).along(axis, 2);
-            // Places before the vector wrap, to beyond its end.
-            let places = from((before as u64).wrapping_neg(), 0).binary(Op::Add, from(0, 1));
-            let counts = places.with(Op::Less, self.len()).binary(Op::Or, taps.finite_mask());
-            terms = counts.select(terms, self.zeros_like(Shape::SCALAR));
-        }
-        Ok(terms.reduce(Op::Add, 1))
+        let widths = [vec![(0, 0); self.rank() - taps.rank()], widths.to_vec()].concat();
+        let shape = self.shape().padded(&widths)?;
+        let is_signal = (shape != *self.shape() && !are_taps_finite()).then(|| {
+            let is_inside = |axis: usize| {
+                // Places before the signal wrap, to beyond its end.
+                let places =
+                    Self::sequence(self.ctx(), shape[axis], (widths[axis].0 as u64).wrapping_neg(), 1);
+                places.with(Op::Less, self.shape()[axis]).along(axis, shape.rank())
+            };
+            (1..shape.rank()).map(is_inside).fold(is_inside(0), Self::and).broadcast_to(&shape)
+        });
+        Ok(self.with_zeros(&widths, shape)?.window_sums(is_signal, taps)?.cast(self.dtype()))
     }
 
-    /// With zeros before and after it, `len` in all. A copy, as windows of a lookup would be read an element
-    /// at a time.
-    fn padded(&self, before: usize, after: usize, len: usize) -> Self {
-        if len == self.len() {
-            return self.clone();
+    /// In the type that the elements are computed in. The last axis is summed first.
+    fn window_sums(&self, is_signal: Option<Self>, taps: Self) -> Result<Self> {
+        let (own, batch) = (self.shape(), self.rank() - taps.rank());
+        let extents = own[batch..].iter().zip(&**taps.shape()).map(|(extent, taps)| extent - taps + 1);
+        let shape = Shape::of(own[..batch].iter().copied().chain(extents));
+        if taps.rank() > WINDOW_AXES {
+            let sums = (0..taps.shape()[0]).map(|n| {
+                let part = |signal: &Self| signal.part_along(batch, Span::of(n..n + shape[batch]));
+                let taps = taps.part_along(0, Span::of(n..n + 1)).reshape(&taps.shape().without(0));
+                part(self).window_sums(is_signal.as_ref().map(part), taps)
+            });
+            return sums.reduce(|total, sums| Ok(total?.binary(Op::Add, sums?))).expect("there is a tap");
         }
-        let zeros = [before, after].map(|len| self.zeros_like(Shape::vector(len)));
-        Self::concat(&[&zeros[0], self, &zeros[1]], 0, Shape::vector(len)).unwrap_or_else(|_| {
-            let mut pending = self.zeros_like(Shape::vector(len));
-            pending.assign(&[Span::of(before..len - after)], self.clone());
-            pending
+        let merged = if own.rank() + taps.rank() > MAX_RANK { 0..batch } else { 0..0 };
+        let windows = |signal: &Self| {
+            let lanes = [own[merged.clone()].iter().product()];
+            let mut windows = signal.reshape(&own.spliced(merged.clone(), &lanes[..merged.len().min(1)])?);
+            let first = windows.rank() - taps.rank();
+            for (axis, &len) in (first..).zip(&**taps.shape()) {
+                windows = windows.windows(axis, len)?;
+            }
+            Ok(windows)
+        };
+        let mut terms = windows(self)?.binary(Op::Mul, taps.clone());
+        if let Some(is_signal) = is_signal {
+            let counts = windows(&is_signal)?.binary(Op::Or, taps.clone().finite_mask());
+            terms = counts.select(terms, self.zeros_like(Shape::SCALAR));
+        }
+        let axes = terms.rank() - taps.rank()..terms.rank();
+        Ok(axes.rev().fold(terms.widened(), |sums, axis| sums.reduce_axis(Op::Add, axis)).reshape(&shape))
+    }
+
+    /// Padded to this shape. It is a copy with aligned rows, as windows of a lookup would be read an element at a
+    /// time.
+    fn with_zeros(&self, widths: &[(usize, usize)], shape: Shape) -> Result<Self> {
+        if shape == *self.shape() || self.len() == 0 {
+            return Ok(if shape == *self.shape() { self.clone() } else { self.zeros_like(shape) });
+        }
+        let last = shape.rank() - 1;
+        let surplus =
+            if last == 0 { 0 } else { shape[last].wrapping_neg() % (VECTOR_BYTES / self.dtype().size()) };
+        let whole = shape.spliced(last..last + 1, &[shape[last].saturating_add(surplus)])?;
+        let span = |(&(before, _), extent): (&(usize, usize), &usize)| Span::of(before..before + extent);
+        let inside: Vec<_> = widths.iter().zip(&**self.shape()).map(span).collect();
+        let copy = || {
+            let mut copy = Self::blank(self.ctx(), self.dtype(), whole).with_region(&inside, self.clone())?;
+            for (axis, Span { start, len, .. }) in inside.iter().enumerate() {
+                for border in
+                    [0..*start, start + len..whole[axis]].into_iter().filter(|border| !border.is_empty())
+                {
+                    let spans = copy.spans_with(axis, Span::of(border));
+                    copy = copy.with_region(&spans, self.zeros_like(Shape::SCALAR))?;
+                }
+            }
+            Ok(copy.part_along(last, Span::of(0..shape[last])))
+        };
+        // A call with no `Result` leaves its failure to the next read.
+        copy().or_else(|_: crate::error::Error| {
+            self.pad(widths, super::Edge::Constant(crate::dtype::Scalar::zero(self.dtype())))
         })
     }
 
-    fn finite_mask(self) -> Self {
+    pub fn finite_mask(self) -> Self {
         if !self.is_complex() {
             return self.unary(Op::IsFinite);
         }
@@ -52,14 +102,14 @@ impl Expr {
         re.binary(Op::And, im)
     }
 
-    /// Whether all of a vector is finite, and false if that cannot be read. It waits, once for each value.
+    /// Whether all elements are finite, and false if that cannot be read. It waits, once for each value.
     pub fn is_known_finite(&self) -> bool {
         if !matches!(self.dtype().class(), Class::Float | Class::Half | Class::Complex) {
             return true;
         }
         let fact = &self.facts().are_all_finite;
         fact.get().copied().unwrap_or_else(|| {
-            let all = || Tracing::unnoticed(|| self.clone().finite_mask().total(Op::Minimum));
+            let all = || Tracing::unnoticed(|| self.flatten().finite_mask().total(Op::Minimum));
             !self.is_traced() && all().is_ok_and(|all| *fact.get_or_init(|| all.to_bits() != 0))
         })
     }

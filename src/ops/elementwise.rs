@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::backend::host::apply_once;
 use crate::dtype::{Class, DType, Scalar};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::graph::Recipe;
 use crate::ir::order::TILE;
 use crate::ir::{Op, UserFunction};
@@ -73,17 +73,7 @@ impl Expr {
     pub fn check_broadcast(action: &str, operands: &[Self]) -> Result<Shape> {
         operands.iter().try_fold(Shape::SCALAR, |shape, operand| {
             operand.check_context(action, operands[0].ctx())?;
-            let other = operand.shape();
-            shape.joined(other).unwrap_or_else(|| {
-                let (long, short) = if shape.rank() < other.rank() { (other, &shape) } else { (&shape, other) };
-                let mends = |&axis: &usize| short.spliced(axis..axis, &[1]).is_ok_and(|mended| mended.joined(long).is_some());
-                let advice = (0..=short.rank()).rfind(mends).filter(|_| short.rank() < long.rank());
-                let advice = advice.map(|axis| format!(". Try insert_axis({axis})")).unwrap_or_default();
-                Err(error!(
-                    InvalidInput,
-                    "cannot {action} arrays of shapes {shape:?} and {other:?}: axes are matched from the last{advice}"
-                ))
-            })
+            shape.broadcast_with(action, operand.shape())
         })
     }
 
@@ -210,6 +200,11 @@ impl Expr {
     pub fn widened(self) -> Self {
         let dtype = self.dtype().computed_as();
         self.cast(dtype)
+    }
+
+    /// The same bits, as a type of the same size.
+    pub fn bitcast(self, to: DType) -> Self {
+        Self::operation(Op::Bitcast, to, [self])
     }
 
     /// Back ends cast only among `bool` and the primitive numbers, and between a half and `f32`.

@@ -3,12 +3,16 @@
 mod complex;
 mod convolve;
 mod digits;
+mod einsum;
 mod elementwise;
+pub(crate) mod formulas;
 #[cfg(feature = "complex")]
 mod fourier;
 mod lanes;
 mod loops;
+mod pad;
 mod product;
+mod quantile;
 #[cfg(feature = "complex")]
 mod quotient;
 mod random;
@@ -18,6 +22,7 @@ mod scan;
 mod scatter;
 mod segments;
 mod select;
+mod sets;
 mod sink;
 mod sort;
 mod sparse;
@@ -31,10 +36,13 @@ mod view;
 #[cfg(feature = "__seams")]
 pub use self::digits::sampled_bytes;
 pub(crate) use self::loops::{Loop, Part, Recordings, scan_axis};
+pub use self::pad::Edge;
+pub(crate) use self::quantile::{Nans, check_fraction, interpolate};
 pub(crate) use self::random::Stream;
 pub(crate) use self::reduce::Along;
 pub(crate) use self::sampling::Lottery;
 use self::segments::Segments;
+pub(crate) use self::sets::Runs;
 pub(crate) use self::sort::{Order, Sort};
 pub(crate) use self::sparse::Csr;
-pub(crate) use self::statistics::{Grid, interpolate};
+pub(crate) use self::statistics::Grid;

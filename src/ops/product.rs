@@ -1,6 +1,7 @@
 //! Dense products and sums of segments.
 
 use crate::dtype::Scalar;
+use crate::error::{Result, error};
 use crate::graph::Recipe;
 use crate::ir::order::PRODUCT_RUN;
 use crate::ir::{Contraction, Op};
@@ -14,6 +15,59 @@ const FEW_TERMS: usize = 4;
 const STORED_RUNS: usize = 1 << 24;
 
 impl Expr {
+    /// The product over the last two axes. The others are broadcast together.
+    pub fn checked_matmul(&self, other: &Self) -> Result<Self> {
+        let (a, b) = (self.shape(), other.shape());
+        let mistake = |reason: &str| {
+            error!(InvalidInput, "cannot multiply matrices of shapes {a:?} and {b:?}: {reason}")
+        };
+        other.check_context("multiply", self.ctx())?;
+        let ([a_batch @ .., rows, terms], [b_batch @ .., inner, columns]) = (&**a, &**b) else {
+            return Err(mistake("each needs two axes or more. Try matvec or insert_axis"));
+        };
+        if terms != inner {
+            let advice = if terms == columns || rows == inner { ". Try t()" } else { "" };
+            return Err(mistake(&format!(
+                "the first has {terms} columns, and the second {inner} rows{advice}"
+            )));
+        }
+        let batch = Shape::new(a_batch)?.joined(&Shape::new(b_batch)?);
+        let batch = batch.ok_or_else(|| mistake("their leading axes do not broadcast"))??;
+        let with = |matrix: [usize; 2]| batch.spliced(batch.rank()..batch.rank(), &matrix);
+        let (a, b) =
+            (self.broadcast_to(&with([*rows, *terms])?), other.broadcast_to(&with([*terms, *columns])?));
+        Ok(a.matmul(b, with([*rows, *columns])?))
+    }
+
+    /// The Kronecker product.
+    pub fn kron(&self, other: &Self) -> Result<Self> {
+        other.check_context("multiply", self.ctx())?;
+        let (a, b) = (self.with_rank(other.rank())?, other.with_rank(self.rank())?);
+        let pairs = || a.shape().iter().zip(&**b.shape());
+        let shape = Shape::new(&pairs().map(|(a, b)| a.saturating_mul(*b)).collect::<Vec<_>>())?;
+        if 2 * shape.rank() > MAX_RANK {
+            let repeated =
+                (0..shape.rank()).try_fold(a.clone(), |a, axis| a.repeat(axis, b.shape()[axis], false))?;
+            return Ok(repeated.binary(Op::Mul, b.tile(a.shape())?));
+        }
+        // With an axis for each factor's, a kernel that stores it divides nothing.
+        let left = a.reshape(&Shape::of(pairs().flat_map(|(&extent, _)| [extent, 1])));
+        let right = b.reshape(&Shape::of(pairs().flat_map(|(_, &extent)| [1, extent])));
+        Ok(left.binary(Op::Mul, right).reshape(&shape))
+    }
+
+    /// The covariance of the columns of the last two axes.
+    pub fn covariance(&self, ddof: usize) -> Result<Self> {
+        let (x, rows) = (self.clone().widened(), self.rank() - 2);
+        let centred = x.clone().binary(Op::Sub, x.mean(rows).insert_axis(rows));
+        let products = centred.transposed().checked_matmul(&centred.conjugated())?;
+        let divisor = self.shape()[rows]
+            .checked_sub(ddof)
+            .filter(|&count| count > 0)
+            .map_or(f64::NAN, |count| count as f64);
+        Ok(products.map_parts(|part| part.with_float(Op::Div, divisor)).cast(self.dtype()))
+    }
+
     /// The product of matrices with the same batch axes, which has this shape.
     pub fn matmul(self, other: Self, shape: Shape) -> Self {
         let (dtype, last) = (self.dtype(), shape.rank() - 1);

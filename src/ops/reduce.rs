@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use super::Order;
 use crate::dtype::{Class, DType, Scalar};
 use crate::error::Result;
 use crate::ir::Op;
@@ -99,6 +100,13 @@ impl Expr {
         self.reduce(op, 0).read_one()
     }
 
+    /// The [dot](Self::dot) product of each pair of lanes along the last axis, with the first conjugated.
+    pub fn vecdot(self, other: Self) -> Self {
+        let (dtype, terms) = (self.dtype(), self.conjugated().widened().binary(Op::Mul, other.widened()));
+        let last = terms.rank() - 1;
+        terms.reduce_axis(Op::Add, last).cast(dtype)
+    }
+
     pub fn dot(self, other: Self, along: impl Along) -> Self {
         let dtype = self.dtype();
         along.reduce(Op::Add, self.widened().binary(Op::Mul, other.widened()).flatten()).cast(dtype)
@@ -121,7 +129,7 @@ impl Expr {
         }
         // Without a cast, one kernel serves the tiles and their totals.
         let unsigned = if self.dtype().class() == Class::Unsigned { self.dtype() } else { DType::U64 };
-        let found = Tracing::unnoticed(|| self.clone().cast(unsigned).total(Op::Maximum))?.to_bits();
+        let found = Tracing::unnoticed(|| self.flatten().cast(unsigned).total(Op::Maximum))?.to_bits();
         Ok(*self.facts().largest.get_or_init(|| found))
     }
 
@@ -176,7 +184,7 @@ impl Expr {
         if self.is_scalar() { self } else { self.insert_axis(axis) }
     }
 
-    fn squared(self) -> Self {
+    pub fn squared(self) -> Self {
         self.clone().binary(Op::Mul, self)
     }
 
@@ -185,9 +193,10 @@ impl Expr {
         [self.clone(), self.clone().with_float(Op::Mul, MEAN_SCALE.recip())].map(|x| (Op::Add, x))
     }
 
-    fn mean_of_sums([plain, scaled]: [Self; 2], len: usize) -> Self {
-        let (plain, scaled) =
-            (plain.with_float(Op::Div, len as f64), scaled.with_float(Op::Div, len as f64 / MEAN_SCALE));
+    fn mean_of_sums([plain, scaled]: [Self; 2], count: &Self) -> Self {
+        let count = count.clone().cast(plain.dtype());
+        let scaled = scaled.binary(Op::Div, count.clone().with_float(Op::Div, MEAN_SCALE));
+        let plain = plain.binary(Op::Div, count);
         plain.clone().unary(Op::IsFinite).select(plain, scaled)
     }
 
@@ -195,25 +204,92 @@ impl Expr {
         if self.is_complex() {
             return Self::of_parts(self.parts().map(|part| part.mean(along)));
         }
-        let (dtype, len) = (self.dtype(), along.len(&self));
-        Self::mean_of_sums(along.reductions(self.widened().sums_for_mean()), len).cast(dtype)
+        let (dtype, count) = (self.dtype(), Self::scalar(self.ctx(), along.len(&self).into()));
+        Self::mean_of_sums(along.reductions(self.widened().sums_for_mean()), &count).cast(dtype)
+    }
+
+    /// The mask of the elements that are not NaN, and how many each lane has.
+    pub(super) fn present(&self, axis: usize) -> (Self, Self) {
+        let is_present = self.clone().unary(Op::IsNan).unary(Op::Not);
+        let counter = DType::index_for(self.shape()[axis] as u64);
+        (is_present.clone(), is_present.cast(counter).reduce_axis(Op::Add, axis))
+    }
+
+    /// In the type that they are computed in, and where the mask fails what leaves any sum as it is.
+    fn addends(self, is_present: Option<&Self>) -> Self {
+        let wide = self.widened();
+        is_present.into_iter().fold(wide, |x, mask| mask.clone().select(x.clone(), x.float_like(-0.0)))
+    }
+
+    pub fn nansum(self, axis: usize) -> Self {
+        let (dtype, is_nan) = (self.dtype(), self.clone().unary(Op::IsNan));
+        is_nan.select(self.zeros_like(Shape::SCALAR), self).reduce(Op::Add, axis).cast(dtype)
+    }
+
+    pub fn nanmean(self, axis: usize) -> Self {
+        let (dtype, (is_present, count)) = (self.dtype(), self.present(axis));
+        Self::mean_of_sums(axis.reductions(self.addends(Some(&is_present)).sums_for_mean()), &count)
+            .cast(dtype)
+    }
+
+    /// The first of each sorted lane, which is NaN only if all are.
+    pub fn first_in_order(self, order: Order, axis: usize) -> Self {
+        self.ranks(order).reduce_axis(Op::Minimum, axis).unranked(order, self.dtype())
+    }
+
+    /// The exponentials of the elements less their lane's shift, which is its maximum, and those shifts.
+    fn shifted_exp(self, axis: usize, mend: impl FnOnce(Self) -> Self) -> (Self, Self) {
+        let x = self.widened();
+        let shifts = mend(x.clone().reduce_axis(Op::Maximum, axis));
+        (x.binary(Op::Sub, shifts.clone().beside(axis)).unary(Op::Exp), shifts)
+    }
+
+    pub fn logsumexp(self, axis: usize) -> Self {
+        let (dtype, unless_infinite) = (self.dtype(), |top: Self| {
+            top.clone().unary(Op::IsFinite).select(top.clone(), top.float_like(0.0))
+        });
+        let (terms, shifts) = self.shifted_exp(axis, unless_infinite);
+        terms.reduce_axis(Op::Add, axis).unary(Op::Ln).binary(Op::Add, shifts).cast(dtype)
+    }
+
+    pub fn softmax(self, axis: usize) -> Self {
+        let (dtype, (terms, _)) = (self.dtype(), self.shifted_exp(axis, |top| top));
+        terms.clone().binary(Op::Div, terms.reduce_axis(Op::Add, axis).beside(axis)).cast(dtype)
     }
 
     /// The variance, or if `is_root` its square root. Elements are first scaled, which is exact, so that the
     /// largest lies near 1.
     pub fn variance(self, along: impl Along, ddof: usize, is_root: bool) -> Self {
-        let (dtype, len, axis, x) = (self.dtype(), along.len(&self), along.axis(), self.widened());
+        let count = Self::scalar(self.ctx(), along.len(&self).into());
+        self.variance_of(None, count, along, ddof, is_root)
+    }
+
+    pub fn nanvariance(self, axis: usize, ddof: usize, is_root: bool) -> Self {
+        let (is_present, count) = self.present(axis);
+        self.variance_of(Some(&is_present), count.cast(DType::U64), axis, ddof, is_root)
+    }
+
+    fn variance_of(
+        self,
+        is_present: Option<&Self>,
+        count: Self,
+        along: impl Along,
+        ddof: usize,
+        is_root: bool,
+    ) -> Self {
+        let (dtype, axis, x) = (self.dtype(), along.axis(), self.addends(is_present));
         let [plain, scaled] = x.sums_for_mean();
         let [largest, sums @ ..] = along.reductions([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
         let unit = largest.unary(Op::Binade);
         let scale = unit.float_like(1.0).binary(Op::Div, unit.clone());
-        let centre = Self::mean_of_sums(sums, len).binary(Op::Mul, scale.clone());
-        let deviations = x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis));
+        let centre = Self::mean_of_sums(sums, &count).binary(Op::Mul, scale.clone());
+        let deviations =
+            x.binary(Op::Mul, scale.beside(axis)).binary(Op::Sub, centre.beside(axis)).addends(is_present);
         let [squares, drift] =
             along.reductions([deviations.clone().squared(), deviations].map(|x| (Op::Add, x)));
 
         // The mean is rounded. Where that accounts for much of the sum, as for equal elements, it is taken out.
-        let surplus = drift.squared().with_float(Op::Div, len as f64);
+        let surplus = drift.squared().binary(Op::Div, count.clone().cast(squares.dtype()));
         let corrected = squares.clone().binary(Op::Sub, surplus.clone());
         let epsilon = if squares.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         let is_noise = corrected.clone().binary(Op::Less, squares.clone().with_float(Op::Mul, 8.0 * epsilon));
@@ -221,8 +297,9 @@ impl Expr {
         let squares =
             squares.clone().binary(Op::Less, surplus.with_float(Op::Mul, 1024.0)).select(corrected, squares);
 
-        let divisor = len.checked_sub(ddof).filter(|&count| count > 0).map_or(f64::NAN, |count| count as f64);
-        let scaled = squares.with_float(Op::Div, divisor);
+        let divisor = count.clone().with(Op::Sub, ddof).cast(squares.dtype());
+        let divisor = count.with(Op::LessEqual, ddof).select(squares.float_like(f64::NAN), divisor);
+        let scaled = squares.binary(Op::Div, divisor);
         if is_root { scaled.unary(Op::Sqrt) } else { scaled.binary(Op::Mul, unit.clone()) }
             .binary(Op::Mul, unit)
             .cast(dtype)

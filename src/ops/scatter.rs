@@ -4,19 +4,19 @@
 //! far longer than the writes, it sorts them instead, as `scatter_add` always does. The host writes in order.
 
 use super::segments::LONGEST;
-use super::{Segments, Sort};
+use super::{Order, Segments, Sort};
 use crate::backend::device::DeviceKind;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::{Op, Sink};
-use crate::runtime::{Expr, Pass, Tracing};
+use crate::runtime::{Expr, Pass, Tracing, eval_together};
 use crate::shape::Shape;
 
 /// Writes among so many places stay in a device's cache. More are first parted into stretches.
 const CACHED_PLACES: u64 = 1 << 22;
 
 /// An index beyond any array.
-pub(super) const NOWHERE: u64 = u64::MAX;
+const NOWHERE: u64 = u64::MAX;
 
 impl Expr {
     /// Writes values at `u64` indices, skipping any out of range. This launch is the only change.
@@ -110,7 +110,7 @@ impl Expr {
     ///
     /// A trace cannot count them. There each element that is not the first of its run gives an empty one, whose
     /// value is beyond any array.
-    pub(super) fn runs(&self) -> Result<(Self, Self, Self)> {
+    fn runs(&self) -> Result<(Self, Self, Self)> {
         if self.is_traced() {
             let (values, is_first) = (self.clone().cast(DType::U64), self.differs_from_neighbour(-1));
             let ends = values.clone().binary(Op::Search, values.clone().with(Op::Add, 1u64));
@@ -118,21 +118,116 @@ impl Expr {
             let nowhere = Self::scalar(self.ctx(), NOWHERE.into());
             return Ok((starts.clone(), ends.binary(Op::Sub, starts), is_first.select(values, nowhere)));
         }
+        let [starts, lens] = self.run_bounds()?;
+        Ok((starts.clone(), lens, self.gather_or_zero(starts).cast(DType::U64).into_generator()))
+    }
+
+    /// The start and the length of each run of elements that sort alike, as `u64`s. The host waits.
+    pub(super) fn run_bounds(&self) -> Result<[Self; 2]> {
         let index = DType::index_for(self.len() as u64);
         let firsts = self.differs_from_neighbour(-1).true_positions(index)?;
         let end = Self::scalar(self.ctx(), Scalar::from_bits(index, self.len() as u64));
         // As generators, these are computed again wherever they are used, and take no memory.
         let ends = firsts.gather_or(Self::sequence(self.ctx(), firsts.len(), 1, 1), end).into_generator();
         let wide = |numbers: Self| numbers.cast(DType::U64).into_generator();
-        let (lens, starts) = (wide(ends.binary(Op::Sub, firsts.clone()).into_generator()), wide(firsts));
-        Ok((starts.clone(), lens, wide(self.gather_or_zero(starts))))
+        let lens = wide(ends.binary(Op::Sub, firsts.clone()).into_generator());
+        Ok([wide(firsts), lens])
     }
 
     /// Adds sums, in the type that the elements are computed in, at `u64` places that all differ.
-    pub(super) fn add_at(&mut self, places: Self, sums: Self) -> Result<()> {
+    fn add_at(&mut self, places: Self, sums: Self) -> Result<()> {
         self.eval()?;
         let totals = self.gather_or_zero(places.clone()).widened().binary(Op::Add, sums).cast(self.dtype());
         totals.eval()?;
         self.write_at(places, totals)
+    }
+}
+
+impl Expr {
+    /// Each element at an index becomes its minimum or maximum with all the values for that index.
+    pub fn scatter_extreme(&mut self, op: Op, indices: &Self, values: Self) -> Result<()> {
+        let (ctx, largest) = (self.ctx().clone(), indices.check_indices(self.len())?);
+        if indices.len() == 0 {
+            return ctx.check_not_lost();
+        }
+        // All kernels must see the same values.
+        let values = values.repeated(*indices.shape());
+        eval_together([indices, &values])?;
+        let places = indices.clone().cast(DType::U64).into_generator();
+        // Each different index gets a slot: itself, or in a far longer target its place among the sorted ones.
+        let (slots, count) = if largest / 4 < (indices.len() as u64).max(ctx.limits().busy_items as u64) {
+            (places.clone(), largest as usize + 1)
+        } else {
+            let sorted = Sort::by_indices(indices.clone(), largest).keys()?.cast(DType::U64);
+            (sorted.search(places.clone(), DType::U64)?.evaluated(Pass::Later)?, indices.len())
+        };
+
+        // The highest rank wins, which is a NaN's in either order. Atomics take 32 bits of it at a time.
+        let ranks = values.ranks(if op == Op::Maximum { Order::Ascending } else { Order::Descending });
+        let (nowhere, mut contenders) = (Self::scalar(&ctx, NOWHERE.into()), slots);
+        for shift in (0..ranks.dtype().size().div_ceil(4) as u64).rev().map(|word| 32 * word) {
+            let words = ranks.clone().cast(DType::U64).with(Op::Shr, shift).cast(DType::U32);
+            let tops = Self::full(&ctx, count, Scalar::zero(DType::U32));
+            let tops =
+                tops.written(Sink::Raise, [contenders.clone(), words.clone()]).evaluated(Pass::Later)?;
+            let is_top = tops.gather_or_zero(contenders.clone()).binary(Op::Equal, words);
+            contenders = is_top.select(contenders, nowhere.clone());
+        }
+        self.eval()?;
+        let results = self.gather_or_zero(places.clone()).binary(op, values).evaluated(Pass::Later)?;
+        self.write_at(contenders.with(Op::Equal, NOWHERE).select(nowhere, places), results)
+    }
+
+    /// Changes the elements as a vector in row-major order, in place if nothing else sees them.
+    pub fn change_flattened(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.rank() == 1 {
+            return change(self);
+        }
+        let (shape, mut flat) = (*self.shape(), self.flatten().evaluated(Pass::First)?);
+        // Its only reference, so that it is written in place.
+        *self = self.zeros_like(shape);
+        let outcome = change(&mut flat);
+        *self = flat.reshape(&shape);
+        outcome
+    }
+
+    /// In row-major order, the position of each element of the slices at some `u64`s along an axis.
+    fn positions_of_slices(&self, axis: usize, indices: Self) -> Self {
+        let (ctx, [outer, len, inner]) = (self.ctx(), [0, 1, 2].map(|n| self.shape().around(axis)[n]));
+        let starts = Self::sequence(ctx, outer, 0, (len * inner) as i64).along(0, 3);
+        let firsts = starts.binary(Op::Add, Self::sequence(ctx, inner, 0, 1));
+        let (indices, nowhere) = (indices.along(1, 3), Self::scalar(ctx, NOWHERE.into()));
+        let positions = firsts.binary(Op::Add, indices.clone().with(Op::Mul, inner));
+        indices.with(Op::Less, len).select(positions, nowhere).flatten()
+    }
+
+    /// Writes or combines each slice of `values` along an axis at its index, as the call on each lane would.
+    pub fn scatter_along(&mut self, axis: usize, op: Option<Op>, indices: &Self, values: Self) -> Result<()> {
+        let (largest, shape) = (indices.check_indices(self.shape()[axis])?, *values.shape());
+        if shape.count() == 0 {
+            return self.ctx().check_not_lost();
+        }
+        self.check_len()?;
+        if let Some(op @ (Op::Minimum | Op::Maximum)) = op {
+            let positions = self.positions_of_slices(axis, indices.clone().cast(DType::U64));
+            let positions = positions.cast(DType::index_for(self.len() as u64));
+            return self.change_flattened(|flat| flat.scatter_extreme(op, &positions, values.flatten()));
+        }
+        let (places, slices) = if op.is_some() {
+            let order = indices.positions_as(DType::index_for(indices.len() as u64))?;
+            let (sorted, order) = Sort::by_indices(indices.clone(), largest).pairs(order)?;
+            let (starts, lens, places) = Tracing::unnoticed(|| sorted.runs())?;
+            let longest = lens.largest_up_to(indices.len())?;
+            let values = values.pick(axis, order.cast(DType::U64), shape).move_axis(axis, 0);
+            let sums = Segments::new(starts, lens, indices.len(), longest)?.sums(values).move_axis(0, axis);
+            let totals = self.pick(axis, places.clone(), *sums.shape()).widened().binary(Op::Add, sums);
+            (places, totals.cast(self.dtype()).evaluated(Pass::First)?)
+        } else {
+            let [indices, order, is_last] = indices.clone().with_lasts(indices.positions(), largest)?;
+            let places = is_last.select(indices.cast(DType::U64), Self::scalar(self.ctx(), NOWHERE.into()));
+            (places.evaluated(Pass::Later)?, { values }.pick(axis, order, shape))
+        };
+        let positions = self.positions_of_slices(axis, places);
+        self.change_flattened(|flat| flat.write_at(positions, slices.flatten()))
     }
 }

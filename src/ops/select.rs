@@ -53,12 +53,12 @@ impl Expr {
 
     /// The first position at which this mask holds, given that there is one.
     pub(super) fn first_true(self) -> Result<usize> {
-        Ok(self.position_of_highest(Op::Rank, 0)?.unwrap_or(0))
+        Ok(self.flatten().position_of_highest(Op::Rank, 0)?.unwrap_or(0))
     }
 
     /// One of these integers, for an error message.
     pub(super) fn integer_at(&self, position: usize) -> Result<i128> {
-        let bits = self.part(position, 1, 1).cast(DType::U64).read_one()?.get::<u64>();
+        let bits = self.flatten().part(position, 1, 1).cast(DType::U64).read_one()?.get::<u64>();
         Ok(if self.dtype().class() == Class::Signed { (bits as i64).into() } else { bits.into() })
     }
 
@@ -89,6 +89,32 @@ impl Expr {
         indices.check_indices(self.len())?;
         self.eval()?;
         Ok(self.gather_or_zero(indices.clone().cast(DType::U64)))
+    }
+
+    /// Along an axis, the slice at each of a vector of indices.
+    pub fn take(&self, axis: usize, indices: &Self) -> Result<Self> {
+        let shape = self.shape().spliced(axis..axis + 1, &[indices.len()])?;
+        indices.check_indices(self.shape()[axis])?;
+        Ok(self.pick(axis, indices.clone().cast(DType::U64), shape))
+    }
+
+    /// Along an axis, the element at each lane's own indices. The other axes of both are broadcast together.
+    pub fn take_along(&self, axis: usize, indices: &Self) -> Result<Self> {
+        let (own, other) = (self.shape(), indices.shape());
+        let lanes =
+            (own.rank() == other.rank()).then(|| own.with(axis, 1).joined(&other.with(axis, 1))).flatten();
+        let lanes = lanes.ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "cannot take along axis {axis} of the shape {own:?} with indices of shape {other:?}: \
+                 they need as many axes, and the others must broadcast"
+            )
+        })??;
+        let [source, shape] = [own, other].map(|shape| lanes.spliced(axis..axis + 1, &[shape[axis]]));
+        indices.check_indices(own[axis])?;
+        Ok(self
+            .broadcast_to(&source?)
+            .pick_each(axis, indices.clone().cast(DType::U64).broadcast_to(&shape?)))
     }
 
     /// How often each of `0..bins` occurs among these `u64`s. Others are ignored.

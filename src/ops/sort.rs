@@ -14,6 +14,10 @@ use crate::ir::{Counts, Op, Sink};
 use crate::runtime::{Expr, Pass, eval_together_in};
 use crate::shape::Shape;
 
+/// Up to these lengths, comparing every pair beats a radix sort, with its many launches.
+const SHORT: usize = 64;
+const SHORT_ON_A_GPU: usize = 11_585;
+
 #[derive(Clone, Copy)]
 pub(crate) enum Order {
     Ascending,
@@ -77,8 +81,8 @@ impl Sort {
         if keys.len() < 2 {
             return Ok(self.columns);
         }
-        if keys.sorts_by_pairs(keys.len()) {
-            let places = keys.places_by_pairs(keys.len(), order)?;
+        if keys.len() <= if keys.ctx().device().kind() == DeviceKind::Gpu { SHORT_ON_A_GPU } else { SHORT } {
+            let places = keys.places_by_pairs(order)?;
             return self.moved_to(|| places.clone());
         }
         // Places are counted in one kernel and filled in another, and both must see the same keys.
@@ -156,6 +160,29 @@ impl Expr {
         })
     }
 
+    /// Where each element of a vector goes in a stable sort. It is a reduction, whose reducers fill the device.
+    fn places_by_pairs(&self, order: Order) -> Result<Self> {
+        let (ranks, positions) = (self.ranks(order), self.positions().cast(DType::U32));
+        let both = |values: &Self| [values.along(0, 2), values.clone()];
+        let is_before = if ranks.dtype().size() <= 4 {
+            let [own, other] = both(&ranks.cast(DType::U32).binary(Op::Join, positions));
+            other.binary(Op::Less, own)
+        } else {
+            let ([own, other], [here, there]) = (both(&ranks), both(&positions));
+            let is_earlier = there.binary(Op::Less, here);
+            is_earlier.select(other.clone().binary(Op::LessEqual, own.clone()), other.binary(Op::Less, own))
+        };
+        Ok(is_before.cast(DType::U32).reduce_axis(Op::Add, 1).evaluated(Pass::First)?.cast(DType::U64))
+    }
+
+    /// A new vector with each element at its place. The places are a permutation, and are computed
+    /// from what is stored by integers alone.
+    pub(super) fn moved_to(self, places: Self) -> Result<Self> {
+        Self::blank(self.ctx(), self.dtype(), *self.shape())
+            .written(Sink::Scatter, [places, self])
+            .evaluated(Pass::Later)
+    }
+
     /// How far these unsigned integers are above `lowest`, without the last `shift` bits.
     pub(super) fn digits_above(self, lowest: u64, shift: u32) -> Self {
         let [lowest, shift] = [lowest, shift.into()].map(|number| Scalar::from_bits(self.dtype(), number));
@@ -225,17 +252,11 @@ impl Expr {
         self.with_neighbour(offset, Order::Ascending, is_same).unary(Op::Not)
     }
 
-    pub fn unique(self) -> Result<Self> {
-        let sorted = Sort::by(self, Order::Ascending).keys()?;
-        let is_first = sorted.differs_from_neighbour(-1);
-        sorted.filter(is_first)
-    }
-
     /// How many of these sorted elements sort before each needle.
     pub fn search(&self, needles: Self, index: DType) -> Result<Self> {
         self.eval()?;
         if self.len() == 0 {
-            return Ok(Self::full(self.ctx(), needles.len(), Scalar::zero(index)));
+            return Ok(Self::filled(self.ctx(), *needles.shape(), Scalar::zero(index)));
         }
         let counts = self.clone().widened().binary(Op::Search, needles.widened());
         let is_too_large = || {

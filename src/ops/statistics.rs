@@ -1,9 +1,11 @@
-//! Evenly spaced values, counts between them, and interpolation.
+//! Evenly spaced values, and counts between them.
 
+use super::formulas::smallest_normal;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::Op;
 use crate::runtime::Expr;
+use crate::shape::Shape;
 
 /// The points that divide a range into equal steps. `linspace` gives them, and `histogram` counts
 /// between them.
@@ -51,11 +53,24 @@ impl Grid {
         if self.scale == 1.0 { points } else { points.with_float(Op::Mul, self.scale.recip()) }
     }
 
-    /// How many of `values` lie from each point up to the next. The last bin includes the end. The
-    /// grid ascends, and is finite.
+    /// How many of `values` are in each bin.
     pub fn histogram(&self, values: Expr) -> Result<Expr> {
+        self.bins(values)?.count_bins(self.steps)
+    }
+
+    /// The sum of the weights of the values in each bin.
+    pub fn weighted_histogram(&self, values: Expr, weights: Expr) -> Result<Expr> {
+        // One more bin takes all that are outside.
+        let mut sums = weights.zeros_like(Shape::vector(self.steps.saturating_add(1)));
+        sums.scatter_add(&self.bins(values)?.with(Op::Minimum, self.steps), weights)?;
+        Ok(sums.part(0, 1, self.steps))
+    }
+
+    /// Each value's bin as a `u64`, or a larger number. A bin goes from one point up to the next, and the last
+    /// includes the end. The grid ascends, and is finite.
+    fn bins(&self, values: Expr) -> Result<Expr> {
         if self.steps == 0 {
-            return values.cast(DType::U64).count_bins(0);
+            return Ok(values.cast(DType::U64));
         }
         let x = values.widened();
         let start = Expr::scalar(x.ctx(), Scalar::float(x.dtype(), self.start));
@@ -64,7 +79,7 @@ impl Grid {
             .binary(Op::And, x.clone().with_float(Op::LessEqual, self.end));
         let bins = if self.is_coarse() { self.bins_by_rounding(x) } else { self.bins_by_search(x)? };
         let nowhere = Expr::scalar(bins.ctx(), Scalar::from_bits(bins.dtype(), u64::MAX));
-        is_inside.select(bins, nowhere).cast(DType::U64).count_bins(self.steps)
+        Ok(is_inside.select(bins, nowhere).cast(DType::U64))
     }
 
     /// Whether all the roundings in a point and in `bins_by_rounding` add up to under half a step.
@@ -101,35 +116,4 @@ fn epsilon(float: DType) -> f64 {
         DType::F32 => f32::EPSILON.into(),
         _ => f64::EPSILON,
     }
-}
-
-fn smallest_normal(float: DType) -> f64 {
-    match float {
-        DType::F16 => 2f64.powi(-14),
-        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
-        _ => f64::MIN_POSITIVE,
-    }
-}
-
-/// The value that is `fraction` of the way from `low` up to `high`. It is computed in twice the
-/// precision, because each plain formula either leaves the range or can fall as the fraction rises.
-pub fn interpolate(low: f64, high: f64, fraction: f64) -> f64 {
-    match (low.is_finite(), high.is_finite()) {
-        _ if low == high => return low,
-        (false, false) => return if fraction < 0.5 { low } else { high },
-        (false, true) | (true, false) => return low + high,
-        _ if (high - low).is_infinite() => return 2.0 * interpolate(low / 2.0, high / 2.0, fraction),
-        _ => {}
-    }
-    let (gap, gap_error) = sum_and_error(high, -low);
-    let part = fraction * gap;
-    let part_error = fraction.mul_add(gap_error, fraction.mul_add(gap, -part));
-    let (value, error) = sum_and_error(low, part);
-    value + (error + part_error)
-}
-
-/// The rounded sum, and exactly what it lacks.
-fn sum_and_error(a: f64, b: f64) -> (f64, f64) {
-    let (large, small) = if a.abs() < b.abs() { (b, a) } else { (a, b) };
-    (a + b, small - ((a + b) - large))
 }

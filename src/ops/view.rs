@@ -101,9 +101,31 @@ impl Expr {
         self.part_along(axis, Span { start: len.saturating_sub(1), step: -1, len })
     }
 
-    /// Each run of `len` neighbours in a vector, which has that many.
-    pub fn windows(&self, shape: Shape) -> Self {
-        self.viewed(shape, Map::new([Term::follows(0, 0), Term::follows(0, 1)]), false)
+    /// Each run of `len` neighbours along an axis, which has that many, as a new last axis.
+    pub fn windows(&self, axis: usize, len: usize) -> Result<Self> {
+        let (rank, starts) = (self.rank(), self.shape().with(axis, self.shape()[axis] - len + 1));
+        let map = Map::new(Map::identity(rank).0.into_iter().chain([Term::follows(axis, rank)]));
+        Ok(self.viewed(starts.spliced(rank..rank, &[len])?, map, false))
+    }
+
+    /// Each element less the one before it along an axis.
+    pub fn diff(&self, axis: usize) -> Self {
+        let len = self.shape()[axis].saturating_sub(1);
+        let [later, earlier] = [1, 0].map(|start| self.part_along(axis, Span::of(start..start + len)));
+        later.binary(Op::Sub, earlier)
+    }
+
+    /// A reduction over several axes, as that along one axis: those moved last, in ascending order, and merged.
+    pub fn over_axes(&self, axes: &[usize], reduce: impl FnOnce(Self, usize) -> Self) -> Self {
+        let (kept, merged): (Vec<_>, Vec<_>) = (0..self.rank()).partition(|axis| !axes.contains(axis));
+        let [shape, lane] =
+            [&kept, &merged].map(|axes| Shape::of(axes.iter().map(|&axis| self.shape()[axis])));
+        let lanes = match merged[..] {
+            [] => Shape::of([shape.count(), 1]),
+            [only] => return reduce(self.clone(), only),
+            _ => Shape::of(shape.iter().copied().chain([lane.count()])),
+        };
+        reduce(self.permute(&[kept, merged].concat()).reshape(&lanes), lanes.rank() - 1).reshape(&shape)
     }
 
     /// The elements whose last two indices are equal, along one axis in place of those two.
@@ -126,6 +148,11 @@ impl Expr {
         let mut axes: Vec<_> = (0..self.rank()).filter(|&axis| axis != from).collect();
         axes.insert(to, from);
         self.permute(&axes)
+    }
+
+    /// With the last two axes swapped, which it has.
+    pub fn transposed(&self) -> Self {
+        self.move_axis(self.rank() - 2, self.rank() - 1)
     }
 
     /// To a shape that this one broadcasts to.
@@ -185,6 +212,12 @@ impl Expr {
         }
         let indices = indices.with(Op::Minimum, self.shape()[axis] - 1);
         Self::derive(Recipe::Pick { axis }, self.dtype(), shape, [self.clone(), indices])
+    }
+
+    /// The same with an index for each element of the result, which has this one's other axes.
+    pub fn pick_each(&self, axis: usize, indices: Self) -> Self {
+        let shape = *indices.shape();
+        self.pick(axis, indices, shape)
     }
 
     /// The elements moved `offset` places along an axis. The places left empty take `fill`.

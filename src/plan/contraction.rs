@@ -1,8 +1,7 @@
-//! The place of a product, a sum of segments or passes of a Fourier transform in a kernel.
+//! The place of a product, a sum of segments, a sort or passes of a Fourier transform in a kernel.
 
 use super::lower::{Cursor, Lowering};
 use super::space::TooLarge;
-use crate::ir::fourier::Passes;
 use crate::ir::{Axes, Code, Contraction, Id, Role};
 use crate::shape::{Few, MAX_AXES, Map, Term};
 
@@ -10,7 +9,7 @@ impl Lowering<'_, '_> {
     /// A contraction joins only a plain map that comes to each of its elements once.
     pub(super) fn contraction(
         &mut self,
-        contraction: Contraction,
+        mut contraction: Contraction,
         id: usize,
         cursor: usize,
     ) -> Result<Id, TooLarge> {
@@ -21,8 +20,8 @@ impl Lowering<'_, '_> {
         if !(is_map && *covers && map.0.iter().all(|term| term.by < Some(MAX_AXES))) {
             return self.need(id);
         }
-        if let Contraction::Fft(passes) = contraction {
-            return self.passes(passes, id, cursor);
+        if let Some(&mut axis) = contraction.results_axis() {
+            return self.whole_lanes(contraction, axis.into(), id, cursor);
         }
         let (map, last) = (map.clone(), self.values[id].node.shape.rank() - 1);
         let along = if contraction == Contraction::Gemm { last } else { 0 };
@@ -57,23 +56,27 @@ impl Lowering<'_, '_> {
     }
 
     /// For a cursor that covers the value. One of the program's axes must count a lane's results.
-    fn passes(&mut self, passes: Passes, id: usize, cursor: usize) -> Result<Id, TooLarge> {
-        let (map, axis) = (self.cursors[cursor].map.clone(), usize::from(passes.axis));
+    fn whole_lanes(
+        &mut self,
+        mut contraction: Contraction,
+        axis: usize,
+        id: usize,
+        cursor: usize,
+    ) -> Result<Id, TooLarge> {
+        let (map, value) = (self.cursors[cursor].map.clone(), &self.values[id]);
+        let [count, len] = [value.node, self.values[value.input(0)].node].map(|node| node.shape[axis]);
         let [Term { by: Some(results), step: 1, .. }] = map.moved(axis, axis, 1).collect::<Few<_, 2>>()[..]
         else {
             return self.need(id);
         };
         let others = || map.0.iter().copied().filter(|term| term.axis != axis);
-        if self.space.extents[results] != passes.results() || others().any(|term| term.by == Some(results)) {
+        if self.space.extents[results] != count || others().any(|term| term.by == Some(results)) {
             return self.need(id);
         }
-        let points = self.space.add_axis(Role::Contracted, passes.points())?;
+        let points = self.space.add_axis(Role::Contracted, len)?;
         self.segment_axes = Axes::one(results);
         let contracted = Map::new(others().chain([Term::follows(axis, points)]));
-        self.push_contraction(
-            Contraction::Fft(passes.along(results)),
-            id,
-            vec![contracted.clone(), contracted, map.clone()],
-        )
+        contraction.results_axis().into_iter().for_each(|axis| *axis = results as u8);
+        self.push_contraction(contraction, id, vec![contracted.clone(), contracted, map.clone()])
     }
 }

@@ -140,6 +140,9 @@ impl Planner<'_> {
         if draft.lowering.needs.is_empty() && is_next && self.stores_extras {
             draft.add_extra_stores();
         }
+        if draft.lowering.needs.is_empty() && is_next && reason == Reason::Needed {
+            draft.add_retaining_scalars()?;
+        }
         if draft.lowering.needs.is_empty() && has_extra_outputs {
             draft.add_extra_outputs(&self.extra_outputs)?;
         }
@@ -385,6 +388,22 @@ impl<'a, 'b> Draft<'a, 'b> {
                 None => {}
             }
         }
+    }
+
+    /// Stores the scalars that it computes anyway, if they alone would keep a large dead buffer alive, as one element
+    /// of a loop's earlier state does.
+    fn add_retaining_scalars(&mut self) -> Result<(), TooLarge> {
+        for id in self.lowering.values.fused.clone().into_iter().rev() {
+            let values = &mut *self.lowering.values;
+            let is_retainer = values[id].node.shape.rank() == 0
+                && values[id].summary.dead_bytes >= memory::NEGLIGIBLE_BYTES
+                && values[id].visits.count > 0
+                && values.is_storable(id);
+            if is_retainer && memory::freed_by(values, id) >= memory::NEGLIGIBLE_BYTES {
+                self.add_extra_outputs(&[id])?;
+            }
+        }
+        Ok(())
     }
 
     /// Stores those candidates that would outlive the launch, if the kernel goes through their shape anyway.

@@ -255,7 +255,10 @@ impl<'a, 'b> Lowering<'a, 'b> {
             }
             Recipe::Reshape { .. } => self.reshape(id, cursor),
             Recipe::Pick { axis } => {
-                let along = self.cursor(Map::new(self.cursors[cursor].map.moved(axis, 0, 1)), false)?;
+                let (map, is_vector) =
+                    (&self.cursors[cursor].map, self.values[input(1)].node.shape.rank() == 1);
+                let along = self
+                    .cursor(if is_vector { Map::new(map.moved(axis, 0, 1)) } else { map.clone() }, false)?;
                 let index = self.visit(input(1), along)?;
                 let map = self.picked(cursor, axis, index, self.cursors[along].axes);
                 let inner = self.cursor(map, false)?;

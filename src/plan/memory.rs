@@ -73,6 +73,15 @@ pub(super) fn retainers(values: &mut Values<'_>, roots: &[usize]) -> Ids {
     if freed > least.max(if is_short { 0 } else { NEGLIGIBLE_BYTES }) { holders } else { Ids::new() }
 }
 
+/// The bytes that storing a value would free.
+pub(super) fn freed_by(values: &mut Values<'_>, id: usize) -> usize {
+    let checkpoint = values.checkpoint();
+    values.release(id);
+    let freed = values.freed(checkpoint);
+    values.undo(checkpoint);
+    freed
+}
+
 /// Whether storing a value in passing frees as much as it takes, or ends a chain that is computed again.
 pub(super) fn pays_for_itself(values: &mut Values<'_>, id: usize) -> bool {
     let checkpoint = values.checkpoint();

@@ -2,10 +2,12 @@
 
 use super::{Argument, Kernel};
 use crate::dtype::DType;
-use crate::ir::fourier::Passes;
 use crate::ir::schedule::Workload;
-use crate::ir::{Access, Axes, Code, Contraction, Extents, Id, Program, Role, Store, VECTOR_BYTES};
+use crate::ir::{Access, Axes, Code, Extents, Id, Offsets, Program, Role, Store, VECTOR_BYTES};
 use crate::shape::{Affine, Few, MAX_AXES, Shape};
+
+/// A stencil over so many elements repays a kernel of its own, with the offsets between its loads compiled in.
+const LARGE_STENCIL: usize = 1 << 18;
 
 /// The values do not fit one kernel.
 #[derive(Debug)]
@@ -118,30 +120,46 @@ impl Space {
             }
         }
         for instr in &mut self.program.instrs {
-            if let Code::Reduce(_, axis) | Code::Contract(Contraction::Fft(Passes { axis, .. })) =
-                &mut instr.code
-            {
-                *axis = renumbered((*axis).into()) as u8;
-            }
+            let axis = match &mut instr.code {
+                Code::Reduce(_, axis) => Some(axis),
+                Code::Contract(contraction) => contraction.results_axis(),
+                _ => None,
+            };
+            axis.into_iter().for_each(|axis| *axis = renumbered((*axis).into()) as u8);
         }
     }
 
-    /// Lets loads share arguments. In a reduction, one node that is read along two short axes, as N-body's gaps are,
-    /// is then computed once.
+    /// Lets loads share arguments, so that a compiler sees where they meet. In a reduction, one node that is read
+    /// along two short axes, as N-body's gaps are, is then computed once. A stencil loads each element once for
+    /// several results.
     fn share_arguments(&mut self) {
         let has_reductions = !self.program.reduced().is_empty();
+        let is_large = self.program.axes.len() > 1
+            && self.program.contraction().is_none()
+            && self.program.loops.is_empty()
+            && self.count(Axes::first(self.program.axes.len())) >= LARGE_STENCIL;
         let leaves = self.program.instrs.iter_mut().zip(0..).filter(|(instr, _)| instr.takes_input());
         let mut earlier: Few<(Id, Access, (usize, DType), &Affine), 8> = Few::new();
         for ((instr, id), argument) in leaves.zip(&self.arguments) {
             if let (Code::Load(access), &Argument::Load(entry, ref at)) = (&mut instr.code, argument) {
                 let mut alike = earlier.iter().filter(|load| load.2 == (entry, instr.dtype));
                 access.first_of_buffer = alike.clone().next().map(|&(id, ..)| id);
-                let twin = alike.find(|&&(_, other, _, its_at)| {
-                    (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
-                        && other.words(its_at).eq(access.words(at))
+                let twin = alike.find_map(|&(id, other, _, its_at)| {
+                    let is_same = has_reductions
+                        && (other.is_shifted, other.strided()) == (access.is_shifted, access.strided())
+                        && other.words(its_at).eq(access.words(at));
+                    let offsets = match is_same {
+                        true => Offsets::default(),
+                        false => is_large.then(|| at.offsets_from(its_at, &self.extents))??,
+                    };
+                    Some((id, other.is_shifted, offsets))
                 });
-                access.twin = twin.filter(|_| has_reductions).map(|&(id, ..)| id);
-                earlier.push((id, *access, (entry, instr.dtype), at));
+                match twin {
+                    Some((id, is_shifted, offsets)) => {
+                        *access = Access { twin: Some(id), is_shifted, offsets, ..*access }
+                    }
+                    None => earlier.push((id, *access, (entry, instr.dtype), at)),
+                }
             }
         }
     }

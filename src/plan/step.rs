@@ -17,6 +17,7 @@ pub(crate) struct Step {
 }
 
 #[derive(PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are launches")]
 pub(crate) enum Task {
     /// The outputs are evictable entries that are to be kept.
     Keep,

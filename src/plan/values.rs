@@ -149,10 +149,10 @@ impl<'a> Value<'a> {
         self.node.is_generator() || self.entry.inputs.is_empty()
     }
 
-    /// Whether it is larger than anything that it is computed from.
+    /// Whether it is larger than anything that it is computed from, by more than a padded edge.
     #[inline]
     pub fn is_broadcast(&self) -> bool {
-        self.node.len() > self.summary.footprint
+        self.node.len() - self.node.len() / 8 > self.summary.footprint
     }
 
     /// About how much of a kernel's argument space it takes.

@@ -113,12 +113,13 @@ impl Expr {
         Ok(view)
     }
 
-    /// Replaces all the elements of a vector, in place if nothing else can see them.
+    /// Replaces all the elements in row-major order, in place if nothing else can see them.
     pub fn overwrite(&mut self, bytes: &[u8]) -> Result<()> {
         self.ctx.start_reductions();
         match self.exclusive_view() {
             Some(view) => self.ctx.upload(bytes, &view.buffer, view.offset * self.dtype().size()),
-            None => Self::from_bytes(&self.ctx, self.dtype(), bytes).map(|written| *self = written),
+            None => Self::from_bytes(&self.ctx, self.dtype(), bytes)
+                .map(|written| *self = written.reshape(self.shape())),
         }
     }
 

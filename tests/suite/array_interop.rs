@@ -295,6 +295,29 @@ mod npy {
     }
 
     #[test]
+    fn a_saved_archive_has_each_array_under_its_name() {
+        with_file("saved.npz", "old", |path| {
+            let (matrix, mask) = (upload(&[1i16, 2, 3, 4, 5, 6]).reshape([2, 3]), upload(&[true, false]));
+            for (name, part) in
+                [("a", "two arrays"), ("../b", "slash"), ("", "not 0"), (&"n".repeat(70_000), "70000")]
+            {
+                let saved = gpuvec::save_npz(path, &[("a", &matrix), (name, &mask)]);
+                assert_error(saved, ErrorKind::InvalidInput, &[part]);
+            }
+            assert_eq!(std::fs::read(path).unwrap(), b"old");
+            let total = matrix.sum_on_device().unwrap();
+            gpuvec::save_npz(path, &[("größe t", &matrix.t()), ("mask", &mask), ("total", &total)]).unwrap();
+            assert_array_same_bits(
+                &GpuArray::load_npz(ctx(), path, "größe t").unwrap(),
+                [3, 2],
+                &[1i16, 4, 2, 5, 3, 6],
+            );
+            assert_array_same_bits(&GpuArray::load_npz(ctx(), path, "mask").unwrap(), [2], &[true, false]);
+            assert_array_same_bits(&GpuArray::load_npz(ctx(), path, "total").unwrap(), [], &[21i16]);
+        });
+    }
+
+    #[test]
     fn archives_that_numpy_wrote() {
         for archive in [file!("stored.npz"), file!("deflated.npz")] {
             for name in ["cube", "cube.npy", "fortran"] {

@@ -20,6 +20,7 @@ mod first_steps;
 mod fourier;
 mod frozen;
 mod fusion;
+mod generic;
 mod inexact;
 mod interop;
 mod kit;

@@ -103,6 +103,11 @@ pub fn affordable(on_opencl: u32) -> u32 {
     if on_host() { 60 * on_opencl } else { on_opencl }
 }
 
+/// Whether a device runs the case with this number. A CPU's driver compiles slowly, and takes every third.
+pub fn is_in_share(case: usize) -> bool {
+    device().kind() != DeviceKind::Cpu || case.is_multiple_of(3)
+}
+
 pub fn upload<T: Element>(data: &[T]) -> GpuVec<T> {
     GpuVec::from_slice(ctx(), data).unwrap()
 }

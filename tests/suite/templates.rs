@@ -216,6 +216,7 @@ fn reductions_across_columns() {
 
 #[test]
 fn reductions_of_windows() {
+    crate::arrays::generated::check_correlation(&[4, 11], &[3, 5], Layout::Plain);
     lanes::check_windows(70, 20);
 }
 
@@ -247,6 +248,8 @@ fn scans_of_lanes() {
 #[test]
 fn sorts_of_short_lanes() {
     lanes::check_sorts::<u8>(&[9, 5], 0, Layout::Plain);
+    let data = shaped(&[3, 37], wild::<i64>(3 * 37, 1));
+    crate::arrays::generated::check_order(&data, 1, Layout::Plain, 2);
 }
 
 #[test]

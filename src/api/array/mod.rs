@@ -1,18 +1,22 @@
 //! The typed surface of arrays. Their element-wise calls come from the same macros as a vector's.
 
 mod axis;
+mod create;
+mod order;
+mod pad;
 mod part;
 mod product;
 mod view;
+mod write;
 
 use std::marker::PhantomData;
 
+pub use self::create::{broadcast_arrays, broadcast_shapes};
 pub(crate) use self::part::Bounds;
 pub use self::part::{AxisPart, Parts, Step, VecPart, step};
-use crate::api::vec::{Element, GpuVec, Handle, Number};
-use crate::dtype::Scalar;
-use crate::error::{Result, ensure, or_panic};
-use crate::ir::Op;
+pub use self::product::einsum;
+use crate::api::vec::{Element, GpuVec, Handle};
+use crate::error::{Result, ensure};
 use crate::runtime::Context;
 use crate::runtime::Expr;
 use crate::shape::Shape;
@@ -66,27 +70,6 @@ impl<T: Element> GpuArray<T> {
         Ok(Self::wrap(GpuVec::from_slice(ctx, data)?.expr.reshape(&shape)))
     }
 
-    /// Copies of `value`. It takes no memory until it is read or written.
-    #[track_caller]
-    pub fn full(ctx: &Context, shape: impl AsRef<[usize]>, value: T) -> Self {
-        Self::wrap(Expr::filled(ctx, or_panic(Shape::new(shape.as_ref())), value.to_scalar()))
-    }
-
-    /// Zeros, or `false`s. It takes no memory until it is read or written.
-    #[track_caller]
-    pub fn zeros(ctx: &Context, shape: impl AsRef<[usize]>) -> Self {
-        Self::full(ctx, shape, T::from_scalar(Scalar::zero(T::DTYPE)))
-    }
-
-    /// The `n` × `n` identity. It takes no memory until it is read or written.
-    #[doc(alias = "identity")]
-    #[track_caller]
-    pub fn eye(ctx: &Context, n: usize) -> Self {
-        or_panic(Shape::new(&[n, n]));
-        let indices = Expr::sequence(ctx, n, 0, 1);
-        Self::wrap(indices.along(0, 2).binary(Op::Equal, indices).cast(T::DTYPE).into_generator())
-    }
-
     /// The extent of each axis.
     pub fn shape(&self) -> &[usize] {
         self.expr.shape()
@@ -132,13 +115,34 @@ impl<T: Element> GpuArray<T> {
         self.flatten().to_vec()
     }
 
+    /// Evaluates, and copies the elements into `data` in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the lengths differ, or [evaluation fails](GpuVec#errors).
+    pub fn read_into(&self, data: &mut [T]) -> Result<()> {
+        let (shape, room) = (self.shape(), data.len());
+        ensure!(
+            room == self.len(),
+            InvalidInput,
+            "cannot read an array of shape {shape:?} into a slice of length {room}"
+        );
+        self.eval()?;
+        self.flatten().read_into(data)
+    }
+
     /// Reads the element at `index`.
     ///
     /// # Errors
     ///
     /// If there is no such element, or [evaluation fails](GpuVec#errors).
     pub fn get(&self, index: impl AsRef<[usize]>) -> Result<T> {
-        let (index, shape) = (index.as_ref(), self.shape());
+        self.check_index(index.as_ref())?;
+        self.expr.element(index.as_ref()).map(T::from_scalar)
+    }
+
+    fn check_index(&self, index: &[usize]) -> Result<()> {
+        let shape = self.shape();
         ensure!(
             index.len() == shape.len(),
             InvalidInput,
@@ -146,7 +150,7 @@ impl<T: Element> GpuArray<T> {
         );
         let is_inside = index.iter().zip(shape).all(|(index, extent)| index < extent);
         ensure!(is_inside, IndexOutOfRange, "the index {index:?} is out of range for the shape {shape:?}");
-        self.expr.element(index).map(T::from_scalar)
+        Ok(())
     }
 
     /// The same elements in another context, by way of the host.
@@ -165,27 +169,13 @@ impl<T: Element> GpuArray<T> {
 
     /// `axis`, if the array has it. `action` completes "cannot".
     pub(crate) fn axis(&self, action: &str, axis: usize) -> Result<usize> {
-        ensure!(
-            axis < self.ndim(),
-            InvalidInput,
-            "cannot {action} axis {axis} of an array of shape {:?}",
-            self.shape()
-        );
-        Ok(axis)
+        self.expr.shape().check_axes(action, &[axis]).map(|()| axis)
     }
-}
 
-impl<T: Number> GpuArray<T> {
-    /// The [`dot`](GpuVec::dot) of all elements, after broadcasting. It is no matrix product.
-    ///
-    /// # Errors
-    ///
-    /// If the shapes or contexts do not fit, or [evaluation fails](GpuVec#errors).
-    #[doc(alias = "vdot")]
-    pub fn dot(&self, other: impl crate::ArrayOperand<T>) -> Result<T> {
-        let operands = [self.expr.clone(), other.into_expr(self.context())];
-        Expr::check_broadcast("take the dot product of", &operands)?;
-        let [x, y] = operands;
-        x.dot(y, 0).read_one().map(T::from_scalar)
+    /// The elements, for a call on the last two axes.
+    #[track_caller]
+    fn matrices(&self, action: &str) -> &Expr {
+        assert!(self.ndim() >= 2, "cannot {action} an array of shape {:?}: it needs two axes", self.shape());
+        &self.expr
     }
 }

@@ -1,35 +1,57 @@
-//! Views, parts, assignments and joins.
+//! Views, parts and joins.
 
 use super::{AxisPart, Bounds, GpuArray, Parts};
-use crate::api::vec::{ArrayOperand, Element, GpuVec, Handle, Integer, Number, unless_lost};
+use crate::api::vec::{ArrayOperand, Element, GpuVec, Handle, unless_lost};
 use crate::error::{Result, ensure, error, or_panic};
 use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 
-#[track_caller]
-fn reshaped<T: Element>(expr: &Expr, shape: &[usize]) -> GpuArray<T> {
-    let (from, to) = (expr.shape(), or_panic(Shape::new(shape)));
-    assert!(
-        from.count() == to.count(),
-        "cannot reshape {from:?} to {to:?}: they have {} and {} elements",
-        from.count(),
-        to.count()
+fn reshaped(expr: &Expr, shape: &[usize]) -> Result<Expr> {
+    let (from, to) = (expr.shape(), Shape::new(shape)?);
+    let [before, after] = [from, &to].map(Shape::count);
+    ensure!(
+        before == after,
+        InvalidInput,
+        "cannot reshape {from:?} to {to:?}: they have {before} and {after} elements"
     );
-    GpuArray::wrap(expr.reshape(&to))
+    Ok(expr.reshape(&to))
 }
 
-impl<T: Element> GpuVec<T> {
-    /// The same elements as an array, in row-major order. It copies nothing.
-    ///
-    /// # Panics
-    ///
-    /// If the shape has another number of elements.
-    #[track_caller]
-    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> GpuArray<T> {
-        reshaped(&self.expr, shape.as_ref())
-    }
+macro_rules! reshapes {
+    ($($handle:ident),*) => {$(
+        impl<T: Element> $handle<T> {
+            /// The same elements, in row-major order, as an array of this shape. It copies nothing.
+            ///
+            /// # Panics
+            ///
+            /// If the shape has another number of elements.
+            #[track_caller]
+            pub fn reshape(&self, shape: impl AsRef<[usize]>) -> GpuArray<T> {
+                Handle::wrap(or_panic(reshaped(&self.expr, shape.as_ref())))
+            }
 
+            /// [`reshape`](Self::reshape), with an error in place of the panic.
+            ///
+            /// # Errors
+            ///
+            /// If the shape has another number of elements, or the context is lost.
+            pub fn try_reshape(&self, shape: impl AsRef<[usize]>) -> Result<GpuArray<T>> {
+                unless_lost(reshaped(&self.expr, shape.as_ref())?)
+            }
+        }
+    )*};
+}
+reshapes!(GpuVec, GpuArray);
+
+impl<T: Element> GpuVec<T> {
     /// Each run of `len` neighbours, as a row of an array. It fuses like a [slice](Self::slice).
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuVec::<i32>::iota(&ctx, 3).windows(2).to_vec()?, [0, 1, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Panics
     ///
@@ -42,18 +64,12 @@ impl<T: Element> GpuVec<T> {
             "cannot take windows of {len} from a vector of length {}",
             self.len()
         );
-        GpuArray::wrap(self.expr.windows(or_panic(Shape::new(&[self.len() - len + 1, len]))))
+        GpuArray::wrap(or_panic(self.expr.windows(0, len)))
     }
 }
 
 /// None of these copies. A pending array stays pending.
 impl<T: Element> GpuArray<T> {
-    /// The same elements, in row-major order, in another shape.
-    #[track_caller]
-    pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Self {
-        reshaped(&self.expr, shape.as_ref())
-    }
-
     /// The elements in row-major order.
     #[doc(alias = "ravel")]
     pub fn flatten(&self) -> GpuVec<T> {
@@ -63,12 +79,18 @@ impl<T: Element> GpuArray<T> {
     /// With the last two axes swapped. An array with fewer stays as it is.
     #[doc(alias = "transpose")]
     pub fn t(&self) -> Self {
-        self.ndim()
-            .checked_sub(2)
-            .map_or_else(|| self.clone(), |axis| Self::wrap(self.expr.move_axis(axis, axis + 1)))
+        if self.ndim() < 2 { self.clone() } else { Self::wrap(self.expr.transposed()) }
     }
 
     /// Axis `n` of the result is axis `axes[n]` of this array.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuArray::<u8>::zeros(&ctx, [2, 3, 4]).permute([2, 0, 1]).shape(), [4, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "permute_dims")]
     #[track_caller]
     pub fn permute(&self, axes: impl AsRef<[usize]>) -> Self {
         let (axes, shape) = (axes.as_ref(), self.shape());
@@ -78,6 +100,70 @@ impl<T: Element> GpuArray<T> {
             "cannot permute an array of shape {shape:?} by {axes:?}: name each of its axes once"
         );
         Self::wrap(self.expr.permute(axes))
+    }
+
+    /// With axis `from` as axis `to`, and the others in their order.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuArray::<u8>::zeros(&ctx, [2, 3, 4]).move_axis(0, 2).shape(), [3, 4, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "moveaxis")]
+    #[track_caller]
+    pub fn move_axis(&self, from: usize, to: usize) -> Self {
+        Self::wrap(
+            self.expr
+                .move_axis(or_panic(self.axis("move", from)), or_panic(self.axis("move an axis to", to))),
+        )
+    }
+
+    /// Without an axis, which must have the extent 1.
+    #[track_caller]
+    pub fn squeeze(&self, axis: usize) -> Self {
+        let (axis, shape) = (or_panic(self.axis("squeeze", axis)), self.expr.shape());
+        assert!(
+            shape[axis] == 1,
+            "cannot squeeze axis {axis} of an array of shape {shape:?}: its extent is not 1"
+        );
+        Self::wrap(self.expr.reshape(&shape.without(axis)))
+    }
+
+    /// Each slice along an axis, without that axis. It undoes [`stack`](Self::stack).
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let columns = GpuVec::<i32>::iota(&ctx, 4).reshape([2, 2]).unstack(1);
+    /// assert_eq!((columns[0].to_vec()?, columns[1].to_vec()?), (vec![0, 2], vec![1, 3]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[doc(alias = "unbind")]
+    #[track_caller]
+    pub fn unstack(&self, axis: usize) -> Vec<Self> {
+        (0..self.shape()[or_panic(self.axis("unstack", axis))])
+            .map(|index| self.slice_axis(axis, index))
+            .collect()
+    }
+
+    /// [`GpuVec::windows`] along an axis. The window is a new last axis.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let sums = GpuVec::<i32>::iota(&ctx, 6).reshape([3, 2]).windows_axis(0, 2).sum_axis(2);
+    /// assert_eq!(sums.to_vec()?, [2, 4, 6, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn windows_axis(&self, axis: usize, len: usize) -> Self {
+        let (axis, shape) = (or_panic(self.axis("take windows along", axis)), self.shape());
+        assert!(
+            (1..=shape[axis]).contains(&len),
+            "cannot take windows of {len} along axis {axis} of the shape {shape:?}"
+        );
+        Self::wrap(or_panic(self.expr.windows(axis, len)))
     }
 
     /// With a new axis of extent 1, which becomes axis `axis`.
@@ -101,12 +187,26 @@ impl<T: Element> GpuArray<T> {
     #[doc(alias = "expand")]
     #[track_caller]
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Self {
-        let (from, to) = (self.expr.shape(), or_panic(Shape::new(shape.as_ref())));
-        assert!(
+        Self::wrap(or_panic(self.broadcast(shape.as_ref())))
+    }
+
+    /// [`broadcast_to`](Self::broadcast_to), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes do not fit, or the context is lost.
+    pub fn try_broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        unless_lost(self.broadcast(shape.as_ref())?)
+    }
+
+    fn broadcast(&self, shape: &[usize]) -> Result<Expr> {
+        let (from, to) = (self.expr.shape(), Shape::new(shape)?);
+        ensure!(
             from.broadcasts_to(&to),
+            InvalidInput,
             "cannot broadcast the shape {from:?} to {to:?}: axes are matched from the last"
         );
-        Self::wrap(self.expr.broadcast_to(&to))
+        Ok(self.expr.broadcast_to(&to))
     }
 
     /// From last to first along an axis.
@@ -118,12 +218,7 @@ impl<T: Element> GpuArray<T> {
     /// The elements whose last two indices are equal, along one axis in place of those two.
     #[track_caller]
     pub fn diagonal(&self) -> Self {
-        assert!(
-            self.ndim() >= 2,
-            "cannot take the diagonal of an array of shape {:?}: it needs two axes",
-            self.shape()
-        );
-        Self::wrap(self.expr.diagonal())
+        Self::wrap(self.matrices("take the diagonal of").diagonal())
     }
 }
 
@@ -157,42 +252,37 @@ impl<T: Element> GpuArray<T> {
     /// ```
     #[track_caller]
     pub fn slice(&self, parts: impl Parts) -> Self {
-        self.part(parts.to_bounds())
+        or_panic(self.part(&parts.to_bounds()))
+    }
+
+    /// [`slice`](Self::slice), with an error in place of the panic.
+    ///
+    /// # Errors
+    ///
+    /// If the parts do not fit, or the context is lost.
+    pub fn try_slice(&self, parts: impl Parts) -> Result<Self> {
+        unless_lost(self.part(&parts.to_bounds())?.expr)
     }
 
     /// A part of one axis, with the others whole.
     #[doc(alias = "index_axis")]
     #[track_caller]
     pub fn slice_axis(&self, axis: usize, part: impl AxisPart) -> Self {
-        self.part(self.bounds_along("slice", axis, part))
+        or_panic(self.part(&self.bounds_along("slice", axis, part)))
     }
 
-    /// Along an axis, the slice at each index. The host waits to check the indices, once until they are
-    /// written.
-    ///
-    /// # Errors
-    ///
-    /// If the axis does not exist, an index is out of range, the contexts differ, or
-    /// [evaluation fails](GpuVec#errors).
-    #[doc(alias = "index_select", alias = "gather")]
-    pub fn take<I: Integer>(&self, axis: usize, indices: &GpuVec<I>) -> Result<Self> {
-        indices.expr.check_context("take among", self.context())?;
-        self.expr.take(self.axis("take along", axis)?, &indices.expr).and_then(unless_lost)
+    pub(super) fn part(&self, bounds: &[Bounds]) -> Result<Self> {
+        let (spans, shape) = self.resolve(bounds)?;
+        Ok(Self::wrap(self.expr.slice(&spans).reshape(&shape)))
     }
 
     #[track_caller]
-    fn part(&self, bounds: Vec<Bounds>) -> Self {
-        let (spans, shape) = or_panic(self.resolve(&bounds));
-        Self::wrap(self.expr.slice(&spans).reshape(&shape))
-    }
-
-    #[track_caller]
-    fn bounds_along(&self, action: &str, axis: usize, part: impl AxisPart) -> Vec<Bounds> {
+    pub(super) fn bounds_along(&self, action: &str, axis: usize, part: impl AxisPart) -> Vec<Bounds> {
         [vec![Bounds::ALL; or_panic(self.axis(action, axis))], vec![part.to_bounds()]].concat()
     }
 
     /// A span along each axis, and the shape that is left without those that an index drops.
-    fn resolve(&self, bounds: &[Bounds]) -> Result<(Vec<Span>, Shape)> {
+    pub(super) fn resolve(&self, bounds: &[Bounds]) -> Result<(Vec<Span>, Shape)> {
         let shape = self.shape();
         ensure!(
             bounds.len() <= shape.len(),
@@ -207,53 +297,18 @@ impl<T: Element> GpuArray<T> {
         let left = Shape::of((0..shape.len()).filter(|&axis| !of(axis).is_index).map(|axis| spans[axis].len));
         Ok((spans, left))
     }
-
-    /// An operand that has this array's context, and broadcasts to a shape.
-    pub(crate) fn operand(&self, action: &str, operand: impl ArrayOperand<T>, shape: &Shape) -> Result<Expr> {
-        let operand = operand.into_expr(self.context());
-        operand.check_context(action, self.context())?;
-        let own = operand.shape();
-        ensure!(
-            own.broadcasts_to(shape),
-            InvalidInput,
-            "cannot {action}: the shape {own:?} does not broadcast to {shape:?}"
-        );
-        Ok(operand)
-    }
 }
 
 impl<T: Element> GpuArray<T> {
-    /// Replaces a [slice](Self::slice) with `value`, which is broadcast to it, and may read this array.
-    /// It works in place, as [a vector's](GpuVec::assign) does.
-    #[track_caller]
-    pub fn assign(&mut self, parts: impl Parts, value: impl ArrayOperand<T>) {
-        or_panic(self.checked_assign(&parts.to_bounds(), value))
-    }
-
-    /// [`assign`](Self::assign) to a part of one axis, with the others whole.
-    #[track_caller]
-    pub fn assign_axis(&mut self, axis: usize, part: impl AxisPart, value: impl ArrayOperand<T>) {
-        or_panic(self.checked_assign(&self.bounds_along("assign along", axis, part), value))
-    }
-
-    fn checked_assign(&mut self, bounds: &[Bounds], value: impl ArrayOperand<T>) -> Result<()> {
-        let (spans, shape) = self.resolve(bounds)?;
-        let mut value = self.operand("assign", value, &shape)?;
-        if !value.is_scalar() {
-            // The axes that an index drops come back, from the last.
-            let mut extents = value.shape().iter().rev().copied();
-            let is_index = |axis| bounds.get(axis).is_some_and(|bounds: &Bounds| bounds.is_index);
-            let full: Vec<_> = (0..self.ndim())
-                .rev()
-                .map(|axis| if is_index(axis) { 1 } else { extents.next().unwrap_or(1) })
-                .collect();
-            value = value.reshape(&Shape::of(full.into_iter().rev()));
-        }
-        self.expr.assign(&spans, value);
-        Ok(())
-    }
-
     /// The parts end to end along an axis, in a new buffer.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (a, b) = (GpuArray::full(&ctx, [2, 1], 1), GpuArray::full(&ctx, [2, 2], 2));
+    /// assert_eq!(GpuArray::concat(1, &[&a, &b])?.to_vec()?, [1, 2, 2, 1, 2, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -295,29 +350,5 @@ impl<T: Element> GpuArray<T> {
         }
         let parts = parts.iter().map(|part| part.with_new_axis(axis)).collect::<Result<Vec<_>>>()?;
         Self::concat(axis, &parts.iter().collect::<Vec<_>>())
-    }
-}
-
-impl<T: Number> GpuArray<T> {
-    /// Adds each slice of `values` along an axis to this array's slice at its index, as
-    /// [`GpuVec::scatter_add`] would in each lane. `values` is broadcast to this array's shape, with as
-    /// many slices as there are indices.
-    ///
-    /// # Errors
-    ///
-    /// If the axis does not exist, an index is out of range, the shapes or contexts do not fit, or
-    /// [evaluation fails](GpuVec#errors). The array is then unchanged.
-    #[doc(alias = "index_add")]
-    pub fn scatter_add_axis<I: Integer>(
-        &mut self,
-        axis: usize,
-        indices: &GpuVec<I>,
-        values: impl ArrayOperand<T>,
-    ) -> Result<()> {
-        let axis = self.axis("scatter along", axis)?;
-        indices.expr.check_context("scatter among", self.context())?;
-        let shape = self.expr.shape().spliced(axis..axis + 1, &[indices.len()])?;
-        let values = self.operand("scatter", values, &shape)?;
-        self.expr.scatter_add_along(axis, &indices.expr, values.repeated(shape).broadcast_to(&shape))
     }
 }

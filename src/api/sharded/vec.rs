@@ -10,7 +10,7 @@ use crate::error::{Result, ensure, or_panic};
 use crate::runtime::Expr;
 use crate::team::Subject;
 use crate::team::{Call, Fingerprint, Team};
-use crate::{Context, Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Rng};
+use crate::{Context, Element, Float, GpuScalar, GpuVec, Number, Operand, Rng};
 
 /// A vector whose elements are spread over the members of a [`Team`]. Each holds its own
 /// [part](Team::range), as a [`GpuVec`].
@@ -55,6 +55,7 @@ pub(crate) trait IntoPart<T: Element> {
     message = "`{Self}` cannot be combined with elements of `{T}`",
     label = "this needs a `{T}`, or a `ShardedVec` or `GpuScalar` of them",
     note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "in generic code, write a constant as `T::of(0.5)`",
     note = "copy a slice or a `Vec` to the device first, with `ShardedVec::from_slice(team, &x)?`"
 )]
 pub trait ShardedOperand<T: Element>: IntoPart<T> {}
@@ -183,6 +184,11 @@ impl<T: Element> ShardedVec<T> {
         Self::full(team, len, T::default())
     }
 
+    /// Copies of `value`, with this vector's length and team.
+    pub fn full_like(&self, value: T) -> Self {
+        Self::full(&self.team, self.len, value)
+    }
+
     /// The number of elements of all members together.
     pub fn len(&self) -> usize {
         self.len
@@ -276,13 +282,13 @@ impl<T: Element> fmt::Debug for ShardedVec<T> {
 
 /// Gives a sharded vector some element-wise methods of its part.
 macro_rules! of_the_part {
-    ($($name:ident($($other:ident: $element:ty),*) -> $result:ty;)*) => {$(
+    ($($name:ident($($other:ident: $element:ty),* $(; $($plain:ident: $kind:ty),*)?) -> $result:ty;)*) => {$(
         #[doc = concat!("As [`GpuVec::", stringify!($name), "`](crate::GpuVec::", stringify!($name), ").")]
         #[track_caller]
-        pub fn $name(&self $(, $other: impl $crate::ShardedOperand<$element>)*) -> $crate::ShardedVec<$result> {
-            let made = &mut self.made.then(stringify!($name));
+        pub fn $name(&self $(, $other: impl $crate::ShardedOperand<$element>)* $($(, $plain: $kind)*)?) -> $crate::ShardedVec<$result> {
+            let made = &mut self.made.then(stringify!($name))$($(.and_elements(&[$plain]))*)?;
             $(let $other = $crate::error::or_panic(self.part_of(concat!("apply ", stringify!($name), " to"), $other, made));)*
-            self.with(*made, self.local.$name($($other),*))
+            self.with(*made, self.local.$name($($other,)* $($($plain),*)?))
         }
     )*};
 }
@@ -300,19 +306,5 @@ impl ShardedVec<bool> {
         let if_true = or_panic(self.part_of("select among", if_true, &mut made));
         let if_false = or_panic(self.part_of("select among", if_false, &mut made));
         self.with(made, self.local.select(if_true, if_false))
-    }
-}
-
-impl<T: crate::Integer> ShardedVec<T> {
-    /// As [`GpuVec::pow`].
-    pub fn pow(&self, exponent: u32) -> Self {
-        self.with(self.made.then("pow").and_number(exponent.into()), self.local.pow(exponent))
-    }
-}
-
-impl<T: FloatOrComplex> ShardedVec<T> {
-    /// As [`GpuVec::powi`].
-    pub fn powi(&self, exponent: i32) -> Self {
-        self.with(self.made.then("powi").and_number(exponent as u64), self.local.powi(exponent))
     }
 }

@@ -5,7 +5,7 @@ use super::{Element, Float, GpuVec, Handle, Integer, Number, Operand, operands, 
 use crate::dtype::Scalar;
 use crate::error::{Result, ensure};
 use crate::ir::Op;
-use crate::ops::{Grid, Order, Sort, interpolate};
+use crate::ops::{Grid, Nans, Order, Sort, check_fraction, interpolate};
 use crate::runtime::Expr;
 
 impl<T: Number> GpuVec<T> {
@@ -42,6 +42,14 @@ impl<T: Number> GpuVec<T> {
     /// The [order of a sum](crate::manual::semantics#the-order-of-segment-sums) depends only on its
     /// segment's length. The host waits to check the offsets, once until they are written. The sums
     /// fuse with what feeds them, and with what uses them.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (v, offsets) = (GpuVec::<i32>::iota(&ctx, 5), GpuVec::from_slice(&ctx, &[0u32, 2, 2, 5])?);
+    /// assert_eq!(v.segment_sums(&offsets)?.to_vec()?, [1, 0, 9]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -86,34 +94,36 @@ impl<T: Element> GpuVec<T> {
     }
 
     /// The `k` largest elements, largest first, and their positions: the start of
-    /// [`sorted_descending`](Self::sorted_descending). There are fewer if the vector is shorter. The
-    /// host waits for counts that rule out nearly all others, and only the rest are sorted.
+    /// [`sorted_descending`](Self::sorted_descending). There are fewer if the vector is shorter. One
+    /// pass rules out nearly all others, and only the rest are sorted.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (values, positions) = GpuVec::from_slice(&ctx, &[1, 9, 5])?.top_k::<u32>(2)?;
+    /// assert_eq!((values.to_vec()?, positions.to_vec()?), (vec![9, 5], vec![1, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
     /// If a position could be too large for `I`, or [evaluation fails](Self#errors).
     #[doc(alias = "topk")]
     pub fn top_k<I: Integer>(&self, k: usize) -> Result<(Self, GpuVec<I>)> {
-        let (sorted, positions) = self.ordered().at_least_top(k, I::DTYPE)?;
-        let k = k.min(self.len());
-        let (mut largest, mut positions) =
-            (Self::wrap(sorted).slice(..k), GpuVec::wrap(positions).slice(..k));
-        largest.shrink_to_fit()?;
-        positions.shrink_to_fit()?;
-        Ok((largest, positions))
-    }
-
-    /// The [sorted](Self::sorted) elements, each once. `-0.0` and `0.0` are two, and all NaNs are one.
-    ///
-    /// # Errors
-    ///
-    /// If [evaluation fails](Self#errors).
-    pub fn unique(&self) -> Result<Self> {
-        self.ordered().unique().and_then(unless_lost)
+        let [largest, positions] = self.ordered().top(0, k, I::DTYPE)?;
+        Ok((Self::wrap(largest), unless_lost(positions)?))
     }
 
     /// For each needle, how many elements of this [sorted](Self::sorted) vector sort before it. The
     /// search fuses with what uses it.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let edges = GpuVec::from_slice(&ctx, &[10, 20, 30])?;
+    /// assert_eq!(edges.searchsorted::<u32>(&GpuVec::from_slice(&ctx, &[20, 25])?)?.to_vec()?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -149,6 +159,15 @@ impl<T: Element> GpuVec<T> {
 
     /// Writes each value at its index. The last of duplicates wins.
     ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (mut v, indices) = (GpuVec::<i32>::zeros(&ctx, 3), GpuVec::from_slice(&ctx, &[2u32, 0, 2])?);
+    /// v.scatter(&indices, GpuVec::from_slice(&ctx, &[5, 6, 7])?)?;
+    /// assert_eq!((v.to_vec()?, v.gather(&indices)?.to_vec()?), (vec![6, 0, 7], vec![7, 6, 7]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If an index is out of range, indices and values differ in length, the contexts differ, or
@@ -157,6 +176,35 @@ impl<T: Element> GpuVec<T> {
     pub fn scatter<I: Integer>(&mut self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<()> {
         let values = self.values_for(indices, values)?;
         self.expr.scatter(&indices.expr, values)
+    }
+
+    /// Lowers the element at each index to the [`minimum`](Self::minimum) of it and all the values for that index.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (mut best, indices) = (GpuVec::full(&ctx, 2, 9), GpuVec::from_slice(&ctx, &[1u32, 1])?);
+    /// best.scatter_min(&indices, GpuVec::from_slice(&ctx, &[4, 6])?)?;
+    /// assert_eq!(best.to_vec()?, [9, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`scatter`](Self::scatter).
+    pub fn scatter_min<I: Integer>(&mut self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<()> {
+        let ((), values) = (T::IS_ORDERED, self.values_for(indices, values)?);
+        self.expr.scatter_extreme(Op::Minimum, &indices.expr, values)
+    }
+
+    /// The same as [`scatter_min`](Self::scatter_min), with the [`maximum`](Self::maximum).
+    ///
+    /// # Errors
+    ///
+    /// As for [`scatter`](Self::scatter).
+    pub fn scatter_max<I: Integer>(&mut self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<()> {
+        let ((), values) = (T::IS_ORDERED, self.values_for(indices, values)?);
+        self.expr.scatter_extreme(Op::Maximum, &indices.expr, values)
     }
 
     fn values_for<I: Integer>(&self, indices: &GpuVec<I>, values: impl Operand<T>) -> Result<Expr> {
@@ -236,39 +284,80 @@ impl<T: Float> GpuVec<T> {
     /// or below it, so `high` is in the last of all. Elements outside the range, and NaNs, are not
     /// counted.
     ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let v = GpuVec::from_slice(&ctx, &[0.1f32, 0.5, 1.0, 7.0])?;
+    /// assert_eq!(v.histogram(2, 0.0, 1.0)?.to_vec()?, [1, 2]);
+    /// assert_eq!(v.histogram_weighted(&GpuVec::full(&ctx, 4, 10), 2, 0.0, 1.0)?.to_vec()?, [10, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// Unless `low < high` and `high - low` is finite, or if [evaluation fails](Self#errors).
     pub fn histogram(&self, bins: usize, low: T, high: T) -> Result<GpuVec<u64>> {
+        Self::edges(bins, low, high)?.histogram(self.expr.clone()).and_then(unless_lost)
+    }
+
+    /// For each bin of the [`histogram`](Self::histogram), the sum of its elements' weights, as
+    /// [`scatter_add`](Self::scatter_add) gives it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`histogram`](Self::histogram), or if the lengths or contexts differ.
+    pub fn histogram_weighted<W: Number>(
+        &self,
+        weights: &GpuVec<W>,
+        bins: usize,
+        low: T,
+        high: T,
+    ) -> Result<GpuVec<W>> {
+        Expr::check_fit("weigh", [&self.expr, &weights.expr])?;
+        Self::edges(bins, low, high)?
+            .weighted_histogram(self.expr.clone(), weights.expr.clone())
+            .and_then(unless_lost)
+    }
+
+    fn edges(bins: usize, low: T, high: T) -> Result<Grid> {
         let [from, to] = [low, high].map(to_f64);
         ensure!(
             from < to && Scalar::float(T::DTYPE.computed_as(), to - from).to_f64().is_finite(),
             InvalidInput,
             "cannot divide the range {low}..={high} into {bins} bins: its width must be positive and finite"
         );
-        Grid::new(T::DTYPE, from, to, bins).histogram(self.expr.clone()).and_then(unless_lost)
+        Ok(Grid::new(T::DTYPE, from, to, bins))
     }
 
     /// For each fraction from 0 to 1, the value that far through the [sorted](Self::sorted) elements,
     /// interpolated linearly as NumPy does. It lies between its two neighbours, and never falls as the
     /// fraction rises. It is NaN if the vector is empty or holds a NaN.
     ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuVec::from_slice(&ctx, &[4.0f32, 0.0, 8.0])?.quantiles(&[0.25, 1.0])?, [2.0, 8.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If a fraction is outside `0.0..=1.0`, or [evaluation fails](Self#errors).
     #[doc(alias = "percentile")]
     pub fn quantiles(&self, fractions: &[f64]) -> Result<Vec<T>> {
-        for fraction in fractions {
-            ensure!((0.0..=1.0).contains(fraction), InvalidInput, "the quantile {fraction} is not in 0..=1");
-        }
+        fractions.iter().copied().try_for_each(check_fraction)?;
         let sorted = self.sorted()?;
         if self.is_empty() || sorted.get(self.len() - 1)?.is_nan() {
             return Ok(vec![T::nan(); fractions.len()]);
         }
         let quantile = |&fraction: &f64| {
             let place = fraction * (self.len() - 1) as f64;
-            let (below, above) = (sorted.get(place.floor() as usize)?, sorted.get(place.ceil() as usize)?);
-            Ok(T::of(interpolate(to_f64(below), to_f64(above), place.fract())))
+            let at =
+                |place: f64| sorted.expr.get(place as usize).map(|end| Expr::scalar(self.context(), end));
+            interpolate(at(place.floor())?, at(place.ceil())?, place.fract())
+                .cast(T::DTYPE)
+                .read_one()
+                .map(T::from_scalar)
         };
         fractions.iter().map(quantile).collect()
     }
@@ -289,5 +378,23 @@ impl<T: Float> GpuVec<T> {
     /// If [evaluation fails](Self#errors).
     pub fn median(&self) -> Result<T> {
         self.quantile(0.5)
+    }
+
+    /// The [`quantile`](Self::quantile) of the elements that are not NaN.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantile`](Self::quantile).
+    pub fn nanquantile(&self, fraction: f64) -> Result<T> {
+        self.expr.quantile(0, fraction, Nans::Skip)?.read_one().map(T::from_scalar)
+    }
+
+    /// The [`median`](Self::median) of the elements that are not NaN.
+    ///
+    /// # Errors
+    ///
+    /// If [evaluation fails](Self#errors).
+    pub fn nanmedian(&self) -> Result<T> {
+        self.nanquantile(0.5)
     }
 }

@@ -1,7 +1,7 @@
 //! The element types, and the traits that generic code names.
 
 use std::fmt::{Debug, Display};
-use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Rem, Shl, Shr, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Rem, Shl, Shr, Sub};
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
@@ -96,13 +96,36 @@ pub trait Integer: Number + Bitwise + num_traits::PrimInt + LeftOfBitOperators {
 pub trait Float: Number + num_traits::Float + num_traits::FloatConst {}
 
 /// A [`Float`], or with the `complex` feature a complex number.
-pub trait FloatOrComplex: Element {
+pub trait FloatOrComplex: Number {
     /// The type of a norm.
     type Real: Float;
 }
 
 impl<T: Float> FloatOrComplex for T {
     type Real = T;
+}
+
+/// `f32`, `f64`, and with the `complex` feature their complex types. A function that is written for these serves real
+/// and complex numbers alike.
+///
+/// ```
+/// # use gpuvec::*;
+/// # let ctx = Context::new()?;
+/// fn projection<T: Field>(x: &GpuVec<T>, onto: &GpuVec<T>) -> Result<GpuVec<T>> {
+///     Ok(onto * (onto.conj().dot(x)? / T::from_real(onto.norm_sqr().sum()?)))
+/// }
+///
+/// let (x, onto) = (GpuVec::from_slice(&ctx, &[3.0f32, 1.0])?, GpuVec::ones(&ctx, 2));
+/// assert_eq!(projection(&x, &onto)?.to_vec()?, [2.0, 2.0]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Field: Number + FloatOrComplex + Neg<Output = Self> {
+    /// The conjugate. A real number is its own.
+    #[must_use]
+    fn conj(self) -> Self;
+
+    /// The number with this real part, and no other.
+    fn from_real(re: Self::Real) -> Self;
 }
 
 macro_rules! elements {
@@ -118,7 +141,7 @@ macro_rules! elements {
 macro_rules! numbers {
     ($($t:ty => $dtype:ident),*; $of:expr) => {$(
         elements!($t => $dtype);
-        scalar_on_the_left!($t: Add add, Sub sub, Mul mul, Div div, Rem rem);
+        scalar_on_the_left!([] $t: Add add, Sub sub, Mul mul, Div div, Rem rem);
 
         impl $crate::Number for $t {
             fn of(value: f64) -> Self {
@@ -128,12 +151,14 @@ macro_rules! numbers {
     )*};
 }
 #[cfg(any(feature = "complex", feature = "half"))]
-pub(crate) use {elements, numbers};
+pub(crate) use elements;
+#[cfg(feature = "half")]
+pub(crate) use numbers;
 
 macro_rules! integers {
     ($($t:ty => $dtype:ident),*) => {$(
         numbers!($t => $dtype; num_traits::AsPrimitive::as_);
-        scalar_on_the_left!($t: BitAnd bitand, BitOr bitor, BitXor bitxor, Shl shl, Shr shr);
+        scalar_on_the_left!([] $t: BitAnd bitand, BitOr bitor, BitXor bitxor, Shl shl, Shr shr);
         impl Bitwise for $t {}
         impl Integer for $t {}
     )*};
@@ -141,9 +166,24 @@ macro_rules! integers {
 integers!(i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64);
 
 numbers!(f32 => F32, f64 => F64; num_traits::AsPrimitive::as_);
-impl Float for f32 {}
-impl Float for f64 {}
+
+macro_rules! real_fields {
+    ($($t:ty),*) => {$(
+        impl Float for $t {}
+
+        impl Field for $t {
+            fn conj(self) -> Self {
+                self
+            }
+
+            fn from_real(re: Self) -> Self {
+                re
+            }
+        }
+    )*};
+}
+real_fields!(f32, f64);
 
 elements!(bool => Bool);
-scalar_on_the_left!(bool: BitAnd bitand, BitOr bitor, BitXor bitxor);
+scalar_on_the_left!([] bool: BitAnd bitand, BitOr bitor, BitXor bitxor);
 impl Bitwise for bool {}

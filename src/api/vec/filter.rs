@@ -1,7 +1,8 @@
 //! Convolution and correlation.
 
 use super::{GpuVec, Handle, Number};
-use crate::error::{Result, ensure, or_panic};
+use crate::api::array::GpuArray;
+use crate::error::{Result, ensure, error, or_panic};
 use crate::runtime::Expr;
 
 /// How far taps may hang over the ends of a signal. These are NumPy's modes.
@@ -17,29 +18,53 @@ pub enum Overlap {
 }
 
 impl Overlap {
-    /// How many of the full result's elements are left out at each end. With a `lean` of 1, a middle
-    /// that falls between two places starts at the earlier.
-    pub(crate) fn left_out(
-        self,
-        action: &str,
-        signal: &Expr,
-        taps: &Expr,
-        lean: usize,
-    ) -> Result<[usize; 2]> {
-        taps.check_context(action, signal.ctx())?;
-        let (len, taps) = (signal.len(), taps.len());
+    /// How many of the full result's elements are left out at each end of an axis, given the extents of the signal and
+    /// the taps. A middle that falls between two places starts at the earlier, unless it `leans_late`.
+    pub(crate) fn left_out(self, [len, taps]: [usize; 2], leans_late: bool) -> [usize; 2] {
         let short = len.min(taps);
-        ensure!(
-            short > 0,
-            InvalidInput,
-            "cannot {action} vectors of lengths {len} and {taps}: neither may be empty"
-        );
-        Ok(match self {
+        let before = (short - usize::from(!leans_late)) / 2;
+        match self {
             Self::Full => [0, 0],
-            Self::Same => [(short - lean) / 2, short - 1 - (short - lean) / 2],
+            Self::Same => [before, short - 1 - before],
             Self::Valid => [short - 1; 2],
-        })
+        }
     }
+}
+
+/// Checks that taps fit the last axes of a signal. `action` completes "cannot".
+pub(crate) fn check_taps(action: &str, signal: &Expr, taps: &Expr) -> Result<()> {
+    taps.check_context(action, signal.ctx())?;
+    let (own, other) = (signal.shape(), taps.shape());
+    let operands = match (&**own, &**other) {
+        ([len], [taps]) => format!("vectors of lengths {len} and {taps}"),
+        _ => format!("an array of shape {own:?} with a kernel of shape {other:?}"),
+    };
+    let batch = own.rank().checked_sub(other.rank());
+    let batch =
+        batch.ok_or_else(|| error!(InvalidInput, "cannot {action} {operands}: the kernel has more axes"))?;
+    ensure!(
+        !own[batch..].contains(&0) && taps.len() > 0,
+        InvalidInput,
+        "cannot {action} {operands}: neither may be empty"
+    );
+    Ok(())
+}
+
+fn filtered(signal: &Expr, taps: &Expr, overlap: Overlap, is_convolution: bool) -> Result<Expr> {
+    check_taps(if is_convolution { "convolve" } else { "correlate" }, signal, taps)?;
+    let extents = signal.shape()[signal.rank() - taps.rank()..].iter().zip(&**taps.shape());
+    let widths = extents.map(|(&len, &taps)| {
+        // NumPy's `correlate` swaps the two if the taps are longer, and reverses the result.
+        overlap
+            .left_out([len, taps], !is_convolution && taps > len)
+            .map(|left_out| taps - 1 - left_out)
+            .into()
+    });
+    let weights = match is_convolution {
+        true => (0..taps.rank()).fold(taps.clone(), |weights, axis| weights.flip(axis)),
+        false => taps.clone().conjugated(),
+    };
+    signal.correlate(weights, &widths.collect::<Vec<_>>(), || taps.is_known_finite())
 }
 
 impl<T: Number> GpuVec<T> {
@@ -60,7 +85,7 @@ impl<T: Number> GpuVec<T> {
     /// If either is empty, or the contexts differ.
     #[track_caller]
     pub fn convolve(&self, taps: &Self, overlap: Overlap) -> Self {
-        self.filter_by("convolve", taps, taps.expr.flip(0), overlap, 1)
+        Self::wrap(or_panic(filtered(&self.expr, &taps.expr, overlap, true)))
     }
 
     /// [`convolve`](Self::convolve) with the taps in their own order, and conjugated if they are complex.
@@ -70,16 +95,39 @@ impl<T: Number> GpuVec<T> {
     /// If either is empty, or the contexts differ.
     #[track_caller]
     pub fn correlate(&self, taps: &Self, overlap: Overlap) -> Self {
-        let weights = taps.expr.clone().conjugated();
-        // NumPy swaps the two if the taps are longer, and reverses the result.
-        self.filter_by("correlate", taps, weights, overlap, usize::from(taps.len() <= self.len()))
+        Self::wrap(or_panic(filtered(&self.expr, &taps.expr, overlap, false)))
+    }
+}
+
+impl<T: Number> GpuArray<T> {
+    /// [`GpuVec::convolve`] over as many last axes as the kernel has. Any others are a batch, and the overlap holds for
+    /// each axis as for a vector.
+    ///
+    /// # Panics
+    ///
+    /// If the kernel has more axes, one of those axes is empty in either, or the contexts differ.
+    #[doc(alias = "convolve2d")]
+    #[track_caller]
+    pub fn convolve(&self, kernel: &Self, overlap: Overlap) -> Self {
+        Self::wrap(or_panic(filtered(&self.expr, &kernel.expr, overlap, true)))
     }
 
-    /// `weights` are the taps as each window meets them.
+    /// The same for [`GpuVec::correlate`]. For other edges than zeros, [`pad`](Self::pad) first.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let (image, kernel) = (GpuVec::<i32>::iota(&ctx, 9).reshape([3, 3]), GpuArray::eye(&ctx, 2));
+    /// assert_eq!(image.correlate(&kernel, Overlap::Valid).to_vec()?, [4, 6, 10, 12]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// As for [`convolve`](Self::convolve).
+    #[doc(alias = "conv2d", alias = "correlate2d")]
     #[track_caller]
-    fn filter_by(&self, action: &str, taps: &Self, weights: Expr, overlap: Overlap, lean: usize) -> Self {
-        let padding = or_panic(overlap.left_out(action, &self.expr, &weights, lean))
-            .map(|left_out| weights.len() - 1 - left_out);
-        Self::wrap(or_panic(self.expr.correlate(weights, padding, || taps.expr.is_known_finite())))
+    pub fn correlate(&self, kernel: &Self, overlap: Overlap) -> Self {
+        Self::wrap(or_panic(filtered(&self.expr, &kernel.expr, overlap, false)))
     }
 }

@@ -6,13 +6,20 @@ use super::{
 };
 use crate::api::array::GpuArray;
 use crate::api::sharded::{ShardedVec, of_the_part};
-use crate::dtype::Scalar;
 use crate::error::or_panic;
 use crate::ir::Op;
+use crate::ops::formulas;
 use crate::runtime::Expr;
 
-/// A row has a method's docs, its name and further operands, its result's element type, and either
-/// a row of the operation table or a function of the operands. `ordered` rules out complex numbers.
+macro_rules! element_type {
+    (Real) => {
+        T::Real
+    };
+    ($other:ident) => {
+        $other
+    };
+}
+
 macro_rules! methods {
     ($(impl $bound:ident $($ordered:ident)? { $($rows:tt)* })*) => {$(
         methods!(@impl GpuVec Operand $bound [$($ordered)?] $($rows)*);
@@ -20,21 +27,26 @@ macro_rules! methods {
         methods!(@impl GpuScalar ScalarOperand $bound [$($ordered)?] $($rows)*);
         methods!(@sharded $bound $($rows)*);
     )*};
-    (@sharded $bound:ident $($(#[$doc:meta])* $name:ident($($other:ident),*) -> $result:ty = $formula:expr;)*) => {
+    (@sharded $bound:ident $(
+        $(#[$doc:meta])* $name:ident($($other:ident),* $(; $($plain:ident: $kind:ty),*)?) -> $result:ident = $formula:expr;
+    )*) => {
         impl<T: $bound> ShardedVec<T> {
-            of_the_part!($($name($($other: T),*) -> $result;)*);
+            of_the_part!($($name($($other: T),* $(; $($plain: $kind),*)?) -> element_type!($result);)*);
         }
     };
-    (@impl $handle:ident $operand:ident $bound:ident $ordered:tt
-     $($(#[$doc:meta])* $name:ident($($other:ident),*) -> $result:ty = $formula:expr;)*) => {
+    (@impl $handle:ident $operand:ident $bound:ident $ordered:tt $(
+        $(#[$doc:meta])* $name:ident($($other:ident),* $(; $($plain:ident: $kind:ty),*)?) -> $result:ident = $formula:expr;
+    )*) => {
         impl<T: $bound> $handle<T> {$(
             $(#[$doc])*
             #[doc = methods!(@panics $($other)*)]
             #[track_caller]
-            pub fn $name(&self $(, $other: impl $operand<T>)*) -> $handle<$result> {
+            pub fn $name(&self $(, $other: impl $operand<T>)* $($(, $plain: $kind)*)?) -> $handle<element_type!($result)> {
                 methods!(@check $ordered);
                 let action = concat!("apply ", stringify!($name), " to");
-                Handle::wrap(Formula::of($formula, or_panic(operands!(Self, action, self.expr.clone() $(, $other)*))))
+                $($(let $plain = GpuScalar::new(self.context(), $plain);)*)?
+                let operands = operands!(Self, action, self.expr.clone() $(, $other)* $($(, $plain)*)?);
+                Handle::wrap(Formula::of($formula, or_panic(operands)))
             }
         )*}
     };
@@ -60,215 +72,239 @@ impl<const N: usize, F: FnOnce([Expr; N]) -> Expr> Formula<N> for F {
     }
 }
 
-methods! {
-    impl Element {
-        /// Whether each element equals the other's. A NaN equals nothing, and the zeros are equal.
-        equal(other) -> bool = Op::Equal;
-        /// Whether each element differs from the other's. A NaN differs from everything.
-        not_equal(other) -> bool = |[x, y]: [Expr; 2]| x.binary(Op::Equal, y).unary(Op::Not);
-    }
-    impl Element ordered {
-        /// `self < other` for each element.
-        less(other) -> bool = Op::Less;
-        /// `self <= other` for each element.
-        less_equal(other) -> bool = Op::LessEqual;
-        /// `self > other` for each element.
-        greater(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::Less, x);
-        /// `self >= other` for each element.
-        greater_equal(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::LessEqual, x);
-        /// The smaller of each pair: NaN if either is, and `-0.0` before `0.0`.
-        minimum(other) -> T = Op::Minimum;
-        /// The larger of each pair: NaN if either is, and `0.0` before `-0.0`.
-        maximum(other) -> T = Op::Maximum;
-        /// Each element, raised to `low` and then lowered to `high`. It is NaN if any of the three
-        /// is. Unlike Rust's, it does not check the bounds: if they are crossed, `high` wins.
-        #[doc(alias = "clip")]
-        clamp(low, high) -> T = clamp;
-    }
-    impl Number {
-        /// `self * factor + addend`. Floats are rounded once.
-        #[doc(alias = "fma")]
-        mul_add(factor, addend) -> T = Op::MulAdd;
-    }
-    impl Number ordered {
-        /// The absolute value. An integer's `MIN` stays `MIN`.
-        abs() -> T = Op::Abs;
-        /// 1 or -1, by the sign. An integer 0 gives 0, and NaN gives NaN.
-        #[doc(alias = "sign")]
-        signum() -> T = Op::Signum;
-        /// The remainder that is never negative, as Rust's. A float's can round up to `divisor.abs()`.
-        rem_euclid(divisor) -> T = rem_euclid;
-        /// The Euclidean quotient, as Rust's. For integers it goes with [`rem_euclid`](Self::rem_euclid).
-        /// For floats it need not, as `self / divisor` is rounded first: 11 by 2.2 gives 5, though the
-        /// remainder is 2.1999….
-        div_euclid(divisor) -> T = div_euclid;
-    }
-    impl Integer {
-        /// The number of bits that are set.
-        #[doc(alias = "popcount")]
-        count_ones() -> u32 = Op::CountOnes;
-        /// The number of bits that are clear.
-        count_zeros() -> u32 = |[x]: [Expr; 1]| x.unary(Op::Not).unary(Op::CountOnes);
-        /// The number of clear bits above the highest that is set.
-        leading_zeros() -> u32 = Op::LeadingZeros;
-        /// The number of clear bits below the lowest that is set.
-        trailing_zeros() -> u32 = Op::TrailingZeros;
-        /// The bits, rotated towards the high end.
-        rotate_left(bits) -> T = Op::RotateLeft;
-        /// The bits, rotated towards the low end.
-        rotate_right(bits) -> T = |[x, bits]: [Expr; 2]| x.binary(Op::RotateLeft, bits.unary(Op::Neg));
-    }
-    impl FloatOrComplex {
-        /// The square root. A complex one has no negative real part.
-        sqrt() -> T = |[x]: [Expr; 1]| x.sqrt();
-        /// `e` to the power of `self`. It is [inexact](crate::manual::semantics#inexact-functions).
-        exp() -> T = |[x]: [Expr; 1]| x.exp();
-        /// The natural logarithm, which is inexact too. A complex one has an imaginary part from -π to π.
-        ln() -> T = |[x]: [Expr; 1]| x.ln();
-    }
-    impl Float {
-        /// `1 / self`.
-        #[doc(alias = "reciprocal")]
-        recip() -> T = |[x]: [Expr; 1]| x.float_like(1.0).binary(Op::Div, x);
-        /// Rounded down.
-        floor() -> T = Op::Floor;
-        /// Rounded up.
-        ceil() -> T = Op::Ceil;
-        /// Rounded towards zero.
-        trunc() -> T = Op::Trunc;
-        /// Rounded to the nearest integer, halves away from zero.
-        round() -> T = Op::Round;
-        /// Rounded to the nearest integer, halves to the even one.
-        #[doc(alias = "rint")]
-        round_ties_even() -> T = Op::RoundTiesEven;
-        /// `self - self.trunc()`.
-        fract() -> T = |[x]: [Expr; 1]| x.clone().binary(Op::Sub, x.unary(Op::Trunc));
-        /// The magnitude of `self` with the sign of `sign`. Every NaN counts as positive.
-        copysign(sign) -> T = Op::Copysign;
-        /// Radians as degrees.
-        #[doc(alias = "degrees")]
-        to_degrees() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_degrees());
-        /// Degrees as radians.
-        #[doc(alias = "radians")]
-        to_radians() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_radians());
-        /// Whether each element is NaN.
-        #[doc(alias = "isnan")]
-        is_nan() -> bool = Op::IsNan;
-        /// Whether each element is an infinity.
-        #[doc(alias = "isinf")]
-        is_infinite() -> bool = Op::IsInfinite;
-        /// Whether each element is neither an infinity nor NaN.
-        #[doc(alias = "isfinite")]
-        is_finite() -> bool = Op::IsFinite;
-        /// Whether each element is finite, and neither zero nor subnormal.
-        is_normal() -> bool = |[x]: [Expr; 1]| {
-            let is_large = x.float_like(smallest_normal::<T>()).binary(Op::LessEqual, x.clone().unary(Op::Abs));
-            is_large.binary(Op::And, x.unary(Op::IsFinite))
-        };
-        /// Whether each element lies strictly between zero and the smallest normal number.
-        is_subnormal() -> bool = |[x]: [Expr; 1]| {
-            let is_zero = x.clone().with_float(Op::Equal, 0.0);
-            x.unary(Op::Abs).with_float(Op::Less, smallest_normal::<T>()).binary(Op::Xor, is_zero)
-        };
-        /// Whether each element is below zero or is `-0.0`. Unlike in Rust, every NaN counts as positive.
-        #[doc(alias = "signbit")]
-        is_sign_negative() -> bool = Op::IsSignNegative;
-        /// Whether each element is above zero, `0.0` or NaN. Unlike in Rust, every NaN counts as positive.
-        is_sign_positive() -> bool = |[x]: [Expr; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
+/// Passes the table of methods to the macro `$consumer`. A row has a method's docs, its name, its further operands,
+/// after a semicolon any plain numbers, its result's element type, and either a row of the operation table or a
+/// function of all those. `ordered` rules out complex numbers.
+macro_rules! method_table {
+    ($consumer:ident) => { $consumer! {
+        impl Element {
+            /// Whether each element equals the other's. A NaN equals nothing, and the zeros are equal.
+            equal(other) -> bool = Op::Equal;
+            /// Whether each element differs from the other's. A NaN differs from everything.
+            not_equal(other) -> bool = |[x, y]: [Expr; 2]| x.binary(Op::Equal, y).unary(Op::Not);
+        }
+        impl Element ordered {
+            /// `self < other` for each element.
+            less(other) -> bool = Op::Less;
+            /// `self <= other` for each element.
+            less_equal(other) -> bool = Op::LessEqual;
+            /// `self > other` for each element.
+            greater(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::Less, x);
+            /// `self >= other` for each element.
+            greater_equal(other) -> bool = |[x, y]: [Expr; 2]| y.binary(Op::LessEqual, x);
+            /// The smaller of each pair: NaN if either is, and `-0.0` before `0.0`.
+            minimum(other) -> T = Op::Minimum;
+            /// The larger of each pair: NaN if either is, and `0.0` before `-0.0`.
+            maximum(other) -> T = Op::Maximum;
+            /// Each element, raised to `low` and then lowered to `high`. It is NaN if any of the three
+            /// is. Unlike Rust's, it does not check the bounds: if they are crossed, `high` wins.
+            #[doc(alias = "clip")]
+            clamp(low, high) -> T = formulas::clamp;
+        }
+        impl Number {
+            /// `self * factor + addend`. Floats are rounded once.
+            #[doc(alias = "fma")]
+            mul_add(factor, addend) -> T = Op::MulAdd;
+            /// `self * self`.
+            square() -> T = |[x]: [Expr; 1]| x.squared();
+        }
+        impl Number ordered {
+            /// The absolute value. An integer's `MIN` stays `MIN`.
+            abs() -> T = Op::Abs;
+            /// 1 or -1, by the sign. An integer 0 gives 0, and NaN gives NaN.
+            #[doc(alias = "sign")]
+            signum() -> T = Op::Signum;
+            /// The remainder that is never negative, as Rust's. A float's can round up to `divisor.abs()`.
+            rem_euclid(divisor) -> T = formulas::rem_euclid;
+            /// The Euclidean quotient, as Rust's. For integers it goes with [`rem_euclid`](Self::rem_euclid).
+            /// For floats it need not, as `self / divisor` is rounded first: 11 by 2.2 gives 5, though the
+            /// remainder is 2.1999….
+            div_euclid(divisor) -> T = formulas::div_euclid;
+        }
+        impl Integer {
+            /// `self` to a power, as Rust's `wrapping_pow`.
+            pow(; exponent: u32) -> T = Op::Pow;
+            /// The number of bits that are set.
+            #[doc(alias = "popcount")]
+            count_ones() -> u32 = Op::CountOnes;
+            /// The number of bits that are clear.
+            count_zeros() -> u32 = |[x]: [Expr; 1]| x.unary(Op::Not).unary(Op::CountOnes);
+            /// The number of clear bits above the highest that is set.
+            leading_zeros() -> u32 = Op::LeadingZeros;
+            /// The number of clear bits below the lowest that is set.
+            trailing_zeros() -> u32 = Op::TrailingZeros;
+            /// The bits, rotated towards the high end.
+            rotate_left(bits) -> T = Op::RotateLeft;
+            /// The bits, rotated towards the low end.
+            rotate_right(bits) -> T = |[x, bits]: [Expr; 2]| x.binary(Op::RotateLeft, bits.unary(Op::Neg));
+        }
+        impl FloatOrComplex {
+            /// The square root. A complex one has no negative real part.
+            sqrt() -> T = |[x]: [Expr; 1]| x.sqrt();
+            /// `e` to the power of `self`. It is [inexact](crate::manual::semantics#inexact-functions).
+            exp() -> T = |[x]: [Expr; 1]| x.exp();
+            /// The natural logarithm, which is inexact too. A complex one has an imaginary part from -π to π.
+            ln() -> T = |[x]: [Expr; 1]| x.ln();
+            /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A real
+            /// negative power is the reciprocal of the positive one. A complex power has `num-complex`'s bits.
+            powi(; exponent: i32) -> T = Op::Powi;
+            /// The conjugate. A real number is its own.
+            conj() -> T = |[x]: [Expr; 1]| x.conjugated();
+            /// The real part.
+            #[doc(alias = "real")]
+            re() -> Real = |[x]: [Expr; 1]| x.re();
+            /// The imaginary part, which is 0 for a real number.
+            #[doc(alias = "imag")]
+            im() -> Real = |[x]: [Expr; 1]| x.im();
+            /// The distance from zero: by [`hypot`](GpuVec::hypot), or a real number's absolute value.
+            modulus() -> Real = |[x]: [Expr; 1]| x.modulus();
+            /// The square of the modulus: `re * re + im * im`.
+            norm_sqr() -> Real = |[x]: [Expr; 1]| x.norm_sqr();
+            /// Whether each element, or either of its parts, is NaN.
+            #[doc(alias = "isnan")]
+            is_nan() -> bool = |[x]: [Expr; 1]| formulas::in_either_part(Op::IsNan, x);
+            /// Whether each element, or either of its parts, is an infinity.
+            #[doc(alias = "isinf")]
+            is_infinite() -> bool = |[x]: [Expr; 1]| formulas::in_either_part(Op::IsInfinite, x);
+            /// Whether each element has neither an infinity nor a NaN.
+            #[doc(alias = "isfinite")]
+            is_finite() -> bool = |[x]: [Expr; 1]| x.finite_mask();
+            /// Whether each element equals the other's, or both are finite and `|self - other|` is at most
+            /// `absolute + relative * |other|`. NumPy's defaults are 1e-5 and 1e-8.
+            ///
+            /// ```
+            /// # use gpuvec::*;
+            /// # let ctx = Context::new()?;
+            /// let x = GpuVec::from_slice(&ctx, &[1000.001f64, 1000.1])?;
+            /// assert_eq!(x.is_close(1000.0, 1e-5, 1e-8).to_vec()?, [true, false]);
+            /// # Ok::<(), Error>(())
+            /// ```
+            #[doc(alias = "isclose", alias = "allclose")]
+            is_close(other; relative: T::Real, absolute: T::Real) -> bool = formulas::is_close;
+        }
+        impl Float {
+            /// `1 / self`.
+            #[doc(alias = "reciprocal")]
+            recip() -> T = |[x]: [Expr; 1]| x.float_like(1.0).binary(Op::Div, x);
+            /// Rounded down.
+            floor() -> T = Op::Floor;
+            /// Rounded up.
+            ceil() -> T = Op::Ceil;
+            /// Rounded towards zero.
+            trunc() -> T = Op::Trunc;
+            /// Rounded to the nearest integer, halves away from zero.
+            round() -> T = Op::Round;
+            /// Rounded to the nearest integer, halves to the even one.
+            #[doc(alias = "rint")]
+            round_ties_even() -> T = Op::RoundTiesEven;
+            /// `self - self.trunc()`.
+            fract() -> T = |[x]: [Expr; 1]| x.clone().binary(Op::Sub, x.unary(Op::Trunc));
+            /// The magnitude of `self` with the sign of `sign`. Every NaN counts as positive.
+            copysign(sign) -> T = Op::Copysign;
+            /// The [`minimum`](Self::minimum), but NaN only if both are.
+            fmin(other) -> T = |operands: [Expr; 2]| formulas::unless_nan(Op::Minimum, operands);
+            /// The [`maximum`](Self::maximum), but NaN only if both are.
+            fmax(other) -> T = |operands: [Expr; 2]| formulas::unless_nan(Op::Maximum, operands);
+            /// The next value of the type in the direction of `target`, or `target` if the two are equal.
+            nextafter(target) -> T = formulas::nextafter;
+            /// Radians as degrees.
+            #[doc(alias = "degrees")]
+            to_degrees() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_degrees());
+            /// Degrees as radians.
+            #[doc(alias = "radians")]
+            to_radians() -> T = |[x]: [Expr; 1]| x.with_float(Op::Mul, 1f64.to_radians());
+            /// Whether each element is finite, and neither zero nor subnormal.
+            is_normal() -> bool = formulas::is_normal;
+            /// Whether each element lies strictly between zero and the smallest normal number.
+            is_subnormal() -> bool = formulas::is_subnormal;
+            /// Whether each element is below zero or is `-0.0`. Unlike in Rust, every NaN counts as positive.
+            #[doc(alias = "signbit")]
+            is_sign_negative() -> bool = Op::IsSignNegative;
+            /// Whether each element is above zero, `0.0` or NaN. Unlike in Rust, every NaN counts as positive.
+            is_sign_positive() -> bool = |[x]: [Expr; 1]| x.unary(Op::IsSignNegative).unary(Op::Not);
 
-        /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions),
-        /// but have the bits of [`math`](crate::math) on every device.
-        cbrt() -> T = Op::Cbrt;
-        /// `sqrt(self² + other²)`, without overflow on the way.
-        hypot(other) -> T = Op::Hypot;
-        /// `self` to the power of `exponent`.
-        #[doc(alias = "power")]
-        powf(exponent) -> T = Op::Powf;
-        /// 2 to the power of `self`.
-        exp2() -> T = Op::Exp2;
-        /// `exp(self) - 1`, accurate near 0.
-        #[doc(alias = "expm1")]
-        exp_m1() -> T = Op::ExpM1;
-        /// `ln(1 + self)`, accurate near 0.
-        #[doc(alias = "log1p")]
-        ln_1p() -> T = Op::Ln1p;
-        /// The logarithm to any base.
-        log(base) -> T = Op::Log;
-        /// The logarithm to base 2.
-        log2() -> T = Op::Log2;
-        /// The logarithm to base 10.
-        log10() -> T = Op::Log10;
-        /// The sine, of radians.
-        sin() -> T = Op::Sin;
-        /// The cosine, of radians.
-        cos() -> T = Op::Cos;
-        /// The tangent, of radians.
-        tan() -> T = Op::Tan;
-        /// The inverse sine.
-        #[doc(alias = "arcsin")]
-        asin() -> T = Op::Asin;
-        /// The inverse cosine.
-        #[doc(alias = "arccos")]
-        acos() -> T = Op::Acos;
-        /// The inverse tangent.
-        #[doc(alias = "arctan")]
-        atan() -> T = Op::Atan;
-        /// The angle of the point `(x, self)`.
-        #[doc(alias = "arctan2")]
-        atan2(x) -> T = Op::Atan2;
-        /// The hyperbolic sine.
-        sinh() -> T = Op::Sinh;
-        /// The hyperbolic cosine.
-        cosh() -> T = Op::Cosh;
-        /// The hyperbolic tangent.
-        tanh() -> T = Op::Tanh;
-        /// The inverse hyperbolic sine.
-        #[doc(alias = "arcsinh")]
-        asinh() -> T = Op::Asinh;
-        /// The inverse hyperbolic cosine.
-        #[doc(alias = "arccosh")]
-        acosh() -> T = Op::Acosh;
-        /// The inverse hyperbolic tangent.
-        #[doc(alias = "arctanh")]
-        atanh() -> T = Op::Atanh;
-        /// The error function.
-        erf() -> T = Op::Erf;
-        /// `1 - erf(self)`, accurate for large arguments.
-        erfc() -> T = Op::Erfc;
-    }
+            /// The cube root. This and the functions below are [inexact](crate::manual::semantics#inexact-functions),
+            /// but have the bits of [`math`](crate::math) on every device.
+            cbrt() -> T = Op::Cbrt;
+            /// `sqrt(self² + other²)`, without overflow on the way.
+            hypot(other) -> T = Op::Hypot;
+            /// `self` to the power of `exponent`.
+            #[doc(alias = "power")]
+            powf(exponent) -> T = Op::Powf;
+            /// 2 to the power of `self`.
+            exp2() -> T = Op::Exp2;
+            /// `exp(self) - 1`, accurate near 0.
+            #[doc(alias = "expm1")]
+            exp_m1() -> T = Op::ExpM1;
+            /// `ln(1 + self)`, accurate near 0.
+            #[doc(alias = "log1p")]
+            ln_1p() -> T = Op::Ln1p;
+            /// The logarithm to any base.
+            log(base) -> T = Op::Log;
+            /// The logarithm to base 2.
+            log2() -> T = Op::Log2;
+            /// The logarithm to base 10.
+            log10() -> T = Op::Log10;
+            /// The sine, of radians.
+            sin() -> T = Op::Sin;
+            /// The cosine, of radians.
+            cos() -> T = Op::Cos;
+            /// The tangent, of radians.
+            tan() -> T = Op::Tan;
+            /// The inverse sine.
+            #[doc(alias = "arcsin")]
+            asin() -> T = Op::Asin;
+            /// The inverse cosine.
+            #[doc(alias = "arccos")]
+            acos() -> T = Op::Acos;
+            /// The inverse tangent.
+            #[doc(alias = "arctan")]
+            atan() -> T = Op::Atan;
+            /// The angle of the point `(x, self)`.
+            #[doc(alias = "arctan2")]
+            atan2(x) -> T = Op::Atan2;
+            /// The hyperbolic sine.
+            sinh() -> T = Op::Sinh;
+            /// The hyperbolic cosine.
+            cosh() -> T = Op::Cosh;
+            /// The hyperbolic tangent.
+            tanh() -> T = Op::Tanh;
+            /// The inverse hyperbolic sine.
+            #[doc(alias = "arcsinh")]
+            asinh() -> T = Op::Asinh;
+            /// The inverse hyperbolic cosine.
+            #[doc(alias = "arccosh")]
+            acosh() -> T = Op::Acosh;
+            /// The inverse hyperbolic tangent.
+            #[doc(alias = "arctanh")]
+            atanh() -> T = Op::Atanh;
+            /// The error function.
+            erf() -> T = Op::Erf;
+            /// `1 - erf(self)`, accurate for large arguments.
+            erfc() -> T = Op::Erfc;
+            /// The inverse of [`erf`](Self::erf).
+            #[doc(alias = "erfinv")]
+            erf_inv() -> T = Op::ErfInv;
+            /// The gamma function, which is `(self - 1)!` for an integer. It is NaN at the negative integers.
+            #[doc(alias = "tgamma", alias = "factorial")]
+            gamma() -> T = Op::Gamma;
+            /// The logarithm of the gamma function's magnitude.
+            #[doc(alias = "lgamma", alias = "gammaln")]
+            ln_gamma() -> T = Op::LnGamma;
+            /// The derivative of [`ln_gamma`](Self::ln_gamma). It is NaN at the negative integers.
+            #[doc(alias = "psi")]
+            digamma() -> T = Op::Digamma;
+            /// `ln(exp(self) + exp(other))`, without overflow on the way.
+            logaddexp(other) -> T = formulas::logaddexp;
+            /// `self * y.ln()`, but 0 where `self` is 0 and `y` is not NaN.
+            xlogy(y) -> T = formulas::xlogy;
+        }
+    }};
 }
+pub(super) use method_table;
+method_table!(methods);
 
-fn smallest_normal<T: Float>() -> f64 {
-    T::min_positive_value().to_f64().unwrap_or(0.0)
-}
-
-fn is_negative(x: &Expr) -> Expr {
-    x.clone().with(Op::Less, Scalar::zero(x.dtype()))
-}
-
-fn clamp([x, low, high]: [Expr; 3]) -> Expr {
-    // As in Rust, a zero keeps its sign at a bound that is the other zero.
-    let bounded = |x: Expr, op, bound| {
-        let moved = x.clone().binary(op, bound);
-        moved.clone().binary(Op::Equal, x.clone()).select(x, moved)
-    };
-    bounded(bounded(x, Op::Maximum, low), Op::Minimum, high)
-}
-
-fn rem_euclid([x, divisor]: [Expr; 2]) -> Expr {
-    let remainder = x.binary(Op::Rem, divisor.clone());
-    is_negative(&remainder).select(remainder.clone().binary(Op::Add, divisor.unary(Op::Abs)), remainder)
-}
-
-fn div_euclid([x, divisor]: [Expr; 2]) -> Expr {
-    let quotient = x.clone().binary(Op::Div, divisor.clone());
-    let is_float = matches!(x.dtype().computed_as().class(), crate::dtype::Class::Float);
-    let quotient = if is_float { quotient.unary(Op::Trunc) } else { quotient };
-    let stepped = quotient.clone().binary(Op::Sub, divisor.clone().unary(Op::Signum));
-    is_negative(&x.binary(Op::Rem, divisor)).select(stepped, quotient)
-}
-
-macro_rules! other_methods {
+macro_rules! cast {
     ($($handle:ident),*) => {$(
         impl<T: Element> $handle<T> {
             /// Each element `as U`. A `bool` becomes 0 or 1, and a number becomes `x != 0`.
@@ -279,24 +315,9 @@ macro_rules! other_methods {
                 Handle::wrap(self.expr.clone().cast(U::DTYPE))
             }
         }
-
-        impl<T: Integer> $handle<T> {
-            /// `self` to a power, as Rust's `wrapping_pow`.
-            pub fn pow(&self, exponent: u32) -> Self {
-                Self::wrap(self.expr.clone().with(Op::Pow, Scalar::new(crate::dtype::DType::U32, exponent)))
-            }
-        }
-
-        impl<T: FloatOrComplex> $handle<T> {
-            /// `self` to an integer power, by repeated squaring from the exponent's lowest bit. A real
-            /// negative power is the reciprocal of the positive one. A complex power has `num-complex`'s bits.
-            pub fn powi(&self, exponent: i32) -> Self {
-                Self::wrap(self.expr.clone().with(Op::Powi, Scalar::new(crate::dtype::DType::I32, exponent)))
-            }
-        }
     )*};
 }
-other_methods!(GpuVec, GpuArray, GpuScalar);
+cast!(GpuVec, GpuArray, GpuScalar);
 
 macro_rules! sin_cos {
     ($($handle:ident),*) => {$(
@@ -314,6 +335,14 @@ macro_rules! select {
     ($($handle:ident $operand:ident),*) => {$(
         impl $handle<bool> {
             /// `if_true` where the mask holds, and `if_false` elsewhere.
+            ///
+            /// ```
+            /// # use gpuvec::*;
+            /// # let ctx = Context::new()?;
+            /// let x = GpuVec::from_slice(&ctx, &[-2, 5])?;
+            /// assert_eq!(x.less(0).select(0, &x).to_vec()?, [0, 5]);
+            /// # Ok::<(), Error>(())
+            /// ```
             ///
             /// # Panics
             ///

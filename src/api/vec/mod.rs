@@ -1,10 +1,12 @@
 //! The typed surface. Every method is a thin layer over the untyped graph.
 
+mod advice;
 mod algorithms;
 mod element;
 mod equality;
 mod filter;
 mod format;
+mod generic;
 mod math;
 mod operand;
 mod ops;
@@ -12,18 +14,24 @@ mod pinned;
 mod random;
 mod reduce;
 mod scalar;
+mod sets;
 mod view;
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 pub(crate) use self::element::Storable;
-pub use self::element::{Bitwise, Element, Float, FloatOrComplex, Integer, Number};
 #[cfg(any(feature = "complex", feature = "half"))]
-pub(crate) use self::element::{elements, numbers};
+pub(crate) use self::element::elements;
+#[cfg(feature = "half")]
+pub(crate) use self::element::numbers;
+pub use self::element::{Bitwise, Element, Field, Float, FloatOrComplex, Integer, Number};
 #[cfg(any(feature = "approx", feature = "approx-05"))]
 pub(crate) use self::equality::matches;
 pub use self::filter::Overlap;
+#[cfg(feature = "complex")]
+pub(crate) use self::filter::check_taps;
+pub use self::generic::{Elementwise, ElementwiseOperand, MaskOf};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
 pub(crate) use self::operand::{Handle, IntoExpr, operands, unless_lost};
 #[cfg(any(feature = "complex", feature = "half"))]
@@ -232,6 +240,13 @@ impl<T: Float> GpuVec<T> {
     /// `len` evenly spaced values: `i as T * step + start`, never past `end`, and at last exactly
     /// `end`. A single value is `start`. Where the step would overflow or be subnormal, the same is
     /// done at a scale where it is not. It takes no memory until it is read or written.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuVec::linspace(&ctx, 1.0f32, 2.0, 3).to_vec()?, [1.0, 1.5, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn linspace(ctx: &Context, start: T, end: T, len: usize) -> Self {
         if len < 2 {
             return Self::full(ctx, len, start);

@@ -70,6 +70,7 @@ pub(super) trait IntoOwnExpr {
     message = "`{Self}` cannot be combined with elements of `{T}`",
     label = "this needs a `{T}`, or a `GpuVec`, `GpuArray` or `GpuScalar` of them",
     note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "in generic code, write a constant as `T::of(0.5)`",
     note = "copy a slice or a `Vec` to the device first, with `GpuVec::from_slice(&ctx, &x)?`"
 )]
 pub trait ArrayOperand<T: Element>: IntoExpr<T> {
@@ -86,6 +87,7 @@ pub trait ArrayOperand<T: Element>: IntoExpr<T> {
     message = "`{Self}` cannot be combined with elements of `{T}`",
     label = "this needs a `{T}`, or a `GpuVec` or `GpuScalar` of them",
     note = "types never promote: write `x as {T}` for a number, or `x.cast::<{T}>()` for a vector",
+    note = "in generic code, write a constant as `T::of(0.5)`",
     note = "copy a slice or a `Vec` to the device first, with `GpuVec::from_slice(&ctx, &x)?`"
 )]
 pub trait Operand<T: Element>: ArrayOperand<T, WithVec = GpuVec<T>> {}

@@ -178,15 +178,19 @@ totals_of_iterators!(Sum sum +, Product product *);
 
 /// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
 macro_rules! scalar_on_the_left {
-    ($t:ty: $($trait:ident $method:ident),*) => {$(
-        scalar_on_the_left!(@one $t, $trait $method:
-            $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
+    ([$($generics:tt)*] $t:ty: $($operators:tt)*) => { scalar_on_the_left!(@all [$($generics)*] $t: $($operators)*); };
+    (@all $generics:tt $t:ty: $($trait:ident $method:ident),*) => {$(
+        scalar_on_the_left!(@local $generics $t, $trait $method: $crate::GpuVec<$t> => GpuVec, &$crate::GpuVec<$t> => GpuVec,
             $crate::GpuArray<$t> => GpuArray, &$crate::GpuArray<$t> => GpuArray,
             $crate::GpuScalar<$t> => GpuScalar, &$crate::GpuScalar<$t> => GpuScalar);
-        scalar_on_the_left!(@sharded $t, $trait $method: $crate::ShardedVec<$t>, &$crate::ShardedVec<$t>);
+        scalar_on_the_left!(@sharded $generics $t, $trait $method: $crate::ShardedVec<$t>);
+        scalar_on_the_left!(@sharded $generics $t, $trait $method: &$crate::ShardedVec<$t>);
     )*};
-    (@sharded $t:ty, $trait:ident $method:ident: $($right:ty),*) => {$(
-        impl std::ops::$trait<$right> for $t {
+    (@local $generics:tt $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {
+        $(scalar_on_the_left!(@one $generics $t, $trait $method: $right => $output);)*
+    };
+    (@sharded [$($generics:tt)*] $t:ty, $trait:ident $method:ident: $right:ty) => {
+        impl<$($generics)*> std::ops::$trait<$right> for $t where $t: $crate::Element {
             type Output = $crate::ShardedVec<$t>;
 
             #[inline]
@@ -195,9 +199,9 @@ macro_rules! scalar_on_the_left {
                 right.with(left.then(stringify!($method)).and(right.made), std::ops::$trait::$method(self, right.local()))
             }
         }
-    )*};
-    (@one $t:ty, $trait:ident $method:ident: $($right:ty => $output:ident),*) => {$(
-        impl std::ops::$trait<$right> for $t {
+    };
+    (@one [$($generics:tt)*] $t:ty, $trait:ident $method:ident: $right:ty => $output:ident) => {
+        impl<$($generics)*> std::ops::$trait<$right> for $t where $t: $crate::Element {
             type Output = $crate::$output<$t>;
 
             #[inline]
@@ -205,7 +209,7 @@ macro_rules! scalar_on_the_left {
                 std::ops::$trait::$method($crate::GpuScalar::new(right.context(), self), right)
             }
         }
-    )*};
+    };
 }
 pub(crate) use scalar_on_the_left;
 

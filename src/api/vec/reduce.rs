@@ -1,9 +1,10 @@
 //! Reductions, read by the host or left on the device.
 
 use super::operand::unless_lost;
-use super::{Element, Float, FloatOrComplex, GpuScalar, GpuVec, Number, Operand, Storable, operands};
+use super::{Element, Float, FloatOrComplex, GpuScalar, GpuVec, Handle, Number, Operand, Storable, operands};
 use crate::error::Result;
 use crate::ir::Op;
+use crate::ops::Order;
 use crate::runtime::Expr;
 
 /// A row gives a reduction that the host waits for, its twin that stays on the device, and perhaps a
@@ -72,6 +73,23 @@ reductions! {
         var var_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, false), or x.quick_variance(ddof, false)?;
         /// The square root of [`var`](Self::var). Neither overflows or underflows where its result fits.
         std std_on_device(ddof: usize) -> T, "" = |x| x.variance(0, ddof, true), or x.quick_variance(ddof, true)?;
+        /// The logarithm of the sum of the exponentials, without overflow on the way. It is `-inf` for an empty vector.
+        ///
+        /// ```
+        /// # use gpuvec::*;
+        /// # let ctx = Context::new()?;
+        /// assert_eq!(GpuVec::from_slice(&ctx, &[1000.0f32, 0.0])?.logsumexp()?, 1000.0);
+        /// # Ok::<(), Error>(())
+        /// ```
+        logsumexp logsumexp_on_device() -> T, "" = |x| x.logsumexp(0);
+        /// The [`sum`](Self::sum), with 0 for each NaN.
+        nansum nansum_on_device() -> T, "" = |x| x.nansum(0);
+        /// The [`mean`](Self::mean) of the elements that are not NaN.
+        nanmean nanmean_on_device() -> T, "" = |x| x.nanmean(0);
+        /// The [`var`](Self::var) of the elements that are not NaN.
+        nanvar nanvar_on_device(ddof: usize) -> T, "" = |x| x.nanvariance(0, ddof, false);
+        /// The square root of [`nanvar`](Self::nanvar).
+        nanstd nanstd_on_device(ddof: usize) -> T, "" = |x| x.nanvariance(0, ddof, true);
     }
     impl FloatOrComplex {
         /// The [`sum`](Self::sum) divided by the length. It is NaN for an empty vector, and does not
@@ -126,6 +144,35 @@ extremes! {
     "largest" max max_on_device argmax "amax" Maximum Rank;
 }
 
+macro_rules! extremes_without_nan {
+    ($($adjective:literal $name:ident $on_device:ident $order:ident;)*) => {
+        impl<T: Float> GpuVec<T> {$(
+            #[doc = concat!("The ", $adjective, " element that is not NaN: NaN if all are, and `None` if the vector is empty.")]
+            ///
+            /// # Errors
+            ///
+            /// If [evaluation fails](Self#errors).
+            pub fn $name(&self) -> Result<Option<T>> {
+                self.$on_device()?.map(|extreme| extreme.get()).transpose()
+            }
+
+            #[doc = concat!("[`", stringify!($name), "`](Self::", stringify!($name), "), without waiting for it.")]
+            ///
+            /// # Errors
+            ///
+            /// If [evaluation fails](Self#errors).
+            pub fn $on_device(&self) -> Result<Option<GpuScalar<T>>> {
+                let extreme = unless_lost(self.for_reduction()?.first_in_order(Order::$order, 0).deferred(self.len()))?;
+                Ok((!self.is_empty()).then_some(extreme))
+            }
+        )*}
+    };
+}
+extremes_without_nan! {
+    "smallest" nanmin nanmin_on_device Ascending;
+    "largest" nanmax nanmax_on_device Descending;
+}
+
 impl<T: Element> GpuVec<T> {
     fn for_reduction(&self) -> Result<Expr> {
         self.expr.check_len().map(|()| self.expr.clone())
@@ -139,6 +186,19 @@ impl<T: Element> GpuVec<T> {
 }
 
 impl<T: Float> GpuVec<T> {
+    /// The exponentials, divided by their sum. The largest element is first subtracted from all, so none overflows.
+    /// It is lazy.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// assert_eq!(GpuVec::full(&ctx, 4, 1000.0f32).softmax().to_vec()?, [0.25; 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn softmax(&self) -> Self {
+        Self::wrap(self.expr.clone().softmax(0))
+    }
+
     /// The [`mean`](Self::mean) and the variance, from one pass over nearly all data. The variance has the
     /// same bits on every device, and is as exact as [`var`](Self::var), but its last bits can differ from that.
     ///

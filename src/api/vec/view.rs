@@ -56,6 +56,14 @@ impl<T: Element> GpuVec<T> {
     /// The elements moved `offset` places to the right, or to the left if it is negative. The places
     /// that are left empty take `fill`, or its element there. It fuses like a [slice](Self::slice).
     ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let v = GpuVec::from_slice(&ctx, &[1, 2, 3])?;
+    /// assert_eq!((v.shift(1, 0).to_vec()?, v.roll(1).to_vec()?), (vec![0, 1, 2], vec![3, 1, 2]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
     /// # Panics
     ///
     /// If `fill` has another length or context.
@@ -115,8 +123,34 @@ impl<T: Element> GpuVec<T> {
         self.context().check_not_lost()
     }
 
+    /// Replaces a [slice](Self::slice) with a function of it, as NumPy's `v[1:] += 1` does.
+    ///
+    /// ```
+    /// # use gpuvec::*;
+    /// # let ctx = Context::new()?;
+    /// let mut v = GpuVec::from_slice(&ctx, &[1, 2, 3])?;
+    /// v.update(1.., |tail| tail * 10);
+    /// assert_eq!(v.to_vec()?, [1, 20, 30]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// As for [`assign`](Self::assign).
+    #[doc(alias = "slice_mut")]
+    #[track_caller]
+    pub fn update<V: Operand<T>>(&mut self, range: impl VecPart, change: impl FnOnce(Self) -> V) {
+        let range = or_panic(resolve(range, self.len()));
+        let value = change(Self::wrap(self.expr.slice(&[range])));
+        or_panic(self.assign_span(range, value))
+    }
+
     fn checked_assign(&mut self, range: impl VecPart, value: impl Operand<T>) -> Result<()> {
-        let (range, value) = (resolve(range, self.len())?, value.into_expr(self.context()));
+        self.assign_span(resolve(range, self.len())?, value)
+    }
+
+    fn assign_span(&mut self, range: Span, value: impl Operand<T>) -> Result<()> {
+        let value = value.into_expr(self.context());
         value.check_context("assign between", self.context())?;
         ensure!(
             value.is_scalar() || value.len() == range.len,

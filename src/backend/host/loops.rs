@@ -95,6 +95,7 @@ macro_rules! define_loops {
         pub(super) fn find(op: Op, first: DType, result: DType) -> Option<Loop> {
             match op {
                 Op::Cast => return cast(first, result),
+                Op::Bitcast => return cast(result, result),
                 $(Op::$op => {
                     $(if_in_set!($set first, return as_loop!(|$($operand: or_t!($($t)?)),*| $rust));)*
                 })*

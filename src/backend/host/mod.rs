@@ -21,6 +21,7 @@ mod reduce;
 mod scalar;
 mod segments;
 mod sinks;
+mod sort;
 
 use std::any::Any;
 use std::ptr::NonNull;
@@ -61,6 +62,7 @@ impl Backend for Host {
             }
             Template::Gemm(blocking) => gemm::compile(key, blocking)?,
             Template::Segments => segments::compile(key)?,
+            Template::Sort(_) => sort::compile(key)?,
             #[cfg(feature = "complex")]
             Template::Fft(batch) => fourier::compile(key, batch)?,
             #[cfg(not(feature = "complex"))]

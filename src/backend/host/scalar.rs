@@ -141,14 +141,6 @@ impl<T: Pod> Source<'_, T> {
         (i < self.view.len as u64).then(|| self.at(i as usize))
     }
 
-    pub fn place(self, own: usize, run: usize) -> u64
-    where
-        T: Ord,
-    {
-        let start = own - own % run;
-        (start + (start..start + run).filter(|&i| (self.at(i), i) < (self.at(own), own)).count()) as u64
-    }
-
     pub fn nudged(self, own: usize, low_bits: i64) -> u64
     where
         T: Rank,

@@ -32,7 +32,7 @@ pub(super) fn run(compiled: &Compiled, launch: &Launch<'_>) {
             with_bits!(program.value_dtype(1), work.compact::<B>(out, counts))
         }
         Some(Targets::Scatter { out }) => with_bits!(program.value_dtype(1), work.scatter::<B>(out)),
-        Some(Targets::Raise { .. }) => unreachable!("the host scatters in order"),
+        Some(Targets::Raise { out }) => work.raise(out),
         Some(Targets::Count { bins }) => work.count(bins),
         Some(Targets::Tally { counts }) => work.tally(counts),
         Some(Targets::Distribute { tally, outputs, .. }) => work.distribute(tally, outputs),
@@ -240,6 +240,20 @@ impl Work<'_> {
                 for (&index, &element) in machine.value::<u64>(0).iter().zip(machine.value::<B>(1)) {
                     if index < target.len as u64 {
                         write(target, index as usize, &[element]);
+                    }
+                }
+            })
+        });
+    }
+
+    fn raise(self, target: &View) {
+        self.share_out(self.len(), |stretch| {
+            // SAFETY: nothing else reads the target, and there is one stretch.
+            let tops = unsafe { target.buffer.memory::<Block>().slice_mut::<u32>(0..target.len) };
+            stretch.for_each_block(|machine, _| {
+                for (&index, &element) in machine.value::<u64>(0).iter().zip(machine.value::<u32>(1)) {
+                    if index < tops.len() as u64 {
+                        tops[index as usize] = tops[index as usize].max(element);
                     }
                 }
             })

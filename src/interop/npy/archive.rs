@@ -1,15 +1,72 @@
 //! `.npz` archives: zip files of `.npy` files.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-use zip::ZipArchive;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::error::{Result, error};
-use crate::interop::file::{open, unreadable};
+use super::npy_writer;
+use crate::Lazy;
+use crate::error::{Result, ensure, error};
+use crate::interop::file::{open, save, unreadable};
 
 const MAX_LISTED_NAMES: usize = 50;
+
+/// A zip file counts the bytes of a name in 16 bits.
+const MAX_NAME_BYTES: usize = u16::MAX as usize - ".npy".len();
+
+/// Evaluates named vectors, arrays or scalars of any types, and writes them to one archive as `numpy.savez` does. An old
+/// file is [replaced only by a whole one](crate::manual::semantics#files). With the `npy` feature.
+///
+/// ```
+/// # use gpuvec::*;
+/// # let ctx = Context::new()?;
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("model.npz");
+/// let (weights, labels) = (GpuArray::<f32>::eye(&ctx, 3), GpuVec::<u8>::iota(&ctx, 3));
+/// save_npz(&path, &[("weights", &weights), ("labels", &labels)])?;
+/// assert_eq!(GpuArray::<f32>::load_npz(&ctx, &path, "weights")?, weights);
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If [evaluation](crate::GpuVec#errors) or writing fails, or an array is of `bf16`s. If a name comes twice, is empty or
+/// too long for a zip file, or has a `/`, a `\` or a control character.
+#[doc(alias = "savez")]
+pub fn save_npz(path: impl AsRef<Path>, arrays: &[(&str, &dyn Lazy)]) -> Result<()> {
+    let mut names = HashSet::new();
+    for &(name, _) in arrays {
+        let len = name.len();
+        ensure!(
+            (1..=MAX_NAME_BYTES).contains(&len),
+            InvalidInput,
+            "a name in an archive has 1 to {MAX_NAME_BYTES} bytes, not {len}"
+        );
+        // A tool that unpacks the archive would take it for a path.
+        let is_plain = !name.contains(|letter: char| letter.is_control() || ['/', '\\'].contains(&letter));
+        ensure!(
+            is_plain,
+            InvalidInput,
+            "cannot save an array as {name:?}: a name has no slash or control character"
+        );
+        ensure!(names.insert(name), InvalidInput, "cannot save two arrays as {name:?}");
+    }
+    let writers = arrays.iter().map(|(_, array)| npy_writer(array.untyped())).collect::<Result<Vec<_>>>()?;
+    save(path.as_ref(), |file| {
+        let options =
+            SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+        let mut zip = ZipWriter::new_stream(file);
+        for ((name, _), write) in arrays.iter().zip(writers) {
+            zip.start_file(format!("{name}.npy"), options)?;
+            write(&mut zip)?;
+        }
+        Ok(zip.finish().map(drop)?)
+    })
+}
 
 pub(super) struct Archive {
     pub name: String,

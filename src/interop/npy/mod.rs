@@ -10,10 +10,12 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use self::archive::Archive;
+pub use self::archive::save_npz;
 use self::read::{Contents, Shapes};
 use super::file;
 use crate::dtype::{Class, DType};
 use crate::error::{ensure, error};
+use crate::runtime::Expr;
 use crate::{Context, Element, GpuArray, GpuVec, Result};
 
 /// NumPy's name for a type, without the byte order: `f4`.
@@ -27,6 +29,16 @@ fn type_code(dtype: DType) -> Result<String> {
         Class::Complex => 'c',
     };
     Ok(format!("{letter}{}", dtype.size()))
+}
+
+/// Brings the elements to the host, so that only writing them can fail afterwards.
+fn npy_writer(array: &Expr) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()> + use<>> {
+    let (header, elements) = (header::encode(array.dtype(), array.shape())?, array.to_bytes()?);
+    Ok(move |writer: &mut dyn Write| {
+        writer.write_all(&header)?;
+        writer.write_all(&elements)?;
+        writer.flush()
+    })
 }
 
 impl<T: Element> GpuArray<T> {
@@ -80,7 +92,7 @@ impl<T: Element> GpuArray<T> {
     ///
     /// If [evaluation](GpuVec#errors) or writing fails, or `T` is `bf16`, which NumPy lacks.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
-        self.npy_writer()?(&mut writer).map_err(|cause| error!(Io, "cannot write the output: {cause}"))
+        npy_writer(&self.expr)?(&mut writer).map_err(|cause| error!(Io, "cannot write the output: {cause}"))
     }
 
     /// [`write_npy`](Self::write_npy) to a file. An old one is
@@ -90,17 +102,7 @@ impl<T: Element> GpuArray<T> {
     ///
     /// As for [`write_npy`](Self::write_npy).
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
-        file::save(path.as_ref(), self.npy_writer()?)
-    }
-
-    /// Brings the elements to the host, so that only writing them can fail afterwards.
-    fn npy_writer(&self) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()>> {
-        let (header, elements) = (header::encode(T::DTYPE, self.shape())?, self.to_vec()?);
-        Ok(move |writer: &mut dyn Write| {
-            writer.write_all(&header)?;
-            writer.write_all(bytemuck::cast_slice(&elements))?;
-            writer.flush()
-        })
+        file::save(path.as_ref(), npy_writer(&self.expr)?)
     }
 }
 

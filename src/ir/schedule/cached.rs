@@ -67,7 +67,7 @@ fn savings(program: &Program, varies: &[Axes], reduced: usize, walk: usize) -> V
     let is_alike = |(a, early): (usize, Access), (b, late): (usize, Access)| {
         early.twin.map_or(a, usize::from) == late.twin.map_or(b, usize::from)
             && (moved(early.moving), moved(early.unit)) == (late.moving, late.unit)
-            && early.strided() == late.strided()
+            && (early.strided(), early.offsets) == (late.strided(), late.offsets)
     };
     for (a, early) in program.instrs.iter().enumerate() {
         for (b, late) in program.instrs.iter().enumerate().filter(|(_, late)| late.dtype == early.dtype) {

@@ -1,7 +1,7 @@
 //! Picks a program's template, and has what the families share in choosing their sizes from a launch's
 //! extents and the device's limits.
 
-use super::{Fit, Limits, Schedule, Template, fourier, gemm, segments};
+use super::{Fit, Limits, Schedule, SortBatch, Template, fourier, gemm, segments};
 use crate::ir::order::{ROW, SHORT};
 use crate::ir::{Access, Axes, Code, Contraction, Extents, Op, Program, Role, VECTOR_BYTES};
 
@@ -40,6 +40,9 @@ pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
             Template::Segments
         }
         Some((_, Contraction::Fft(passes), _)) => Template::Fft(fourier::for_host(program, extents, passes)),
+        Some((_, Contraction::Sort { .. }, _)) => {
+            Template::Sort(SortBatch { keys: 1, loads: 1, reads_across: false, writes_across: false })
+        }
         None => {
             choice.host_axes().for_each(|axis| choice.set_width(axis, ROW, Fit::Any));
             let sink = program.sink.map(|sink| Template::Sink { sink, scans_serially: false });
@@ -67,6 +70,7 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
         (Some((_, Contraction::Gemm, _)), ..) => choice.share_gemm(),
         (Some((_, Contraction::SegmentedSum | Contraction::SerialSum, _)), ..) => choice.share_segments(),
         (Some((fft, Contraction::Fft(passes), _)), ..) => choice.share_fft(passes, fft.dtype),
+        (Some((_, Contraction::Sort { .. }, _)), ..) => choice.share_sort(),
         (None, Some(sink), _) => choice.share_sink(sink),
         (None, None, Some(main)) => choice.share_reductions(main),
         (None, None, None) => choice.share_map(),

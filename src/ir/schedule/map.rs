@@ -44,12 +44,23 @@ impl Choice<'_> {
             self.schedule.coarsening = round_down(TILE / self.widest_value());
         } else if let Some(other) = transposed {
             self.share_squares([last, other], vector_width.min(SQUARE));
+        } else if self
+            .program
+            .streams()
+            .any(|(access, _)| access.unit.has(last) && access.unit.meets(self.program.reduced()))
+        {
+            // Neighbouring windows share most of their elements.
+            self.set_width(last, self.vector_width(), Fit::Any);
         } else if let Some(before) = free.next_back() {
             if self.divides(last, vector_width) {
                 self.set_width(last, vector_width, Fit::Width);
             } else {
                 // Neighbouring work-items then read neighbours, and no row has a ragged end.
-                let rows = self.vector_width().clamp(STRIDED_WIDTH, MOST_ROWS);
+                let shared = self
+                    .program
+                    .streams()
+                    .filter(|(access, _)| access.offsets.get(before).is_some_and(|&offset| offset != 0));
+                let rows = self.vector_width().max(shared.count()).clamp(STRIDED_WIDTH, MOST_ROWS);
                 self.set_width(before, round_down(rows / held), Fit::Any);
             }
         } else if held > 1 || self.is_contiguous(last) {

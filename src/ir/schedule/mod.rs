@@ -14,6 +14,7 @@ mod reduction;
 mod scan;
 mod segments;
 mod sink;
+mod sort;
 #[cfg(test)]
 pub(crate) mod tests;
 mod work;
@@ -26,6 +27,7 @@ pub(crate) use self::gemm::{Blocking, LINE_BYTES, REGISTER_ROWS, Side};
 pub(crate) use self::limits::Limits;
 pub(crate) use self::persistent::{Item, LoopName, PersistentKey};
 pub(crate) use self::sink::cached_chunks;
+pub(crate) use self::sort::SortBatch;
 pub(crate) use self::work::{Speed, Work};
 use crate::ir::{Axes, Extents, Id, Op, Program, Sink};
 use crate::shape::MAX_AXES;
@@ -96,6 +98,10 @@ impl KernelKey {
             }
             Template::Sink { sink, scans_serially } => sink::groups(self, sink, scans_serially, extents),
             Template::Fft(batch) => program.count(program.lane_axes(), extents).div_ceil(batch.lanes.into()),
+            Template::Sort(batch) => {
+                let len = program.contraction().map_or(1, |(.., axis)| extents[axis]);
+                program.count(program.lane_axes(), extents).div_ceil(batch.lanes(len))
+            }
         }
     }
 
@@ -145,7 +151,10 @@ pub(crate) enum Template {
     /// Maps, reductions, lookups and the program's own loops. The generator writes all of the kernel.
     Loops(LoopNest),
     /// With `scans_serially`, a scan takes a lane with one work-item rather than a group.
-    Sink { sink: Sink, scans_serially: bool },
+    Sink {
+        sink: Sink,
+        scans_serially: bool,
+    },
     /// A cell is a block of the product. The contracted axis's width is the terms that it holds.
     Gemm(Blocking),
     /// Segmented and serial sums. The contracted axis's width is the terms that a work-item computes for its
@@ -153,6 +162,7 @@ pub(crate) enum Template {
     Segments,
     /// A cell is a batch of lanes.
     Fft(FftBatch),
+    Sort(SortBatch),
 }
 
 /// The choices of [`Template::Loops`].

@@ -6,7 +6,7 @@
 use super::choice::{CPU_WIDTH, Choice, STRIDED_WIDTH, WARP};
 use super::{Fit, KernelKey, Limits, Template};
 use crate::ir::order::{COUNTED_PARTITION, PARTITION, ROW, RUN, TILE, few_partitions};
-use crate::ir::{Axes, Carries, Code, Counts, Extents, Op, Program, Sink};
+use crate::ir::{Axes, Carries, Counts, Extents, Program, Sink};
 
 /// The registers of a scan with look-back: for three groups on a core, or for two with wider values or
 /// more to compute.
@@ -81,10 +81,8 @@ impl Choice<'_> {
         let is_strided = self.main_stream(axis).is_some_and(|access| !access.unit.has(axis));
         let scans_serially = lanes > 1
             && (len <= SHORT_LANE || len <= TILE && is_strided && lanes >= busy_items / STRIDED_LANES_SHARE);
-        // A short sort and a serial scan have few work-items and a long loop for each, so they spread over
-        // more cores.
-        if program.uses(|instr| instr.code == Code::Apply(Op::Place)) || scans_serially && lanes < busy_items
-        {
+        // A serial scan has few work-items and a long loop for each, so they spread over more cores.
+        if scans_serially && lanes < busy_items {
             self.schedule.group = self.schedule.group.min(WARP);
         }
         self.schedule.template = Template::Sink { sink, scans_serially };

@@ -140,7 +140,9 @@ impl Work {
             (match code {
                 Code::Constant | Code::Source { .. } | Code::Carried { .. } | Code::Last(_) => 0,
                 Code::Load(_) => OPERATIONS_PER_BYTE * dtype.size(),
-                Code::User(_) | Code::Contract(Contraction::Fft(_)) => OPAQUE_OPERATIONS * speed.cost(dtype),
+                Code::User(_) | Code::Contract(Contraction::Fft(_) | Contraction::Sort { .. }) => {
+                    OPAQUE_OPERATIONS * speed.cost(dtype)
+                }
                 _ => code.weight() * speed.cost(dtype),
             }) as f64
         };

@@ -15,9 +15,11 @@ use crate::runtime::{Context, Expr, Tracing, try_eval_together};
 
 pub(crate) struct Loop<'a> {
     /// It gives a mask of the shape of the state's elements, or a scalar.
-    pub test: Option<&'a dyn Fn(&[Part]) -> Result<Part>>,
+    pub test: Option<Test<'a>>,
     pub body: Untyped<'a>,
 }
+
+type Test<'a> = &'a dyn Fn(&[Part]) -> Result<Part>;
 
 /// How all the iterations run.
 enum Way {

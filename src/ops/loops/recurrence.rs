@@ -80,9 +80,7 @@ impl Expr {
         if self.len() == 0 || [&self, &factors].iter().any(|value| value.node().loss().is_some()) {
             return self.binary(Op::Add, factors).evaluated(Pass::First);
         }
-        let three =
-            Shape::of([shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]);
-        let (inner, axis) = if shape.rank() == MAX_RANK { (three, 1) } else { (shape, axis) };
+        let (inner, axis) = if shape.rank() == MAX_RANK { (shape.around(axis), 1) } else { (shape, axis) };
         let [a, b] = [factors, self]
             .map(|value| if value.is_scalar() { value } else { value.reshape(&inner) }.widened());
         Ok(b.recurrence(a, axis)?.reshape(&shape).cast(dtype))

@@ -2,7 +2,7 @@
 
 use gpuvec::ErrorKind::{ContextLost, IndexOutOfRange, InvalidInput, OutOfMemory};
 use gpuvec::seams::Faults;
-use gpuvec::{GpuArray, GpuVec, Overlap, step};
+use gpuvec::{Edge, GpuArray, GpuVec, Overlap, step};
 
 use crate::support::*;
 
@@ -45,6 +45,26 @@ fn make_mistakes() -> usize {
         a.slice(usize::MAX) => "is out of range for axis 0";
         a.slice((0, 0, 0)) => "cannot take parts of 3 axes of an array of shape [3, 4]";
         a.assign(step(.., 0), 0.0) => "cannot step by 0 through axis 0 of the shape [3, 4]";
+        a.sum_axes([1, 0, 1]) => "cannot take the sum along the axes [1, 0, 1]: 1 comes twice";
+        zeros([3, 0]).nanmax_axes([0, 1]) => "cannot take the nanmax along axis 1 of an array of shape [3, 0]: it is empty";
+        a.squeeze(0) => "cannot squeeze axis 0 of an array of shape [3, 4]";
+        a.move_axis(0, 2) => "cannot move an axis to axis 2";
+        a.windows_axis(1, 5) => "cannot take windows of 5 along axis 1 of the shape [3, 4]";
+        a.pad(&[(1, 1)], Edge::Wrap) => "cannot pad an array of shape [3, 4] by [(1, 1)]";
+        none.pad(&[(1, 1)], Edge::Wrap) => "cannot pad axis 0 of the shape [0] with its elements";
+        v.pad(&[(1, usize::MAX)], Edge::Wrap) => "cannot pad [3] by";
+        a.tile([usize::MAX]) => "cannot repeat axis 1 of the shape [3, 4]";
+        a.tile([1; 9]) => "has 9 axes";
+        zeros([3]).tril(0) => "cannot take a triangle of an array of shape [3]";
+        zeros([3]).cov(0) => "cannot take the covariance of an array of shape [3]";
+        a.update(3, |row| row) => "index 3 is out of range";
+        a.vecdot(1.0) => "arrays of shapes [3, 4] and []: their last axes must have the same extent";
+        a.cross(&a) => "their last axes must have the extent 3";
+        a.tensordot(&a, [0], [1]) => "cannot contract the axes [0] of the shape [3, 4] with [1] of [3, 4]";
+        v.vecmat(&a.t()) => "it must have the shape [3, _]";
+        a.correlate(&zeros([1, 1, 1]), Overlap::Same) => "the kernel has more axes";
+        a.convolve(&zeros([0]), Overlap::Same) => "[3, 4] with a kernel of shape [0]: neither may be empty";
+        gpuvec::broadcast_shapes(&[&[2], &[3]]) => "cannot broadcast arrays of shapes [2] and [3]";
         a.sum_axis(2) => "cannot take the sum along axis 2 of an array of shape [3, 4]";
         a.var_axis(usize::MAX, 0) => "cannot take the var along axis";
         zeros([3, 0]).min_axis(1) => "cannot take the min along axis 1 of an array of shape [3, 0]: it is empty";
@@ -174,4 +194,57 @@ fn every_call_on_a_lost_context_says_so() {
     }
     let v = GpuVec::<f32>::iota(&ctx, 3);
     assert_error(v.convolve(&v, Overlap::Full).to_vec(), ContextLost, &["is lost"]);
+}
+
+#[test]
+fn the_try_forms_and_conversions_return_their_mistakes() {
+    let (mut a, v) = (zeros([3, 4]), upload(&[0.0f32, 2.0, 1.0]));
+    assert_error(a.try_reshape([5]), InvalidInput, &["[3, 4] to [5]"]);
+    assert_error(a.try_broadcast_to([4]), InvalidInput, &["[3, 4] to [4]"]);
+    assert_error(a.try_slice(3), IndexOutOfRange, &["index 3"]);
+    assert_error(a.try_assign(0, &v), InvalidInput, &["[3]", "[4]"]);
+    assert_error(a.try_matmul(&a), InvalidInput, &["Try t()"]);
+    assert_error(a.set([3, 0], 1.0), IndexOutOfRange, &["[3, 0]"]);
+    assert_error(a.write(&[0.0]), InvalidInput, &["length 1", "[3, 4]"]);
+    assert_error(a.read_into(&mut [0.0]), InvalidInput, &["length 1", "[3, 4]"]);
+    assert_error(a.quantile_axis(0, f64::NAN), InvalidInput, &["NaN"]);
+    assert_error(a.take_along_axis(1, &GpuArray::full(ctx(), [3, 1], 4u8)), IndexOutOfRange, &["index 4"]);
+    assert_error(a.take_along_axis(1, &GpuArray::full(ctx(), [2, 1], 0u8)), InvalidInput, &["[2, 1]"]);
+    assert_error(a.interp(&v, &v), InvalidInput, &["position 2"]);
+    assert_error(GpuVec::try_from(&a), InvalidInput, &["[3, 4]", "flatten()"]);
+    assert_error(gpuvec::GpuScalar::try_from(&a), InvalidInput, &["GpuScalar"]);
+
+    let (before, mut read) = (a.clone(), [0.0; 12]);
+    a.write(&std::array::from_fn::<_, 12, _>(|n| n as f32)).unwrap();
+    a.set([1, 2], gpuvec::GpuScalar::try_from(a.slice((2, 3))).unwrap()).unwrap();
+    a.t().read_into(&mut read).unwrap();
+    assert_eq!(read, [0.0, 4.0, 8.0, 1.0, 5.0, 9.0, 2.0, 11.0, 10.0, 3.0, 7.0, 11.0]);
+    assert_eq!(before, zeros([3, 4]));
+}
+
+#[test]
+fn malformed_subscripts_are_pointed_at() {
+    let a = zeros([3, 4]);
+    for (text, position, part) in [
+        ("ij,k1->i", 4, "'1' is no letter"),
+        ("ij,ké", 4, "'é' is no letter"),
+        ("ij,kj-i", 5, "'-' must be part"),
+        ("i..,kj", 1, "'.' must be part"),
+        ("......,kj", 3, "at most one"),
+        ("ij,kj->i,k", 8, "only one result"),
+        ("ij,kj->i->k", 8, "only one result"),
+        ("ij,kj->iz", 8, "no operand has the axis 'z'"),
+        ("ij,kj->ii", 8, "'i' twice"),
+        ("ij,ijk", 3, "3 axes of operand 1"),
+        ("ij->i", 2, "for 1 operands, but there are 2"),
+        ("ij,ij,ij", 6, "for 3 operands"),
+        ("...j,kj->k", 9, "needs \"...\""),
+    ] {
+        let pointer = format!("\n{text}\n{}^", " ".repeat(position));
+        assert_error(gpuvec::einsum(text, &[&a, &a]), InvalidInput, &[part, &pointer]);
+    }
+    assert_error(gpuvec::einsum("ij,jk", &[&a, &a]), InvalidInput, &["'j' has the extents 4 and 3"]);
+    assert_error(gpuvec::einsum("ii", &[&a]), InvalidInput, &["'i' has the extents 3 and 4"]);
+    assert_error(gpuvec::einsum::<f32>("", &[]), InvalidInput, &["there are 0"]);
+    assert_error(gpuvec::einsum(&" ".repeat(5000), &[&a]), InvalidInput, &["5000 bytes"]);
 }

@@ -2,5 +2,7 @@
 
 mod costs;
 mod filters;
+pub mod generated;
 mod mistakes;
+mod numpy;
 mod values;

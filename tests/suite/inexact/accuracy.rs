@@ -11,7 +11,7 @@ use crate::support::*;
 
 /// How many ulps `got` is from `exact` plus `rest` ulps. Below a power of two, the smaller ulp counts.
 /// An infinity is the number after the largest.
-fn error<T: Float>(got: T, exact: f64, rest: f64) -> f64 {
+pub fn error<T: Float>(got: T, exact: f64, rest: f64) -> f64 {
     let (largest, got) = (wide(T::max_value()), wide(got));
     let is_special = !exact.is_finite() || exact == 0.0 || got.is_nan();
     if got.to_bits() == wide(T::of(exact)).to_bits() && (is_special || got.is_infinite())

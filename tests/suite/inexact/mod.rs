@@ -5,6 +5,7 @@ mod arguments;
 mod bits;
 #[cfg(feature = "complex")]
 mod complex;
+mod special;
 
 use gpuvec::{Float, GpuVec, Lazy, math};
 

@@ -1,6 +1,6 @@
 //! Makes a random program on arrays step by step, and runs it beside the same in `ndarray`.
 
-use gpuvec::{Context, ErrorKind, GpuArray, GpuCsr, GpuVec, Result, iterate, step};
+use gpuvec::{Context, Edge, ErrorKind, GpuArray, GpuCsr, GpuVec, Result, iterate, step};
 use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, Slice};
 
 use crate::products::product;
@@ -260,7 +260,7 @@ impl Program {
     }
 
     fn view(&mut self, Pair(array, mut data): Pair, axis: usize) -> Result<Pair> {
-        let (extent, kind) = (data.shape()[axis], self.rng.u8(..7));
+        let (extent, kind) = (data.shape()[axis], self.rng.u8(..11));
         let offset = self.rng.isize(-2 - extent as isize..=extent as isize + 2);
         self.note(format_args!("view({kind}, {offset})"));
         Ok(match kind {
@@ -290,6 +290,25 @@ impl Program {
                 let (on_device, indices) = self.indices(extent)?;
                 Pair(array.take(axis, &on_device)?, data.select(Axis(axis), &indices))
             }
+            5 if extent > 0 && data.len() < self.most => {
+                let (before, after) =
+                    (offset.unsigned_abs() % (extent + 1), self.rng.usize(..=extent.min(3)));
+                let mut widths = vec![(0, 0); data.ndim()];
+                widths[axis] = (before, after);
+                let origins: Vec<_> =
+                    (0..before + extent + after).map(|i| (i + extent - before) % extent).collect();
+                Pair(array.pad(&widths, Edge::Wrap), data.select(Axis(axis), &origins))
+            }
+            6 if data.len() < self.most => {
+                let origins: Vec<_> = (0..2 * extent).map(|i| i / 2).collect();
+                Pair(array.repeat_axis(axis, 2), data.select(Axis(axis), &origins))
+            }
+            7 if data.ndim() > 1 => {
+                let last = data.ndim() - 1;
+                data.indexed_iter_mut()
+                    .for_each(|(at, x)| *x *= i32::from(at[last] as isize - at[last - 1] as isize <= offset));
+                Pair(array.tril(offset), data)
+            }
             _ => {
                 let (start, end, by) = self.span(extent);
                 self.note(format_args!("{start}..{end};{by}"));
@@ -302,21 +321,24 @@ impl Program {
     fn write(&mut self, Pair(mut array, mut data): Pair, axis: usize, is_state: bool) -> Result<Pair> {
         let eager = self.is_eager;
         // A loop's state keeps its shape.
-        let (extent, kind) = (data.shape()[axis], self.rng.u8(if is_state { 2..9 } else { 0..9 }));
+        let (extent, kind) = (data.shape()[axis], self.rng.u8(if is_state { 2..11 } else { 0..11 }));
         let (start, end, by) = self.span(extent);
         self.note(format_args!("write({kind}, {start}..{end};{by})"));
         let part = Slice::from(start..end).step_by(by as isize);
         match kind {
-            4 => {
+            4 | 9 | 10 => {
                 let (on_device, indices) = self.indices(extent)?;
                 let shape = with_extent(data.shape(), axis, indices.len());
                 let values = self.operand(&shape)?;
-                array.scatter_add_axis(axis, &on_device, values.0)?;
+                let combine: fn(i32, i32) -> i32 = match kind {
+                    4 => array.scatter_add_axis(axis, &on_device, values.0).map(|()| i32::wrapping_add)?,
+                    9 => array.scatter_max_axis(axis, &on_device, values.0).map(|()| i32::max)?,
+                    _ => array.scatter_axis(axis, &on_device, values.0).map(|()| |_, new| new)?,
+                };
                 for (&index, slice) in
                     indices.iter().zip(values.1.broadcast(shape).unwrap().axis_iter(Axis(axis)))
                 {
-                    data.index_axis_mut(Axis(axis), index)
-                        .zip_mut_with(&slice, |a, &b| *a = a.wrapping_add(b));
+                    data.index_axis_mut(Axis(axis), index).zip_mut_with(&slice, |a, &b| *a = combine(*a, b));
                 }
             }
             5 => {
@@ -379,7 +401,7 @@ impl Program {
 
     fn along(&mut self, Pair(array, data): Pair, axis: usize) -> Result<Pair> {
         let eager = self.is_eager;
-        let (has_elements, kind) = (data.shape()[axis] > 0, self.rng.u8(..10));
+        let (has_elements, kind) = (data.shape()[axis] > 0, self.rng.u8(..13));
         self.note(format_args!("along({kind})"));
         let reduced = |start, op: fn(i32, i32) -> i32| data.fold_axis(Axis(axis), start, |&a, &b| op(a, b));
         Ok(match kind {
@@ -409,6 +431,19 @@ impl Program {
                 Pair(array.cumsum_axis(axis)?, sums)
             }
             6 => Pair(array.sorted_axis(axis)?, by_lane(&data, axis, |lane| lane.sort())),
+            8 => {
+                let sorted = by_lane(&data, axis, |lane| lane.sort_by(|a, b| b.cmp(a)));
+                let count = data.shape()[axis].min(self.rng.usize(1..6));
+                let positions = array.top_k_axis::<u32>(axis, count)?.1;
+                Pair(
+                    array.take_along_axis(axis, &positions)?,
+                    sorted.slice_axis(Axis(axis), Slice::from(..count)).to_owned(),
+                )
+            }
+            9 | 10 if axis > 0 => {
+                let sums = reduced(0, i32::wrapping_add).fold_axis(Axis(0), 0i32, |a, &b| a.wrapping_add(b));
+                Pair(array.sum_axes([0, axis]), sums)
+            }
             // The errors of the transforms are far below a half.
             #[cfg(feature = "complex")]
             7 if has_elements => {

@@ -14,6 +14,7 @@ macro_rules! define_bodies {
         fn body(op: Op, first: DType, result: DType) -> String {
             match op {
                 Op::Cast => return cast(first, result),
+                Op::Bitcast => return format!("return as_{}(a);", result.c_name()),
                 $(Op::$op => { $(if_in_set!($set first, return $c.to_owned());)* })*
             }
             format!("\n#error {} is not defined for {}\n", op.name(), first.name())
@@ -69,6 +70,7 @@ impl Use {
     pub fn name(&self) -> String {
         match self.op {
             Op::Cast => format!("{}_as_{}", self.operands[0].name(), self.result.name()),
+            Op::Bitcast => format!("{}_bits_as_{}", self.operands[0].name(), self.result.name()),
             op => format!("{}_{}", op.name(), self.operands[0].name()),
         }
     }

@@ -77,6 +77,10 @@ impl Writer<'_> {
                 1 => format!("(i{axis} + k{axis})"),
                 spacing => format!("(i{axis} + k{axis} * {spacing})"),
             };
+            let index = match access.offsets.get(axis) {
+                Some(&offset) if offset != 0 => format!("({index} + {offset})"),
+                _ => index,
+            };
             if access.unit.has(axis) { index } else { format!("{index} * ({kind}){name}_step{axis}") }
         };
         let terms: Vec<_> = access
@@ -91,8 +95,11 @@ impl Writer<'_> {
     /// A GPU reaches memory speed only with wide accesses. A CPU's compiler finds its own.
     fn run_of(&self, access: Access, dtype: DType) -> Option<Run> {
         let width = access.unit.map(|axis| if self.spacing(axis) == 1 { self.widths[axis] } else { 1 });
+        // A window that is unrolled whole starts where the other axis does.
+        let is_window = |axis: usize| access.unit.count() > 1 && self.schedule.shares[axis].fit == Fit::Whole;
+        let starts = access.unit.zip(width.clone()).filter(|&(axis, _): &(usize, usize)| !is_window(axis));
         let vector_width =
-            (1 << width.clone().map(usize::trailing_zeros).min()?).min(VECTOR_BYTES / dtype.size());
+            (1 << starts.map(|(_, width)| width.trailing_zeros()).min()?).min(VECTOR_BYTES / dtype.size());
         let len = width.map(|width| width - 1).sum::<usize>() + 1;
         let is_vectorised =
             !self.schedule.is_for_cpu() && vector_width > 1 && (len % vector_width == 0 || access.is_padded);
@@ -110,7 +117,7 @@ impl Writer<'_> {
             self.sizes(others)
         );
         let union = format!("{name}_vector{}", self.subscripts(others));
-        let current: Vec<_> = run.axes.map(|axis| format!("k{axis}")).collect();
+        let current: Vec<_> = run.axes.map(|axis| self.subscript(axis)).collect();
         (union.clone(), format!("{union}.element[{}]", current.join(" + ")))
     }
 

@@ -13,6 +13,7 @@ mod persistent;
 mod scan;
 mod segments;
 mod sink;
+mod sort;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -84,6 +85,7 @@ pub(crate) fn generate(program: &Program, schedule: &Schedule, limits: Limits) -
         Template::Sink { sink, scans_serially } => writer.write_sink(sink, scans_serially, limits),
         Template::Gemm(blocking) => writer.write_gemm(blocking, limits),
         Template::Segments => writer.write_segments(),
+        Template::Sort(batch) => writer.write_sort(batch),
         // The condition keeps the butterflies' printer out of a build that cannot use it.
         Template::Fft(batch) if cfg!(feature = "complex") => writer.write_fft(batch),
         Template::Fft(_) => unreachable!("a transform needs complex numbers"),

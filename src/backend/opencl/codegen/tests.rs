@@ -138,7 +138,7 @@ fn a_view_takes_only_the_parameters_that_it_needs() {
 
 #[test]
 fn the_elements_of_a_window_come_from_one_run() {
-    let windows = stored(F32, &[1 << 20]).windows(crate::shape::Shape::of([(1 << 20) - 63, 64]));
+    let windows = stored(F32, &[1 << 20]).windows(0, 64).unwrap();
     assert_has(
         &windows.reduce_axis(Op::Add, 1),
         GPU,

@@ -1,0 +1,97 @@
+//! Element-wise functions that are composed of rows of the operation table.
+
+use crate::dtype::{Class, DType, Scalar};
+use crate::ir::Op;
+use crate::runtime::Expr;
+
+fn is_negative(x: &Expr) -> Expr {
+    x.clone().with(Op::Less, Scalar::zero(x.dtype()))
+}
+
+fn is_nan(x: &Expr) -> Expr {
+    x.clone().unary(Op::IsNan)
+}
+
+pub(crate) fn clamp([x, low, high]: [Expr; 3]) -> Expr {
+    // As in Rust, a zero keeps its sign at a bound that is the other zero.
+    let bounded = |x: Expr, op, bound| {
+        let moved = x.clone().binary(op, bound);
+        moved.clone().binary(Op::Equal, x.clone()).select(x, moved)
+    };
+    bounded(bounded(x, Op::Maximum, low), Op::Minimum, high)
+}
+
+pub(crate) fn rem_euclid([x, divisor]: [Expr; 2]) -> Expr {
+    let remainder = x.binary(Op::Rem, divisor.clone());
+    is_negative(&remainder).select(remainder.clone().binary(Op::Add, divisor.unary(Op::Abs)), remainder)
+}
+
+pub(crate) fn div_euclid([x, divisor]: [Expr; 2]) -> Expr {
+    let quotient = x.clone().binary(Op::Div, divisor.clone());
+    let is_float = x.dtype().computed_as().class() == Class::Float;
+    let quotient = if is_float { quotient.unary(Op::Trunc) } else { quotient };
+    let stepped = quotient.clone().binary(Op::Sub, divisor.clone().unary(Op::Signum));
+    is_negative(&x.binary(Op::Rem, divisor)).select(stepped, quotient)
+}
+
+/// The minimum or the maximum, or else the operand that is not NaN.
+pub(crate) fn unless_nan(op: Op, [x, y]: [Expr; 2]) -> Expr {
+    is_nan(&x).select(y.clone(), is_nan(&y).select(x.clone(), x.binary(op, y)))
+}
+
+pub(crate) fn logaddexp(operands: [Expr; 2]) -> Expr {
+    let (dtype, [x, y]) = (operands[0].dtype(), operands.map(Expr::widened));
+    // Equal infinities have no difference.
+    let gap = x.clone().binary(Op::Sub, y.clone()).unary(Op::Abs).unary(Op::Neg);
+    let gap = x.clone().binary(Op::Equal, y.clone()).select(x.float_like(0.0), gap);
+    x.binary(Op::Maximum, y).binary(Op::Add, gap.unary(Op::Exp).unary(Op::Ln1p)).cast(dtype)
+}
+
+pub(crate) fn xlogy(operands: [Expr; 2]) -> Expr {
+    let (dtype, [x, y]) = (operands[0].dtype(), operands.map(Expr::widened));
+    let is_zero = x.clone().with_float(Op::Equal, 0.0).and(is_nan(&y).unary(Op::Not));
+    is_zero.select(x.float_like(0.0), x.binary(Op::Mul, y.unary(Op::Ln))).cast(dtype)
+}
+
+pub(crate) fn nextafter([x, target]: [Expr; 2]) -> Expr {
+    let (dtype, word) = (x.dtype(), x.dtype().unsigned());
+    let [one, sign] = [1, 1 << (8 * word.size() - 1)].map(|bits| Scalar::from_bits(word, bits));
+    let bits = x.clone().bitcast(word);
+    let shrinks = x.clone().binary(Op::Less, target.clone()).binary(Op::Equal, is_negative(&x));
+    let stepped = shrinks.select(bits.clone().with(Op::Sub, one), bits.with(Op::Add, one));
+    let smallest = target.clone().bitcast(word).with(Op::And, sign).with(Op::Or, one);
+    let next = x.clone().with_float(Op::Equal, 0.0).select(smallest, stepped).bitcast(dtype);
+    let takes_target = x.clone().binary(Op::Equal, target.clone()).binary(Op::Or, is_nan(&target));
+    is_nan(&x).select(x, takes_target.select(target, next))
+}
+
+pub(crate) fn is_close(operands: [Expr; 4]) -> Expr {
+    let [x, y, relative, absolute] = operands.map(Expr::widened);
+    let bound = absolute.binary(Op::Add, relative.binary(Op::Mul, y.clone().modulus()));
+    let is_near = x.clone().binary(Op::Sub, y.clone()).modulus().binary(Op::LessEqual, bound);
+    let are_finite = x.clone().finite_mask().and(y.clone().finite_mask());
+    is_near.and(are_finite).binary(Op::Or, x.binary(Op::Equal, y))
+}
+
+/// Whether a test holds for a real number, or for either part of a complex one.
+pub(crate) fn in_either_part(test: Op, x: Expr) -> Expr {
+    if x.is_complex() { Expr::apply(Op::Or, x.parts().map(|part| part.unary(test))) } else { x.unary(test) }
+}
+
+pub(crate) fn is_normal([x]: [Expr; 1]) -> Expr {
+    let is_large = x.float_like(smallest_normal(x.dtype())).binary(Op::LessEqual, x.clone().unary(Op::Abs));
+    is_large.and(x.unary(Op::IsFinite))
+}
+
+pub(crate) fn is_subnormal([x]: [Expr; 1]) -> Expr {
+    let (is_zero, smallest) = (x.clone().with_float(Op::Equal, 0.0), smallest_normal(x.dtype()));
+    x.unary(Op::Abs).with_float(Op::Less, smallest).binary(Op::Xor, is_zero)
+}
+
+pub(super) fn smallest_normal(float: DType) -> f64 {
+    match float {
+        DType::F16 => 2f64.powi(-14),
+        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
+        _ => f64::MIN_POSITIVE,
+    }
+}
