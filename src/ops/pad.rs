@@ -40,10 +40,12 @@ impl Shape {
     pub fn padded(&self, widths: &[(usize, usize)]) -> Result<Self> {
         let padded = |(extent, &(before, after)): (&usize, _)| extent.checked_add(before)?.checked_add(after);
         let extents = self.iter().zip(widths).map(padded).collect::<Option<Vec<_>>>();
-        Self::new(
-            &extents
-                .ok_or_else(|| error!(InvalidInput, "cannot pad {self:?} by {widths:?}: that is more elements than a usize can count"))?,
-        )
+        Self::new(&extents.ok_or_else(|| {
+            error!(
+                InvalidInput,
+                "cannot pad {self:?} by {widths:?}: that is more elements than a usize can count"
+            )
+        })?)
     }
 }
 
