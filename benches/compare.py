@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -38,6 +39,21 @@ def products(
     return [(name, (against, ratio)) for name in names]
 
 
+def linear_algebra(calls: str, shapes: str) -> list[str]:
+    sizes = {shape: math.prod(map(int, shape.split("x"))).bit_length() - 1 for shape in shapes.split()}
+    kinds = product(calls.split(), ("f32", "f64"), sizes)
+    return [f"linalg {call} {kind} {shape} 2^{sizes[shape]}" for call, kind, shape in kinds]
+
+
+# Groups of rows, with the most for the geometric mean of their ratios, and for any one of them.
+FACTORISATIONS, SQUARES = "cholesky lu substitute inv", "1x1024x1024 1x4096x4096"
+GROUPS = {
+    "Large factorisations": (linear_algebra(FACTORISATIONS, f"{SQUARES} 1x8192x8192"), 1.25, 2.0),
+    "Batches of them": (linear_algebra(FACTORISATIONS, "262144x4x4 16384x32x32 512x128x128"), 0.5, 1.25),
+    "QR, and tall matrices": (linear_algebra("qr", SQUARES) + linear_algebra("qr lstsq svd", "1x1048576x64"), 1.0, 1.5),
+    "Small spectra": (linear_algebra("eigh svd", "16384x4x4 16384x32x32"), 0.5, 1.0),
+    "Large spectra": (linear_algebra("eigh svd", SQUARES), 1.5, 3.0),
+}
 SQUARE = "plus row square, plus column square, column sums square, row sums square"
 OTHER_DATA = (
     "mean_var f64 normal, cumsum f64 normal, sort f64 normal, argsort f64 normal, "
@@ -95,6 +111,8 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("inner sum of 16384x16384, weighted sum of 16384x16384", 28, PEERS, 1.1),
         *rows("batched einsum of 64x1024x1024, chain einsum of 8192x8192", 26, PEERS, 1.25),
         *rows("scatter_add of 524288x128", 26, PEERS, 1.25),
+        *((name, (PEERS, ratio)) for names, _, ratio in GROUPS.values() for name in names),
+        *rows("first solve", 20, "3000 ms", 1.0),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
         *rows("plain Mandelbrot", 24, PEERS, 1.05),
@@ -132,6 +150,7 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         ("logistic map 10^6", (("rayon",), 1.5)),
         *(row for kind in ("f32", "f64") for row in products(kind, [square(1024)], 1.25, ("ndarray",))),
         *rows("lane filter 10000x1000 along 0, lane filter 1000x10000 along 1", 23, "rayon", 2),
+        *((name, (("faer",), 2.0)) for name in linear_algebra("cholesky lu", "1x1024x1024")),
         *rows("fft f32 4096x1024", 22, "rustfft", 2),
         *rows("process without a driver", 10, "50 ms", 1.0),
         *rows("long loop", 10, "short", 1.1),
@@ -205,6 +224,20 @@ def print_rows(results: Results, shown: list[str]) -> int:
     return missed
 
 
+def print_groups(results: Results) -> int:
+    """Prints the geometric mean of each group that was run whole. Returns the targets missed."""
+    lines = []
+    for title, (names, limit, _) in GROUPS.items():
+        times = [results.times.get(name, {}) for name in names]
+        if all(any(who in row for who in PEERS) for row in times):
+            ratios = [row["gpuvec"] / min(row[who] for who in PEERS if who in row) for row in times]
+            mean = statistics.geometric_mean(ratios)
+            lines.append([title, f"{mean:.3f}", f"{limit:.3g}" + " **missed**" * (mean > limit)])
+    if lines:
+        print_table(["Group", "Geometric mean", "Target"], lines)
+    return sum("missed" in line[-1] for line in lines)
+
+
 def print_sweep(results: Results, lengths: dict[str, list[str]]) -> None:
     """Prints gpuvec's microseconds at each length, and in brackets the ratio to the fastest peer.
 
@@ -230,7 +263,7 @@ def report(results: Results) -> int:
     with_target = {row for row, _ in TARGETS.get(results.kind, [])}
     print(results.title)
     shown = [row for row in results.times if row in with_target or row.rpartition(" ")[0] not in swept]
-    missed = print_rows(results, shown)
+    missed = print_rows(results, shown) + print_groups(results)
     if swept:
         print_sweep(results, swept)
     return missed

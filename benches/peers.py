@@ -21,6 +21,7 @@ import peer_arrays
 import peer_data
 import peer_fourier
 import peer_functions
+import peer_linalg
 import peer_loops
 import peer_products
 import peer_programs
@@ -33,7 +34,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 # Each of their rows makes its own inputs. The first that has a row takes it.
 FAMILIES = (
     *(peer_array_calls, peer_arrays, peer_data, peer_fourier, peer_functions),
-    *(peer_loops, peer_products, peer_programs, peer_time_loops),
+    *(peer_linalg, peer_loops, peer_products, peer_programs, peer_time_loops),
 )
 
 

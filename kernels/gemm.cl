@@ -112,6 +112,12 @@ KERNEL product(PARAMETERS, long first_group) {
 
     Sum sums[ROW_WIDTH][COLUMN_WIDTH];
     EACH_SUM sums[r][c] = 0;
+#if HAS_START
+    EACH_SUM if (c % STORED == 0) {
+        const Index row = first_row + PLACE(0, row_item, r), column = first_column + PLACE(1, column_item, c);
+        if (own < cells && row < ROW_LEN && column < COLUMN_LEN) compute_start(ARGUMENTS, outer, row, column, &sums[r][c]);
+    }
+#endif
 #if IS_LONG
 #if ROW_WIDTH * COLUMN_WIDTH * SUM_BYTES > 64
     // They are needed once in a run, and would take the sums' registers.

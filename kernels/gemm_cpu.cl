@@ -18,6 +18,11 @@ KERNEL product(PARAMETERS, long first_group) {
     // Zeros stand past the edges, and nothing uses their sums.
     Sum rows[ROW_WIDTH * DEPTH] = {0}, columns[LINES][DEPTH][LINE] = {0};
     Sum sums[ROW_WIDTH][COLUMN_WIDTH] = {0}, totals[IS_LONG ? ROW_WIDTH : 1][COLUMN_WIDTH];
+#if HAS_START
+    ROLLED for (int r = 0; r < height; r++) for (int c = 0; c < width; c++) {
+        compute_start(ARGUMENTS, outer, first_row + r, first_column + c, &sums[r][c]);
+    }
+#endif
     IN_ORDER ROLLED for (Index k = 0; k < (Index)LEN; k += DEPTH) {
         const int depth = min((Index)LEN - k, (Index)DEPTH);
         if (IS_LONG && k % RUN == 0 && k > 0) {

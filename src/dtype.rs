@@ -103,6 +103,24 @@ impl DType {
     pub(crate) fn computed_as(self) -> Self {
         if self.class() == Class::Half { Self::F32 } else { self }
     }
+
+    /// The distance from 1 to the next number, for a float or its complex type.
+    pub(crate) fn epsilon(self) -> f64 {
+        match self.real() {
+            Self::BF16 => 2f64.powi(-7),
+            Self::F16 => 2f64.powi(-10),
+            Self::F32 => f32::EPSILON.into(),
+            _ => f64::EPSILON,
+        }
+    }
+
+    pub(crate) fn smallest_normal(self) -> f64 {
+        match self.real() {
+            Self::F16 => 2f64.powi(-14),
+            Self::BF16 | Self::F32 => f32::MIN_POSITIVE.into(),
+            _ => f64::MIN_POSITIVE,
+        }
+    }
 }
 
 /// Evaluates `$body` with `B` as the unsigned integer that is as wide as `$dtype`.

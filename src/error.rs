@@ -36,6 +36,8 @@ pub enum ErrorKind {
     Member,
     /// A failure of the caller's own, from [`Error::other`], or a member's panic.
     Other,
+    /// A pivot of a matrix has no digits left, or the matrix is not positive definite.
+    Singular,
 }
 
 impl Error {

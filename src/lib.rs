@@ -27,6 +27,7 @@ mod graph;
 mod inexact;
 mod interop;
 mod ir;
+mod linalg;
 pub mod manual;
 mod ops;
 mod os;
@@ -51,7 +52,8 @@ pub use mpi;
 pub use ocl;
 
 pub use crate::api::array::{
-    AxisPart, GpuArray, Parts, Step, VecPart, broadcast_arrays, broadcast_shapes, einsum, step,
+    AxisPart, GpuArray, Lu, Parts, RightHandSide, Step, VecPart, broadcast_arrays, broadcast_shapes, einsum,
+    step,
 };
 pub use crate::api::loops::{
     Arrays, LoopState, Mask, Recorded, Test, iterate, iterate_while, record, scan_axis, try_iterate,
@@ -73,6 +75,7 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::interop::proptest as testing;
 #[cfg(feature = "npy")]
 pub use crate::interop::save_npz;
+pub use crate::linalg::{Norm, Triangle};
 pub use crate::ops::Edge;
 pub use crate::runtime::Event;
 pub use crate::runtime::{Context, ContextBuilder, KernelProfile, Profile, Stats};

@@ -13,6 +13,7 @@ mod elementwise;
 mod fourier;
 mod functions;
 mod host;
+mod linalg;
 mod loops;
 mod products;
 mod programs;
@@ -86,6 +87,7 @@ fn main() -> Result {
     arrays::n_body(&at(if is_gpu { 30 } else { 24 }))?;
     array_calls::run(&at(largest))?;
     products::dense(&at(largest))?;
+    linalg::run(&at(largest))?;
     products::sparse(&at(if is_gpu { 24 } else { 21 }))?;
     #[cfg(feature = "complex")]
     fourier::run(&at(largest - 2))?;

@@ -18,7 +18,7 @@ use crate::ir::order::{
     BUCKETS, FEW_PARTITIONS, PARTITION, POSTED_PARTITIONS, SORT_STATUS_LEN, TILE, UNTALLIED_PARTITIONS,
     status_len,
 };
-use crate::ir::schedule::KernelKey;
+use crate::ir::schedule::{KernelKey, MatrixKey, MatrixLaunch};
 use crate::ir::{Carries, Counts, Extents, Op, Sink};
 use crate::shape::Affine;
 
@@ -224,6 +224,12 @@ pub(crate) trait Executable: Send + Sync {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>>;
 }
 
+/// A compiled kernel on matrices.
+pub(crate) trait MatrixExecutable: Send + Sync {
+    /// As for [`Executable::launch`]. The matrices' steps are those of the batch and of the rows.
+    fn launch(&self, launch: MatrixLaunch, matrices: &[Region], timed: bool) -> Result<Option<Duration>>;
+}
+
 /// Where a compiled kernel came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -257,6 +263,8 @@ pub(crate) trait Backend: Send + Sync {
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>>;
 
     fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)>;
+
+    fn compile_matrix_kernel(&self, key: MatrixKey) -> Result<(Box<dyn MatrixExecutable>, Origin)>;
 
     /// Copies after all queued work, into a buffer that nothing else reads meanwhile.
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()>;

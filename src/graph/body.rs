@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{Function, KERNEL_NODES, Node, Recipe};
 use crate::dtype::DType;
+use crate::ir::routine::Routine;
 use crate::shape::Affine;
 
 /// An element-wise iteration, which a kernel repeats with the state in its registers.
@@ -31,10 +32,16 @@ pub(crate) struct Scan {
     pub positions: Affine,
 }
 
-/// Any function, run once or as a loop. It is planned once and then replayed.
+/// What is planned once and then replayed.
+#[derive(PartialEq)]
+pub(crate) enum Callee {
+    /// Any function, run once or as a loop.
+    Function(Arc<Function>, Option<Repeat>),
+    Routine(Routine),
+}
+
 pub(crate) struct Call {
-    pub function: Arc<Function>,
-    pub repeat: Option<Repeat>,
+    pub callee: Callee,
     /// A run that has failed after it began to overwrite its inputs. The next evaluation goes on with it.
     pub suspended: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -49,7 +56,7 @@ pub(crate) struct Repeat {
 
 impl PartialEq for Call {
     fn eq(&self, other: &Self) -> bool {
-        (&self.function, self.repeat) == (&other.function, other.repeat)
+        self.callee == other.callee
     }
 }
 

@@ -7,7 +7,7 @@ mod node;
 mod recipe;
 mod walk;
 
-pub(crate) use self::body::{Body, Call, Repeat, Scan};
+pub(crate) use self::body::{Body, Call, Callee, Repeat, Scan};
 pub(crate) use self::function::Function;
 pub(crate) use self::node::{Claim, Facts, Inputs, MAX_VIEWS, Node};
 pub(crate) use self::recipe::{Recipe, TraceId};

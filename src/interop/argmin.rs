@@ -2,12 +2,12 @@
 //! arrays are Hessians. The traits have no errors, so a failed evaluation panics.
 
 use argmin_math::{
-    ArgminAdd, ArgminConj, ArgminDiv, ArgminDot, ArgminEye, ArgminL1Norm, ArgminL2Norm, ArgminMinMax,
-    ArgminMul, ArgminSignum, ArgminSub, ArgminTranspose, ArgminZeroLike,
+    ArgminAdd, ArgminConj, ArgminDiv, ArgminDot, ArgminEye, ArgminInv, ArgminL1Norm, ArgminL2Norm,
+    ArgminMinMax, ArgminMul, ArgminSignum, ArgminSub, ArgminTranspose, ArgminZeroLike,
 };
 
 use crate::error::or_panic;
-use crate::{Context, Float, GpuArray, GpuVec};
+use crate::{Context, Field, Float, GpuArray, GpuVec};
 
 macro_rules! operators {
     ($handle:ident: $($trait:ident $method:ident $operator:tt),*) => {$(
@@ -99,5 +99,11 @@ impl<T: Float> ArgminEye for GpuArray<T> {
 
     fn eye_like(&self) -> Self {
         Self::eye(self.context(), self.shape()[0])
+    }
+}
+
+impl<T: Field> ArgminInv<Self> for GpuArray<T> {
+    fn inv(&self) -> Result<Self, argmin_math::Error> {
+        Ok(Self::inv(self)?)
     }
 }

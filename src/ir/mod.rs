@@ -16,6 +16,7 @@ pub(crate) mod fourier;
 mod nest;
 mod op;
 pub(crate) mod order;
+pub(crate) mod routine;
 pub(crate) mod schedule;
 pub(crate) mod table;
 
@@ -87,7 +88,8 @@ pub(crate) enum Role {
 /// [parts](crate::ir::schedule::KernelKey::part) that the template computes where it needs them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Contraction {
-    /// Of two factors, with `mul_add`, in [runs](order::PRODUCT_RUN).
+    /// Of two factors, with `mul_add`, in [runs](order::PRODUCT_RUN). With a third operand, it is one run that starts
+    /// from that.
     Gemm,
     /// Of a term from a `u64` start to an end, in at most one level of [pieces](order::PIECE).
     SegmentedSum,

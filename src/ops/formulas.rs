@@ -1,6 +1,6 @@
 //! Element-wise functions that are composed of rows of the operation table.
 
-use crate::dtype::{Class, DType, Scalar};
+use crate::dtype::{Class, Scalar};
 use crate::ir::Op;
 use crate::runtime::Expr;
 
@@ -79,19 +79,11 @@ pub(crate) fn in_either_part(test: Op, x: Expr) -> Expr {
 }
 
 pub(crate) fn is_normal([x]: [Expr; 1]) -> Expr {
-    let is_large = x.float_like(smallest_normal(x.dtype())).binary(Op::LessEqual, x.clone().unary(Op::Abs));
+    let is_large = x.float_like(x.dtype().smallest_normal()).binary(Op::LessEqual, x.clone().unary(Op::Abs));
     is_large.and(x.unary(Op::IsFinite))
 }
 
 pub(crate) fn is_subnormal([x]: [Expr; 1]) -> Expr {
-    let (is_zero, smallest) = (x.clone().with_float(Op::Equal, 0.0), smallest_normal(x.dtype()));
+    let (is_zero, smallest) = (x.clone().with_float(Op::Equal, 0.0), x.dtype().smallest_normal());
     x.unary(Op::Abs).with_float(Op::Less, smallest).binary(Op::Xor, is_zero)
-}
-
-pub(super) fn smallest_normal(float: DType) -> f64 {
-    match float {
-        DType::F16 => 2f64.powi(-14),
-        DType::BF16 | DType::F32 => f32::MIN_POSITIVE.into(),
-        _ => f64::MIN_POSITIVE,
-    }
 }

@@ -291,7 +291,7 @@ impl Expr {
         // The mean is rounded. Where that accounts for much of the sum, as for equal elements, it is taken out.
         let surplus = drift.squared().binary(Op::Div, count.clone().cast(squares.dtype()));
         let corrected = squares.clone().binary(Op::Sub, surplus.clone());
-        let epsilon = if squares.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let epsilon = squares.dtype().epsilon();
         let is_noise = corrected.clone().binary(Op::Less, squares.clone().with_float(Op::Mul, 8.0 * epsilon));
         let corrected = is_noise.select(squares.float_like(0.0), corrected);
         let squares =

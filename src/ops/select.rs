@@ -52,7 +52,7 @@ impl Expr {
     }
 
     /// The first position at which this mask holds, given that there is one.
-    pub(super) fn first_true(self) -> Result<usize> {
+    pub fn first_true(self) -> Result<usize> {
         Ok(self.flatten().position_of_highest(Op::Rank, 0)?.unwrap_or(0))
     }
 

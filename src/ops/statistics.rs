@@ -1,6 +1,5 @@
 //! Evenly spaced values, and counts between them.
 
-use super::formulas::smallest_normal;
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::Op;
@@ -27,7 +26,7 @@ impl Grid {
         let step = |scale: f64| rounded(rounded(end * scale - start * scale) / rounded(steps as f64));
         let scale = match step(1.0).abs() {
             f64::INFINITY => 0.5,
-            size if size < smallest_normal(wide) && start != end => 2f64.powi(64),
+            size if size < wide.smallest_normal() && start != end => 2f64.powi(64),
             _ => 1.0,
         };
         Self { dtype, start, end, steps, scale, scaled_step: step(scale) }
@@ -84,9 +83,9 @@ impl Grid {
 
     /// Whether all the roundings in a point and in `bins_by_rounding` add up to under half a step.
     fn is_coarse(&self) -> bool {
-        let largest = self.start.abs().max(self.end.abs()).max(smallest_normal(self.dtype));
+        let largest = self.start.abs().max(self.end.abs()).max(self.dtype.smallest_normal());
         // They are at most 4.5 epsilons of the arithmetic, and half an epsilon of the element type.
-        let twice_the_error = (10.0 * epsilon(self.dtype.computed_as()) + epsilon(self.dtype)) * largest;
+        let twice_the_error = (10.0 * self.dtype.computed_as().epsilon() + self.dtype.epsilon()) * largest;
         self.scale == 1.0 && self.scaled_step > twice_the_error && self.steps < u32::MAX as usize
     }
 
@@ -106,14 +105,5 @@ impl Grid {
         let starts = self.points(Expr::sequence(&ctx, self.steps, last as u64, -1)).widened();
         let starts_above = mirrored(starts).search(mirrored(x), DType::U64)?;
         Ok(Expr::scalar(&ctx, last.into()).binary(Op::Sub, starts_above))
-    }
-}
-
-fn epsilon(float: DType) -> f64 {
-    match float {
-        DType::BF16 => 2f64.powi(-7),
-        DType::F16 => 2f64.powi(-10),
-        DType::F32 => f32::EPSILON.into(),
-        _ => f64::EPSILON,
     }
 }

@@ -5,9 +5,11 @@
 
 use super::{Argument, Budget, Kernel, Pass, Request, Step, Task, plan};
 use crate::backend::pool::size_class;
+use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::{Binding, Function, Graph, Node, Recipe, Repeat};
-use crate::shape::{Affine, Few};
+use crate::graph::{Binding, Callee, Function, Graph, Recipe, Repeat};
+use crate::ir::schedule::{Limits, MatrixLaunch};
+use crate::shape::{Affine, Few, Shape};
 
 #[derive(Default)]
 pub(crate) struct CommandList {
@@ -16,13 +18,17 @@ pub(crate) struct CommandList {
     pub commands: Vec<Command>,
     /// The slot of each result. No other result and no caller has its buffer, which is just large enough.
     pub results: Vec<usize>,
-    free: Vec<usize>,
+    pub(super) free: Vec<usize>,
+    /// The device's. The host has none.
+    pub(super) limits: Option<Limits>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly all are launches")]
 pub(crate) enum Command {
     /// The kernel's arguments name slots. Its outputs are slots too, with their positions.
     Launch(Kernel, Few<(usize, Affine), 1>),
+    /// Each matrix is a slot, with its positions.
+    Matrix(MatrixLaunch, Vec<(usize, Affine)>),
     /// Repeats the commands up to the one with the number `end`.
     Begin { iterations: usize, end: usize },
     /// After the swaps, a `bool` in the slot `test` says whether further iterations can change anything.
@@ -31,27 +37,27 @@ pub(crate) enum Command {
 
 /// A function's input.
 #[derive(Clone, Copy)]
-struct Input {
-    slot: usize,
-    binding: Binding,
+pub(super) struct Input {
+    pub slot: usize,
+    pub binding: Binding,
 }
 
 impl CommandList {
     pub fn new(
-        function: &Function,
-        repeat: Option<Repeat>,
+        callee: &Callee,
         bindings: &[Binding],
         budget: Budget,
+        limits: Option<Limits>,
     ) -> Result<Self> {
         let capacity =
             |binding: &Binding| if let Binding::Buffer { capacity, .. } = *binding { capacity } else { 0 };
-        let mut list = Self { slots: bindings.iter().map(capacity).collect(), ..Self::default() };
+        let mut list = Self { slots: bindings.iter().map(capacity).collect(), limits, ..Self::default() };
         let inputs = bindings.iter().enumerate().map(|(slot, &binding)| Input { slot, binding }).collect();
-        list.results = list.add_call(function, repeat, inputs, Budget { is_replayed: true, ..budget })?;
+        list.results = list.add_call(callee, inputs, Budget { is_replayed: true, ..budget })?;
         Ok(list)
     }
 
-    fn take_slot(&mut self, bytes: usize) -> usize {
+    pub(super) fn take_slot(&mut self, bytes: usize) -> usize {
         let capacity = size_class(bytes);
         match self.free.iter().rposition(|&slot| self.slots[slot] == capacity) {
             Some(place) => self.free.remove(place),
@@ -63,23 +69,19 @@ impl CommandList {
     }
 
     /// Gives a new slot with these elements of another in row-major order.
-    fn add_copy(&mut self, node: &Node, from: usize, positions: Affine) -> usize {
-        let (to, (kernel, positions)) =
-            (self.take_slot(node.bytes()), Kernel::copy(node, from, positions, self.slots[from]));
+    pub(super) fn add_copy(&mut self, dtype: DType, shape: &Shape, from: usize, positions: Affine) -> usize {
+        let to = self.take_slot(shape.count().saturating_mul(dtype.size()));
+        let (kernel, positions) = Kernel::copy(dtype, shape, from, positions, self.slots[from]);
         self.commands.push(Command::Launch(kernel, [(to, positions)].into_iter().collect()));
         to
     }
 
     /// Gives the slots of the results. It frees those of donated inputs.
-    fn add_call(
-        &mut self,
-        function: &Function,
-        repeat: Option<Repeat>,
-        mut inputs: Vec<Input>,
-        budget: Budget,
-    ) -> Result<Vec<usize>> {
-        let Some(Repeat { iterations, state }) = repeat else {
-            return self.add_function(function, &inputs, budget);
+    fn add_call(&mut self, callee: &Callee, mut inputs: Vec<Input>, budget: Budget) -> Result<Vec<usize>> {
+        let (function, Repeat { iterations, state }) = match *callee {
+            Callee::Routine(routine) => return Ok(self.add_routine(routine, &inputs)),
+            Callee::Function(ref function, None) => return self.add_function(function, &inputs, budget),
+            Callee::Function(ref function, Some(repeat)) => (function, repeat),
         };
         // The loop overwrites its state, and reads the rest again and again.
         let mut borrowed = Vec::new();
@@ -88,7 +90,8 @@ impl CommandList {
             if n >= state || !(is_snug && input.binding.is_donated()) {
                 borrowed.extend(input.binding.is_donated().then_some(input.slot));
                 if n < state {
-                    input.slot = self.add_copy(node, input.slot, Affine::row_major(&node.shape));
+                    input.slot =
+                        self.add_copy(node.dtype, &node.shape, input.slot, Affine::row_major(&node.shape));
                 }
             }
             input.binding = Binding::Buffer { capacity: self.slots[input.slot], is_donated: n < state };
@@ -133,7 +136,7 @@ impl CommandList {
             results.push(if is_whole && std::mem::take(is_own) {
                 *slot
             } else {
-                self.add_copy(node, *slot, positions)
+                self.add_copy(node.dtype, &node.shape, *slot, positions)
             });
         }
         self.free.extend(slots.iter().filter(|(_, is_own)| *is_own).map(|&(slot, _)| slot));
@@ -187,11 +190,8 @@ impl CommandList {
                     }
                 };
                 let inputs = inputs.into_iter().map(input).collect();
-                let mut results: Vec<_> = self
-                    .add_call(&call.function, call.repeat, inputs, budget)?
-                    .into_iter()
-                    .map(Some)
-                    .collect();
+                let mut results: Vec<_> =
+                    self.add_call(&call.callee, inputs, budget)?.into_iter().map(Some).collect();
                 for output in &step.outputs {
                     let result = results[graph.0[output.entry].node.recipe.part()].take();
                     slots[output.entry] = (result.expect("a result has one outcome"), true);

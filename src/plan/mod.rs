@@ -19,6 +19,7 @@ mod memo;
 mod memory;
 mod persistent;
 mod position;
+mod routines;
 mod space;
 mod step;
 mod update;

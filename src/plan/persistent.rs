@@ -78,6 +78,7 @@ impl CommandList {
                 Command::Launch(kernel, _) => return Some((kernel, now)),
                 Command::Begin { iterations, .. } => times.push(now.saturating_mul(*iterations)),
                 Command::End { .. } => drop(times.pop()),
+                Command::Matrix(..) => {}
             }
             None
         })
@@ -95,7 +96,7 @@ impl CommandList {
         let (mut moves, mut next): (Moves, _) = ((0..self.slots.len()).collect(), begin + 1);
         while next <= self.end_of(begin) {
             match self.commands[next] {
-                Command::Launch(..) => {}
+                Command::Launch(..) | Command::Matrix(..) => {}
                 Command::Begin { iterations, .. } => {
                     moves = self.moves(next, iterations).into_iter().map(|slot| moves[slot]).collect();
                 }
@@ -112,6 +113,9 @@ impl CommandList {
         let launches = self.launches_in(begin).fold(0usize, |all, (_, times)| all.saturating_add(times));
         let kernels = || self.launches_in(begin).map(|(kernel, _)| kernel);
         let can_be = launches.saturating_mul(iterations) >= FEWEST_LAUNCHES
+            && !self.commands[begin..self.end_of(begin)]
+                .iter()
+                .any(|command| matches!(command, Command::Matrix(..)))
             && kernels().all(|kernel| kernel.workload.can_be_a_phase())
             && kernels().count() <= MAX_PHASES
             && kernels().map(|kernel| kernel.workload.program.instrs.len()).sum::<usize>()
@@ -160,6 +164,7 @@ impl CommandList {
                     groups_of_phases.push(groups);
                     (Item::Phase { key, buffers }, hazards.add(reads, writes, groups == 1))
                 }
+                Command::Matrix(..) => return None,
                 Command::Begin { iterations, .. } => {
                     let is_still = |&times: &usize| self.moves(n, times).into_iter().eq(0..self.slots.len());
                     kernel.counts.push([iterations, (TESTED_ITERATIONS..=MAX_PERIOD).find(is_still)?]);

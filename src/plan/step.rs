@@ -1,11 +1,11 @@
 //! What a plan consists of. Buffers are named by the numbers of their entries in the graph.
 
 use super::space::Space;
-use crate::dtype::Scalar;
+use crate::dtype::{DType, Scalar};
 use crate::graph::Node;
 use crate::ir::schedule::Workload;
 use crate::ir::{Code, Instr, Op};
-use crate::shape::{Affine, Few};
+use crate::shape::{Affine, Few, Shape};
 
 #[derive(PartialEq)]
 pub(crate) struct Step {
@@ -50,12 +50,27 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// Copies elements from an entry's buffer, of this capacity, to the row-major positions that it gives too.
-    pub(super) fn copy(node: &Node, entry: usize, from: Affine, capacity: usize) -> (Self, Affine) {
-        let mut space = Space::new(&node.shape, 2);
-        space.arguments.push(Argument::Load(entry, from));
-        space.program.instrs.push(Instr::new(Code::Constant, node.dtype, &[]));
-        space.program.instrs.push(Instr::new(Code::Apply(Op::Cast), node.dtype, &[0]));
-        space.store(1, Affine::row_major(&node.shape));
+    pub(super) fn copy(
+        dtype: DType,
+        shape: &Shape,
+        entry: usize,
+        from: Affine,
+        capacity: usize,
+    ) -> (Self, Affine) {
+        Self::storing(dtype, shape, Argument::Load(entry, from), capacity)
+    }
+
+    /// Fills the start of a buffer.
+    pub(super) fn fill(value: Scalar, len: usize) -> Self {
+        Self::storing(value.dtype, &Shape::vector(len), Argument::Literal(value), 0).0
+    }
+
+    fn storing(dtype: DType, shape: &Shape, argument: Argument, capacity: usize) -> (Self, Affine) {
+        let mut space = Space::new(shape, 2);
+        space.arguments.push(argument);
+        space.program.instrs.push(Instr::new(Code::Constant, dtype, &[]));
+        space.program.instrs.push(Instr::new(Code::Apply(Op::Cast), dtype, &[0]));
+        space.store(1, Affine::row_major(shape));
         space.finish(|_| capacity);
         let positions = space.stores[0];
         (space.into_kernel(), positions)

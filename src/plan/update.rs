@@ -211,7 +211,7 @@ impl Planner<'_> {
         let (node, target) = (values[sink].node, values[sink].input(0));
         let Some((base, from)) = values.place(target).filter(|_| route == Route::Copy) else { return Ok(()) };
         let ((kernel, positions), checkpoint) =
-            (Kernel::copy(node, base, from, values[base].capacity()), values.checkpoint());
+            (Kernel::copy(node.dtype, &node.shape, base, from, values[base].capacity()), values.checkpoint());
         let output = Output { entry: sink, buffer: Err(node.len()), positions, fate: Fate::Unfinished };
         self.add_step(Task::Launch(kernel), [output].into_iter().collect(), checkpoint);
         Ok(())

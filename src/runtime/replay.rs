@@ -1,11 +1,14 @@
 //! Runs a [command list](CommandList). All its kernels are compiled and all its buffers taken before the first launch.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::context::{KernelSlot, Slot};
+use rustc_hash::FxHashSet;
+
+use super::context::{KernelSlot, MatrixSlot, Slot};
 use super::execute::{Operands, check_work};
 use super::{Context, Poster};
 use crate::backend::opencl::{PersistentKernel, Table};
@@ -13,9 +16,10 @@ use crate::backend::pool::Buffer;
 use crate::backend::{Download, Region};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
-use crate::graph::{Binding, Call, Function, Repeat};
+use crate::graph::{Binding, Call, Callee};
+use crate::ir::routine::Routine;
 use crate::ir::schedule::{Item, LoopName};
-use crate::os::threads::lock;
+use crate::os::threads::{lock, share};
 use crate::plan::{Command, CommandList, Kernel, Persistent};
 use crate::shape::{Affine, Few};
 
@@ -28,6 +32,10 @@ const UNTESTED_ITERATIONS: [usize; 2] = [4, 64];
 /// The `u32`s at which a persistent kernel's groups meet.
 const CONTROL_LEN: usize = 64;
 
+/// So many routines of at least so many launches keep their plans.
+const KEPT_ROUTINES: usize = 16;
+const LONG_ROUTINE: usize = 6;
+
 pub(crate) struct Replay {
     list: CommandList,
     /// One for each command.
@@ -37,6 +45,7 @@ pub(crate) struct Replay {
 /// How a command runs.
 enum Way {
     Launch(Arc<KernelSlot>),
+    Matrix(Arc<MatrixSlot>),
     /// A loop that runs its commands one by one. If it `is_eager`, it waits for its test in each iteration.
     Commands {
         is_eager: bool,
@@ -103,13 +112,9 @@ impl Slots {
 }
 
 impl Replay {
-    pub fn new(
-        ctx: &Context,
-        function: &Function,
-        repeat: Option<Repeat>,
-        bindings: &[Binding],
-    ) -> Result<Arc<Self>> {
-        let mut list = CommandList::new(function, repeat, bindings, ctx.budget(ctx.pool().room()))?;
+    pub fn new(ctx: &Context, callee: &Callee, bindings: &[Binding]) -> Result<Arc<Self>> {
+        let limits = ctx.device().info().map(|info| info.limits);
+        let mut list = CommandList::new(callee, bindings, ctx.budget(ctx.pool().room()), limits)?;
         for command in &mut list.commands {
             if let Command::Launch(kernel, outputs) = command {
                 check_work(&kernel.workload)?;
@@ -120,10 +125,14 @@ impl Replay {
         }
         // Compiling is wasted if there is no room.
         ctx.refuse_larger(list.slots[bindings.len()..].iter().copied().max().unwrap_or(0))?;
+        if let Callee::Routine(_) = callee {
+            Self::compile_together(ctx, &list);
+        }
         let mut ways = Vec::new();
         while let Some(command) = list.commands.get(ways.len()) {
             let way = match *command {
                 Command::Launch(ref kernel, _) => Way::Launch(ctx.kernel(&kernel.workload)?),
+                Command::Matrix(launch, _) => Way::Matrix(ctx.matrix_kernel(launch.key)?),
                 Command::Begin { .. } => Self::way_of_loop(ctx, &list, ways.len()),
                 Command::End { .. } => Way::Within,
             };
@@ -134,6 +143,32 @@ impl Replay {
             }
         }
         Ok(Arc::new(Self { list, ways }))
+    }
+
+    /// A routine has several kernels, and a driver compiles them side by side. A failure comes up again afterwards.
+    fn compile_together(ctx: &Context, list: &CommandList) {
+        let Some(info) =
+            ctx.device().info().filter(|info| info.is_gpu && list.commands.len() >= LONG_ROUTINE)
+        else {
+            return;
+        };
+        let (mut programs, mut matrix_keys) = (FxHashSet::default(), FxHashSet::default());
+        let is_new = |command: &&Command| match command {
+            Command::Launch(kernel, _) => programs.insert(kernel.workload.kernel_key(Some(info.limits))),
+            Command::Matrix(launch, _) => matrix_keys.insert(launch.key),
+            _ => false,
+        };
+        let distinct: Vec<_> = list.commands.iter().filter(is_new).collect();
+        share(
+            distinct.len(),
+            usize::MAX,
+            || (),
+            |(), n| match distinct[n] {
+                Command::Launch(kernel, _) => drop(ctx.kernel(&kernel.workload)),
+                Command::Matrix(launch, _) => drop(ctx.matrix_kernel(launch.key)),
+                _ => {}
+            },
+        );
     }
 
     fn way_of_loop(ctx: &Context, list: &CommandList, begin: usize) -> Way {
@@ -177,6 +212,16 @@ impl Run {
                     self.launch(ctx, kernel, outputs, slot, is_within)?;
                     self.next += 1;
                 }
+                (&Command::Matrix(launch, ref matrices), Way::Matrix(slot)) => {
+                    let (kernel, matrices) =
+                        (slot.get().expect("it has been built"), self.slots.regions(matrices));
+                    ctx.launch(
+                        &launch.key,
+                        || launch.bytes(),
+                        |timed| kernel.launch(launch, &matrices, timed),
+                    )?;
+                    self.next += 1;
+                }
                 (&Command::Begin { iterations, end }, Way::Persistent(plan, kernel, table)) => {
                     self.run_persistent(ctx, [iterations, end], plan, kernel, table)?;
                 }
@@ -189,7 +234,7 @@ impl Run {
                     swaps.iter().for_each(|&[a, b]| self.slots.0.swap(a, b));
                     self.end_iteration(ctx, *test)?;
                 }
-                (Command::Launch(..), _) => unreachable!("a launch has a kernel"),
+                (Command::Launch(..) | Command::Matrix(..), _) => unreachable!("a launch has a kernel"),
             }
         }
         ctx.pace()
@@ -309,7 +354,26 @@ impl Run {
     }
 }
 
+/// The latest routines of many launches, whose planning would keep the device waiting.
+#[derive(Default)]
+pub(crate) struct Routines(VecDeque<(Routine, Vec<Binding>, Arc<Replay>)>);
+
 impl Context {
+    fn replay_of(&self, callee: &Callee, bindings: &[Binding]) -> Result<Arc<Replay>> {
+        let &Callee::Routine(routine) = callee else { return Replay::new(self, callee, bindings) };
+        if let Some((.., known)) = self.routines().0.iter().find(|own| own.0 == routine && own.1 == bindings)
+        {
+            return Ok(known.clone());
+        }
+        let new = Replay::new(self, callee, bindings)?;
+        if new.ways.len() >= LONG_ROUTINE {
+            let mut routines = self.routines();
+            routines.0.push_front((routine, bindings.to_vec(), new.clone()));
+            routines.0.truncate(KEPT_ROUTINES);
+        }
+        Ok(new)
+    }
+
     /// The buffers of the results of a call's node.
     pub(super) fn run_call(&self, call: &Call, inputs: Vec<Given>) -> Result<Vec<Arc<Buffer>>> {
         let mut suspended = lock(&call.suspended);
@@ -318,7 +382,7 @@ impl Context {
             return run.finish(self);
         }
         let bindings: Vec<_> = inputs.iter().map(Given::binding).collect();
-        let mut run = Replay::new(self, &call.function, call.repeat, &bindings)?.start(self, inputs)?;
+        let mut run = self.replay_of(&call.callee, &bindings)?.start(self, inputs)?;
         run.finish(self).inspect_err(|_| {
             if bindings.iter().any(|binding| binding.is_donated()) {
                 *suspended = Some(Box::new(run));

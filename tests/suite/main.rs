@@ -26,6 +26,8 @@ mod interop;
 mod kit;
 mod lanes;
 mod large;
+#[cfg(feature = "complex")]
+mod linalg;
 mod loops;
 #[cfg(feature = "matrix-market")]
 mod market;

@@ -1,8 +1,10 @@
 //! argmin's solvers on vectors of this crate, against the same solvers on `Vec`s.
 
-use argmin::core::{CostFunction, Error, Executor, Gradient, Operator, State};
+use argmin::core::{CostFunction, Error, Executor, Gradient, Hessian, Jacobian, Operator, State};
 use argmin::solver::conjugategradient::ConjugateGradient;
+use argmin::solver::gaussnewton::{GaussNewton, GaussNewtonLS};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
+use argmin::solver::newton::Newton;
 use argmin::solver::quasinewton::{BFGS, LBFGS};
 use argmin_math::{ArgminDiv, ArgminEye, ArgminMinMax, ArgminSub};
 use gpuvec::{GpuArray, GpuVec};
@@ -112,4 +114,62 @@ fn operands_keep_their_sides() {
     assert_same_bits(&ArgminMinMax::min(&x, &y), &<Vec<f32> as ArgminMinMax>::min(&xs, &ys));
     assert_same_bits(&ArgminMinMax::max(&x, &y), &<Vec<f32> as ArgminMinMax>::max(&xs, &ys));
     assert_same_bits(&6.0f32.div(&y).sub(&0.5f32), &zipped(&xs, &ys, |_, y| 6.0 / y - 0.5));
+}
+
+impl Hessian for Bowl<GpuVec<f32>> {
+    type Param = GpuVec<f32>;
+    type Hessian = GpuArray<f32>;
+
+    fn hessian(&self, _: &GpuVec<f32>) -> Result<GpuArray<f32>, Error> {
+        Ok(GpuArray::eye(ctx(), 2) * &self.0)
+    }
+}
+
+#[test]
+fn newtons_method_finds_the_bottom_of_a_bowl() {
+    let bottom = WEIGHTS.map(f32::recip);
+    assert_near(&solved!(upload, Newton::<f32>::new()), &bottom);
+    let executor = Executor::new(Bowl(upload(&[1.0, 0.0])), Newton::<f32>::new());
+    let error = executor.configure(|state| state.param(upload(&FIRST))).run().err().unwrap();
+    assert_eq!(error.downcast_ref::<gpuvec::Error>().unwrap().kind(), gpuvec::ErrorKind::Singular);
+}
+
+/// The residuals of `a t / (b + t)` at some times, for data that `a = 2` and `b = 0.5` fit.
+struct Saturation(GpuVec<f32>);
+
+impl Operator for Saturation {
+    type Param = GpuVec<f32>;
+    type Output = GpuVec<f32>;
+
+    fn apply(&self, x: &GpuVec<f32>) -> Result<GpuVec<f32>, Error> {
+        let t = &self.0;
+        Ok(t * x.get(0)? / (t + x.get(1)?) - t * 2.0 / (t + 0.5))
+    }
+}
+
+impl Jacobian for Saturation {
+    type Param = GpuVec<f32>;
+    type Jacobian = GpuArray<f32>;
+
+    fn jacobian(&self, x: &GpuVec<f32>) -> Result<GpuArray<f32>, Error> {
+        let (t, below) = (&self.0, &self.0 + x.get(1)?);
+        let columns = [t / &below, t * -x.get(0)? / below.square()].map(GpuArray::from);
+        Ok(GpuArray::stack(1, &columns.each_ref())?)
+    }
+}
+
+#[test]
+fn gauss_newton_fits_a_curve() {
+    macro_rules! fitted {
+        ($solver:expr) => {{
+            let executor = Executor::new(Saturation(upload(&[0.1, 0.3, 1.0, 2.0, 4.0])), $solver);
+            let executor = executor.configure(|state| state.param(upload(&[1.5, 0.3])).max_iters(5));
+            executor.run().unwrap().state.get_best_param().unwrap().clone()
+        }};
+    }
+    assert_near(&fitted!(GaussNewton::<f32>::new()), &[2.0, 0.5]);
+    assert_near(
+        &fitted!(GaussNewtonLS::new(MoreThuenteLineSearch::new()).with_tolerance(1e-3).unwrap()),
+        &[2.0, 0.5],
+    );
 }

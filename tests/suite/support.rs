@@ -295,6 +295,7 @@ macro_rules! for_types {
             use super::*;
             $(
                 #[test]
+                #[allow(non_snake_case)]
                 fn $t() {
                     type T = $t;
                     if has::<T>() {

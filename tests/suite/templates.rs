@@ -288,6 +288,44 @@ fn fourier_passes() {
     with_widest!(check_rfft::<T>(&[3, 48], 1));
 }
 
+#[cfg(feature = "complex")]
+mod linear_algebra {
+    use gpuvec::Triangle;
+
+    use crate::linalg::exact::{check_cholesky, check_lu, check_substitution};
+    use crate::linalg::residuals::{check_eigh, check_qr, check_svd};
+    use crate::linalg::{C32, C64, Matrix};
+
+    #[test]
+    fn eliminations() {
+        check_lu::<f32>(3, [3, 4]);
+        check_lu::<f32>(1, [36, 35]);
+        check_lu::<f32>(1, [3, 131]);
+        check_lu::<C32>(1, [4100, 2]);
+        check_cholesky::<f32>(1, 35);
+        check_cholesky::<C32>(3, 5);
+        check_substitution::<f32>(2, [34, 3], Triangle::Upper);
+    }
+
+    #[test]
+    fn reflections() {
+        check_qr::<f32>([34, 33], 1);
+        check_qr::<C32>([4, 3], 2);
+        // Its columns are too long for local memory.
+        if crate::support::has::<f64>() {
+            let a = Matrix::new([2048, 2], |i, j| C64::from(f64::from(i % 2 == j)));
+            let values = a.upload().svdvals().unwrap().to_vec().unwrap();
+            assert!(values.iter().all(|value| (value - 32.0).abs() < 1e-12), "{values:?}");
+        }
+    }
+
+    #[test]
+    fn spectra() {
+        check_eigh::<f32>(33, 1);
+        check_svd::<C32>([5, 5], 2);
+    }
+}
+
 /// `scripts/oclgrind` runs this to show that it can fail.
 #[test]
 #[ignore = "has a data race and reads past the end, on purpose"]

@@ -2,6 +2,7 @@
 
 mod axis;
 mod create;
+mod linalg;
 mod order;
 mod pad;
 mod part;
@@ -12,6 +13,7 @@ mod write;
 use std::marker::PhantomData;
 
 pub use self::create::{broadcast_arrays, broadcast_shapes};
+pub use self::linalg::{Lu, RightHandSide};
 pub(crate) use self::part::Bounds;
 pub use self::part::{AxisPart, Parts, Step, VecPart, step};
 pub use self::product::einsum;

@@ -34,7 +34,10 @@ pub(super) fn compile(key: &KernelKey, blocking: Blocking) -> Result<Box<dyn Exe
         .sides
         .each_ref()
         .map(|side| (std::slice::from_ref(&side.factor), Some(side.read_axis(axis))));
-    let parts = Parts::new(key, &factors, blocking.sides[1].axis())?;
+    let (start, written) =
+        (Some(&product.operands()[2..]).filter(|start| !start.is_empty()), blocking.sides[1].axis());
+    let operands: Vec<_> = factors.into_iter().chain(start.map(|start| (start, written))).collect();
+    let parts = Parts::new(key, &operands, written)?;
     let run: fn(&Parts, Blocking, usize, &Launch<'_>) =
         with_summand!(product.dtype, run::<T, { LINE_BYTES / size_of::<T>() }>);
     Ok(executable(move |launch| run(&parts, blocking, axis, launch)))
@@ -65,7 +68,7 @@ fn run<T: Summand, const LINE: usize>(parts: &Parts, blocking: Blocking, axis: u
             [&parts.operands[0], &parts.operands[1], &parts.finish].map(|part| Machine::new(part, launch));
         let totals = zeros(if blocking.is_long { lines * height } else { 0 });
         (
-            machines,
+            (machines, parts.operands.get(2).map(|part| Machine::new(part, launch))),
             vec![T::zeroed(); height * depth],
             zeros(lines * depth),
             [zeros(lines * height), totals, zeros(lines)],
@@ -76,8 +79,11 @@ fn run<T: Summand, const LINE: usize>(parts: &Parts, blocking: Blocking, axis: u
         count(block),
         amount,
         start,
-        |(machines, row_panel, column_panel, [sums, totals, results]), cell| {
-            machines.iter_mut().for_each(|machine| machine.move_to(batch, cell / (down * across)));
+        |((machines, start), row_panel, column_panel, [sums, totals, results]), cell| {
+            machines
+                .iter_mut()
+                .chain(&mut *start)
+                .for_each(|machine| machine.move_to(batch, cell / (down * across)));
             let [row_machine, column_machine, finish] = machines;
             let range =
                 |number: usize, size: usize, extent: usize| number * size..extent.min((number + 1) * size);
@@ -86,8 +92,22 @@ fn run<T: Summand, const LINE: usize>(parts: &Parts, blocking: Blocking, axis: u
             let (height, lines) = (own_rows.len(), own_columns.len().div_ceil(LINE));
             let sums = &mut sums[..lines * height];
 
+            let move_to_row = |machine: &mut Machine<'_>, row: usize| {
+                for (side, index) in [(row_side, row), (column_side, own_columns.start)] {
+                    side.axis().inspect(|&axis| machine.index[axis] = index);
+                }
+            };
+            if let Some(start) = start {
+                for (n, row) in own_rows.clone().enumerate() {
+                    move_to_row(start, row);
+                    let elements = start.look(own_columns.len()).value(0);
+                    results.as_flattened_mut()[..elements.len()].copy_from_slice(elements);
+                    (0..lines).for_each(|line| sums[line * height + n] = results[line]);
+                }
+            }
+
             for own_terms in (0..terms.div_ceil(DEPTH)).map(|number| range(number, DEPTH, terms)) {
-                if own_terms.start % PRODUCT_RUN == 0 {
+                if own_terms.start % PRODUCT_RUN == 0 && start.is_none() {
                     sums.as_flattened_mut().fill(T::zeroed());
                 }
                 let depth = own_terms.len();
@@ -126,9 +146,7 @@ fn run<T: Summand, const LINE: usize>(parts: &Parts, blocking: Blocking, axis: u
             let sums = if blocking.is_long { &totals[..] } else { sums };
             for (n, row) in own_rows.enumerate() {
                 (0..lines).for_each(|line| results[line] = sums[line * height + n]);
-                for (side, index) in [(row_side, row), (column_side, own_columns.start)] {
-                    side.axis().inspect(|&axis| finish.index[axis] = index);
-                }
+                move_to_row(finish, row);
                 // SAFETY: blocks do not overlap, and `T` holds the product's type.
                 unsafe { finish.finish(&results.as_flattened()[..own_columns.len()]) };
             }

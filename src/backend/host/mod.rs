@@ -11,6 +11,7 @@ mod contraction;
 mod fourier;
 mod gemm;
 mod inexact;
+mod linalg;
 mod loops;
 mod machine;
 mod nested;
@@ -33,11 +34,13 @@ pub(crate) use self::inexact::root;
 pub(crate) use self::loops::apply_once;
 pub(crate) use self::reduce::reduce_tile;
 use crate::backend::pool::{Buffer, Memory};
-use crate::backend::{Backend, Direction, Download, Executable, Launch, Origin, Pinned, Signal};
+use crate::backend::{
+    Backend, Direction, Download, Executable, Launch, MatrixExecutable, Origin, Pinned, Signal,
+};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::Op;
-use crate::ir::schedule::{KernelKey, Template};
+use crate::ir::schedule::{KernelKey, MatrixKey, Template};
 use crate::os::check_room;
 
 pub(crate) struct Host;
@@ -69,6 +72,10 @@ impl Backend for Host {
             Template::Fft(_) => unreachable!("a transform needs complex numbers"),
         };
         Ok((executable, Origin::Source))
+    }
+
+    fn compile_matrix_kernel(&self, _: MatrixKey) -> Result<(Box<dyn MatrixExecutable>, Origin)> {
+        Ok((Box::new(linalg::Twin), Origin::Source))
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {

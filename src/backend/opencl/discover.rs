@@ -211,6 +211,7 @@ impl DeviceInfo {
             speed: if is_cpu { Speed::UNWATCHED } else { speed(ask) },
             local_bytes: bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE),
             argument_bytes: size(ffi::CL_DEVICE_MAX_PARAMETER_SIZE).min(2 * Limits::GPU.argument_bytes),
+            matrix_block: Limits::GPU.matrix_block,
             has_f64: bits(ffi::CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
             ptx: is_cuda,
             has_tensor_cores: is_cuda && ask(COMPUTE_CAPABILITY_MAJOR).get::<u32>() >= Some(9),

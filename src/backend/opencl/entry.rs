@@ -13,7 +13,7 @@ use super::queue::KernelQueue;
 use crate::backend::Signal;
 use crate::backend::pool::Buffer;
 use crate::dtype::Scalar;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::os::threads::lock;
 
 pub(super) struct EntryPoint {
@@ -61,6 +61,37 @@ impl EntryPoint {
 
     pub fn call(&self) -> Call<'_> {
         Call { entry: self, arguments: lock(&self.arguments), next: 0 }
+    }
+
+    /// Queues so many groups of this size, at `most` at a time. After those that `pass` sets, the kernel's last argument
+    /// is the first group of a piece.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Call::enqueue`].
+    #[inline]
+    pub unsafe fn launch_in_pieces(
+        &self,
+        [groups, most, size]: [usize; 3],
+        timed: bool,
+        pass: impl Fn(&mut Call<'_>) -> Result<()>,
+    ) -> Result<Option<Duration>> {
+        let mut time = None;
+        for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
+            let (mut call, items) = (self.call(), most.min(groups - first) * size);
+            // SAFETY: passed on to the caller.
+            let piece = pass(&mut call).and_then(|()| unsafe {
+                call.scalar(first.into())?;
+                // Always with a local size: PoCL compiles again for each one that it chooses.
+                call.enqueue(WorkItems { global: &[items], local: Some(&[size]) }, timed)
+            });
+            // The earlier pieces may have overwritten an input.
+            let piece = piece.map_err(|error| {
+                if first > 0 { Error::new(ErrorKind::ContextLost, error.to_string()) } else { error }
+            })?;
+            time = piece.map(|piece| piece + time.unwrap_or_default());
+        }
+        Ok(time)
     }
 }
 

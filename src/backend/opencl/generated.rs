@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::OpenCl;
 use super::build::Text;
 use super::codegen;
-use super::entry::{EntryPoint, WorkItems};
+use super::entry::EntryPoint;
 use crate::backend::pool::Buffer;
 use crate::backend::{Executable, Input, Launch, Origin, Targets, View};
 use crate::dtype::Scalar;
-use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::ir::schedule::{KernelKey, Work};
 use crate::ir::{Access, Program};
 use crate::shape::Affine;
@@ -123,32 +123,21 @@ impl Parameters {
 
 impl Executable for Generated {
     fn launch(&self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let (schedule, groups, mut time) = (&self.key.schedule, self.key.groups(launch.extents), None);
+        let groups = self.key.groups(launch.extents);
         let constant = |input: usize| match launch.inputs.get(input) {
             Some(Input::Constant(value)) => Some(value.to_bits()),
             _ => None,
         };
         let most = self.work.groups_per_piece(groups, launch.extents, constant);
-        for first in (0..).map(|piece| piece * most).take_while(|&first| first < groups) {
-            let (mut call, items) = (self.entry.call(), most.min(groups - first) * schedule.group);
-            // SAFETY: the launch is one of this kernel's. That reaches only the positions that its extents give, checks every index that
-            // it computes, and writes only stores and targets.
-            let piece = unsafe {
-                let passed = self.parameters.pass(launch, |argument| match argument {
+        // SAFETY: the launch is one of this kernel's. That reaches only the positions that its extents give, checks
+        // every index that it computes, and writes only stores and targets.
+        unsafe {
+            self.entry.launch_in_pieces([groups, most, self.key.schedule.group], launch.timed, |call| {
+                self.parameters.pass(launch, |argument| match argument {
                     Argument::Buffer(buffer) => call.buffer(Some(buffer)),
                     Argument::Number(number) => call.scalar(number),
-                });
-                passed.and_then(|()| call.scalar(first.into())).and_then(|()| {
-                    // Always with a local size: PoCL compiles again for each one that it chooses.
-                    call.enqueue(WorkItems { global: &[items], local: Some(&[schedule.group]) }, launch.timed)
                 })
-            };
-            // The earlier pieces may have overwritten an input.
-            let piece = piece.map_err(|error| {
-                if first > 0 { Error::new(ErrorKind::ContextLost, error.to_string()) } else { error }
-            })?;
-            time = piece.map(|piece| piece + time.unwrap_or_default());
+            })
         }
-        Ok(time)
     }
 }

@@ -10,6 +10,7 @@ mod entry;
 mod exit;
 mod foreign;
 mod generated;
+mod matrix;
 mod persistent;
 mod queue;
 #[cfg(feature = "__seams")]
@@ -38,9 +39,9 @@ use self::shared::SharedContext;
 use self::transfer::{Channel, Transfer};
 pub(crate) use self::user::{UserArgument, UserCode, UserProgram};
 use crate::backend::pool::{Buffer, Memory};
-use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, MatrixExecutable, Origin, Pinned, Signal};
 use crate::error::Result;
-use crate::ir::schedule::KernelKey;
+use crate::ir::schedule::{KernelKey, MatrixKey};
 use crate::os::check_room;
 
 pub(crate) struct Options {
@@ -102,6 +103,10 @@ impl Backend for OpenCl {
     fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
         let (kernel, origin) = Generated::compile(self, key)?;
         Ok((Box::new(kernel), origin))
+    }
+
+    fn compile_matrix_kernel(&self, key: MatrixKey) -> Result<(Box<dyn MatrixExecutable>, Origin)> {
+        self.build_matrix_kernel(key)
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {

@@ -118,7 +118,7 @@ impl Blocking {
         Self {
             sides,
             stored: sides[1].axis().map_or(1, whole_vectors),
-            is_long: extents[contracted] > PRODUCT_RUN,
+            is_long: extents[contracted] > PRODUCT_RUN && product.operands().len() == 2,
         }
     }
 

@@ -18,6 +18,8 @@ pub(crate) struct Limits {
     pub speed: Speed,
     pub local_bytes: usize,
     pub argument_bytes: usize,
+    /// The most columns that a factorisation takes between two products. No result depends on it.
+    pub matrix_block: usize,
     pub has_f64: bool,
     /// Whether the compiler takes inline PTX.
     pub ptx: bool,
@@ -40,6 +42,7 @@ impl Limits {
         speed: Speed::of_gpu(4096, 2000, 32),
         local_bytes: 32 << 10,
         argument_bytes: 1024,
+        matrix_block: 32,
         has_f64: true,
         ptx: false,
         has_tensor_cores: false,

@@ -46,7 +46,7 @@ impl Speed {
         self.launch_work != Self::UNWATCHED.launch_work
     }
 
-    fn cost(self, dtype: DType) -> usize {
+    pub(super) fn cost(self, dtype: DType) -> usize {
         let real = if dtype.real() == DType::F64 { self.f64_cost } else { 1 };
         if dtype.class() == Class::Complex { 4 * real } else { real }
     }

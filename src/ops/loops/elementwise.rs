@@ -6,7 +6,7 @@ use super::carry::{Carry, Ending, Role, ends_of};
 use super::trace::Trace;
 use crate::backend::pool::size_class;
 use crate::dtype::{DType, Scalar};
-use crate::graph::{Binding, Body, Function, Node, Recipe};
+use crate::graph::{Binding, Body, Callee, Function, Node, Recipe};
 use crate::ir::Op;
 use crate::plan::CommandList;
 use crate::runtime::{Context, Expr, eval_together};
@@ -81,7 +81,8 @@ pub(super) fn fit_a_kernel(outcomes: &[Expr]) -> bool {
     let mut budget = ctx.budget(0);
     budget.argument_bytes =
         budget.argument_bytes.saturating_sub(captures.iter().map(|node| 8 * node.shape.rank()).sum());
-    CommandList::new(&function, None, &captures.iter().map(stored).collect::<Vec<_>>(), budget).is_ok()
+    let bindings: Vec<_> = captures.iter().map(stored).collect();
+    CommandList::new(&Callee::Function(Arc::new(function), None), &bindings, budget, None).is_ok()
 }
 
 /// The scalars of a state do not depend on its elements, and go on when those stop. So their last

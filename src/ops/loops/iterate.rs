@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::carry::{Carry, Ending, Role, ends_of};
 use super::elementwise::Kernels;
-use super::trace::{Trace, Verdict, call};
+use super::trace::{Trace, Verdict};
 use super::{Part, Untyped};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
-use crate::graph::{Function, Recipe, Repeat};
+use crate::graph::{Callee, Function, Recipe, Repeat};
 use crate::ir::Op;
 use crate::runtime::{Context, Expr, Tracing, try_eval_together};
 
@@ -104,7 +104,7 @@ impl Loop<'_> {
             Way::Replayed(function, captures) => {
                 let repeat = Repeat { iterations, state: values.len() };
                 values.extend(captures);
-                let values = call(function, Some(repeat), values, &ctx);
+                let values = Expr::results_of(Callee::Function(function, Some(repeat)), values, &ctx);
                 // All of them, as one that stayed pending would keep the first state from being overwritten.
                 try_eval_together(&values);
                 values

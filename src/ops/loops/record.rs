@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use super::trace::{Trace, Verdict, call};
+use super::trace::{Trace, Verdict};
 use super::{Part, Untyped, have_one_form};
 use crate::backend::View;
 use crate::error::Result;
-use crate::graph::{Binding, Function, Node};
+use crate::graph::{Binding, Callee, Function, Node};
 use crate::ir::Op;
 use crate::os::threads::lock;
 use crate::runtime::{Context, Expr, Given, Replay, Tracing, eval_together};
@@ -169,7 +169,7 @@ impl Recording {
             }
         }
         let mut values = if inputs.iter().any(Expr::is_traced) {
-            call(self.function.clone(), None, inputs, &self.ctx)
+            Expr::results_of(Callee::Function(self.function.clone(), None), inputs, &self.ctx)
         } else {
             Tracing::unnoticed(|| self.replay(inputs))?
         };
@@ -225,7 +225,7 @@ impl Recording {
         if let Some((_, known)) = lock(&self.plans).iter().find(|(own, _)| *own == bindings) {
             return Ok(known.clone());
         }
-        let new = Replay::new(&self.ctx, &self.function, None, &bindings)?;
+        let new = Replay::new(&self.ctx, &Callee::Function(self.function.clone(), None), &bindings)?;
         let mut plans = lock(&self.plans);
         plans.push_front((bindings, new.clone()));
         plans.truncate(MAX_PLANS);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Part, have_one_form};
 use crate::dtype::DType;
 use crate::error::{Error, Result, error};
-use crate::graph::{Call, Function, Node, Recipe, Repeat};
+use crate::graph::{Call, Callee, Function, Node, Recipe};
 use crate::runtime::{Context, Expr, Tracing};
 use crate::shape::Shape;
 
@@ -191,25 +191,25 @@ impl Closed {
     }
 }
 
-/// The pending outcomes of a node that replays a function.
-pub(super) fn call(
-    function: Arc<Function>,
-    repeat: Option<Repeat>,
-    inputs: Vec<Expr>,
-    ctx: &Context,
-) -> Vec<Expr> {
-    let count = repeat.map_or(function.results.len(), |repeat| repeat.state);
-    let results = function.results[..count].iter().map(|&result| &function.values[result].0);
-    let forms: Vec<_> = results.map(|node| (node.dtype, node.shape)).collect();
-    let recipe = Recipe::Call(Arc::new(Call { function, repeat, suspended: Default::default() }));
-    let tuple = match inputs.is_empty() {
-        true => Expr::leaf(ctx, DType::U8, Shape::SCALAR, recipe),
-        false => Expr::derive(recipe, DType::U8, Shape::SCALAR, inputs),
-    };
-    tuple.outcomes(forms)
-}
-
 impl Expr {
+    /// The pending outcomes of a node that replays a function or a routine.
+    pub fn results_of(callee: Callee, inputs: Vec<Self>, ctx: &Context) -> Vec<Self> {
+        let forms = match &callee {
+            Callee::Function(function, repeat) => {
+                let count = repeat.map_or(function.results.len(), |repeat| repeat.state);
+                let results = function.results[..count].iter().map(|&result| &function.values[result].0);
+                results.map(|node| (node.dtype, node.shape)).collect()
+            }
+            Callee::Routine(routine) => routine.results(),
+        };
+        let recipe = Recipe::Call(Arc::new(Call { callee, suspended: Default::default() }));
+        let tuple = match inputs.is_empty() {
+            true => Self::leaf(ctx, DType::U8, Shape::SCALAR, recipe),
+            false => Self::derive(recipe, DType::U8, Shape::SCALAR, inputs),
+        };
+        tuple.outcomes(forms)
+    }
+
     /// One of each type and shape, of this tuple.
     pub(super) fn outcomes(self, forms: impl IntoIterator<Item = (DType, Shape)>) -> Vec<Self> {
         let outcome =

@@ -116,6 +116,8 @@ impl ContextBuilder {
             pool: Pool::new(size(limit), size(device.largest_buffer())),
             kernels: Default::default(),
             persistent_kernels: Default::default(),
+            matrix_kernels: Default::default(),
+            routines: Default::default(),
             claim_released: Default::default(),
             backlog: Default::default(),
             has_reductions: Default::default(),

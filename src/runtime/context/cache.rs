@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use crate::backend::Executable;
+use crate::backend::{Executable, MatrixExecutable};
 use crate::error::Result;
 use crate::ir::schedule::{KernelKey, Workload};
 use crate::os::threads::lock;
@@ -61,6 +61,8 @@ pub(crate) struct Kernels {
 }
 
 pub(crate) type KernelSlot = Slot<Box<dyn Executable>>;
+
+pub(crate) type MatrixSlot = Slot<Box<dyn MatrixExecutable>>;
 
 impl Kernels {
     pub fn len(&self) -> usize {

@@ -17,18 +17,19 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 pub use self::builder::ContextBuilder;
 use self::cache::{Cache, Kernels};
-pub(crate) use self::cache::{KernelSlot, Slot};
+pub(crate) use self::cache::{KernelSlot, MatrixSlot, Slot};
 pub use self::profile::{KernelProfile, Profile};
 pub(crate) use self::status::Poster;
 use crate::backend::device::Device;
 use crate::backend::opencl::{PersistentKernel, UserCode, UserProgram};
 use crate::backend::pool::Pool;
-use crate::backend::{Backend, Signal, View};
+use crate::backend::{Backend, MatrixExecutable, Signal, View};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::ir::schedule::{Limits, PersistentKey};
+use crate::ir::schedule::{Limits, MatrixKey, PersistentKey};
 use crate::os::threads::lock;
 use crate::runtime::Backlog;
+use crate::runtime::replay::Routines;
 
 /// A device in use: one queue, the kernels compiled for it and a pool of buffers.
 ///
@@ -50,6 +51,8 @@ struct Shared {
     pool: Arc<Pool>,
     kernels: Mutex<Kernels>,
     persistent_kernels: Mutex<Cache<PersistentKey, PersistentKernel>>,
+    matrix_kernels: Mutex<Cache<MatrixKey, Box<dyn MatrixExecutable>>>,
+    routines: Mutex<Routines>,
     claim_released: Condvar,
     backlog: Mutex<Backlog>,
     /// Whether the backlog has reductions that wait, which saves taking its lock.
@@ -180,7 +183,9 @@ impl Context {
     /// The counters, as they stand now. Looking at them starts no work.
     pub fn stats(&self) -> Stats {
         let usage = self.0.pool.usage();
-        let kernels = lock(&self.0.kernels).len() + lock(&self.0.persistent_kernels).len();
+        let kernels = lock(&self.0.kernels).len()
+            + lock(&self.0.persistent_kernels).len()
+            + lock(&self.0.matrix_kernels).len();
         Stats {
             launches: self.0.launches.load(Ordering::Relaxed),
             compiles: self.0.compiles.load(Ordering::Relaxed),

@@ -11,9 +11,9 @@ use super::{Context, ContextBuilder};
 use crate::backend::device::Device;
 pub use crate::backend::opencl::seams::{driver_calls, end_thread_as_on_windows};
 use crate::backend::pool::{Buffer, Memory};
-use crate::backend::{Backend, Direction, Download, Executable, Origin, Pinned, Signal};
+use crate::backend::{Backend, Direction, Download, Executable, MatrixExecutable, Origin, Pinned, Signal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ir::schedule::{KernelKey, Limits, Speed};
+use crate::ir::schedule::{KernelKey, Limits, MatrixKey, Speed};
 use crate::ir::{Axes, Code, Contraction, Extents, Op, Program, Role};
 use crate::os::threads::lock;
 
@@ -39,6 +39,7 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             launch_items: 1 << 12,
             local_bytes: 24 << 10,
             argument_bytes: 512,
+            matrix_block: 8,
             ..gpu
         },
         "tensor" => Limits { has_tensor_cores: true, busy_items: 64, local_bytes: 48 << 10, ..gpu },
@@ -46,7 +47,9 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             Limits { can_wait: true, widest_group: 1024, busy_items: 1 << 11, local_bytes: 64 << 10, ..gpu }
         }
         "launches" => Limits { group_elements: 0, can_wait: false, ..info.limits },
-        "resident" => Limits { group: 16, widest_group: 16, group_elements: 0, can_wait: true, ..gpu },
+        "resident" => {
+            Limits { group: 16, widest_group: 16, group_elements: 0, can_wait: true, matrix_block: 4, ..gpu }
+        }
         "cpu" => Limits { group: 1, widest_group: 1, busy_items: 1, speed: Speed::UNWATCHED, ..gpu },
         "slow" => Limits { speed: Speed::of_gpu(1, 16, 32), ..info.limits },
         "staged" => Limits { staged_from: 64 << 10, ..info.limits },
@@ -184,6 +187,10 @@ impl Backend for Faulty {
 
     fn compile(&self, key: &KernelKey) -> Result<(Box<dyn Executable>, Origin)> {
         self.0.compile(key)
+    }
+
+    fn compile_matrix_kernel(&self, key: MatrixKey) -> Result<(Box<dyn MatrixExecutable>, Origin)> {
+        self.0.compile_matrix_kernel(key)
     }
 
     fn upload(&self, data: &[u8], to: &Buffer, offset: usize) -> Result<()> {

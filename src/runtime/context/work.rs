@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use super::cache::Slot;
+use super::cache::{MatrixSlot, Slot};
 use super::spans::span;
 use super::{Context, Kernels};
 use crate::backend::host::Host;
@@ -16,9 +16,10 @@ use crate::backend::pool::{Buffer, Pool};
 use crate::backend::{Backend, Direction, Download, Executable, Origin, Signal};
 use crate::dtype::DType;
 use crate::error::{ErrorKind, Result, error};
-use crate::ir::schedule::{KernelKey, Limits, PersistentKey};
+use crate::ir::schedule::{KernelKey, Limits, MatrixKey, PersistentKey};
 use crate::os::threads::lock;
 use crate::runtime::Backlog;
+use crate::runtime::replay::Routines;
 
 /// The host runs at most about twice this many launches ahead of the device.
 const LAUNCHES_PER_MILESTONE: u64 = 1024;
@@ -34,6 +35,10 @@ impl Context {
 
     pub(crate) fn kernels(&self) -> MutexGuard<'_, Kernels> {
         lock(&self.0.kernels)
+    }
+
+    pub(crate) fn routines(&self) -> MutexGuard<'_, Routines> {
+        lock(&self.0.routines)
     }
 
     /// The lock under which nodes are made, walked and claimed. Nothing that is slow or a user's runs under it.
@@ -206,6 +211,12 @@ impl Context {
         let (opencl, slot) =
             (self.opencl("a persistent kernel")?, lock(&self.0.persistent_kernels).slot(key));
         slot.get_or_build(|| self.build(key, |_| opencl.build_persistent(key)))?;
+        Ok(slot)
+    }
+
+    pub(crate) fn matrix_kernel(&self, key: MatrixKey) -> Result<Arc<MatrixSlot>> {
+        let slot = lock(&self.0.matrix_kernels).slot(&key);
+        slot.get_or_build(|| self.build(&key, |backend| backend.compile_matrix_kernel(key)))?;
         Ok(slot)
     }
 

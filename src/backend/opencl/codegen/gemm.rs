@@ -61,6 +61,10 @@ impl Writer<'_> {
             (results, stored) =
                 (results * width, if is_cpu { 1 } else { vector_width.min(blocking.stored.into()) });
         }
+        let start = &product.operands()[2..];
+        if !start.is_empty() {
+            self.write_part("compute_start", start, &axes, axes[1], stored);
+        }
         self.write_part("finish", &[], &axes, axes[1], stored);
 
         let after = program
@@ -76,6 +80,7 @@ impl Writer<'_> {
         let uses_tensor_cores = uses_tensor_cores(program, schedule, limits);
         for (name, value) in [
             ("STORED", stored),
+            ("HAS_START", start.len()),
             ("IS_LONG", blocking.is_long.into()),
             ("IS_LIGHT", is_light.into()),
             ("SUM_BYTES", dtype.size()),

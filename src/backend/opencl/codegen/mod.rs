@@ -8,6 +8,7 @@ mod gemm;
 mod inexact;
 mod iterations;
 mod loops;
+mod matrix;
 mod memory;
 mod persistent;
 mod scan;
@@ -20,6 +21,7 @@ mod tests;
 
 use self::body::Writer;
 pub(super) use self::gemm::{tensor_check, uses_tensor_cores};
+pub(super) use self::matrix::generate_matrix_kernel;
 pub(super) use self::persistent::{aligned, generate_persistent};
 use crate::dtype::DType;
 use crate::ir::Program;
