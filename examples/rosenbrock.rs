@@ -4,25 +4,22 @@
 use argmin::core::{CostFunction, Error, Executor, Gradient, State};
 use argmin::solver::linesearch::MoreThuenteLineSearch;
 use argmin::solver::quasinewton::LBFGS;
-use gpuvec::{Context, Device, GpuVec};
+use gpuvec::{Context, Device, GpuScalar, GpuVec, grad};
 
 /// The sum of `100 (y - x²)² + (1 - x)²` over pairs, with all the `x`s before the `y`s.
-struct Rosenbrock;
-
-/// Each `x`, and its `y`'s height above the valley.
-fn place(point: &GpuVec<f64>) -> (GpuVec<f64>, GpuVec<f64>) {
+fn height(point: GpuVec<f64>) -> gpuvec::Result<GpuScalar<f64>> {
     let (x, y) = (point.slice(..point.len() / 2), point.slice(point.len() / 2..));
-    let height = y - &x * &x;
-    (x, height)
+    ((y - x.square()).square() * 100.0 + (1.0 - x).square()).sum_on_device()
 }
+
+struct Rosenbrock;
 
 impl CostFunction for Rosenbrock {
     type Param = GpuVec<f64>;
     type Output = f64;
 
     fn cost(&self, point: &GpuVec<f64>) -> Result<f64, Error> {
-        let (x, height) = place(point);
-        Ok((height.powi(2) * 100.0 + (1.0 - x).powi(2)).sum()?)
+        Ok(height(point.clone())?.get()?)
     }
 }
 
@@ -31,8 +28,7 @@ impl Gradient for Rosenbrock {
     type Gradient = GpuVec<f64>;
 
     fn gradient(&self, point: &GpuVec<f64>) -> Result<GpuVec<f64>, Error> {
-        let (x, height) = place(point);
-        Ok(GpuVec::concat(&[&(&x * &height * -400.0 - (1.0 - &x) * 2.0), &(height * 200.0)])?)
+        Ok(grad(point.clone(), height)?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Trains a softmax regression on generated clusters, by gradient descent.
 
-use gpuvec::{Context, Device, GpuArray, GpuVec, Rng};
+use gpuvec::{Context, Device, GpuArray, GpuVec, Rng, grad, try_iterate};
 
 const POINTS: usize = 4000;
 const FEATURES: usize = 20;
@@ -20,16 +20,15 @@ fn train(ctx: &Context) -> gpuvec::Result<(Vec<f32>, f64)> {
     let ((x, labels), (fresh, fresh_labels)) = (draw()?, draw()?);
     let wanted = labels.reshape([POINTS, 1]).equal(GpuVec::<u32>::iota(ctx, CLASSES)).cast::<f32>();
 
-    let (mut weights, mut bias) =
-        (GpuArray::zeros(ctx, [FEATURES, CLASSES]), GpuArray::zeros(ctx, [CLASSES]));
-    for _ in 0..STEPS {
-        let scores = x.matmul(&weights) + &bias;
-        let odds = (&scores - scores.max_axis(1).insert_axis(1)).exp();
-        let slope = (&odds / odds.sum_axis(1).insert_axis(1) - &wanted) / POINTS as f32;
-        slope.eval()?;
-        weights -= x.t().matmul(&slope);
-        bias -= slope.sum_axis(0);
-    }
+    let cross_entropy = |(weights, bias): (GpuArray<f32>, GpuArray<f32>)| {
+        let scores = x.matmul(&weights) + bias;
+        (scores.logsumexp_axis(1) - scores.vecdot(&wanted)).mean_on_device()
+    };
+    let first = (GpuArray::zeros(ctx, [FEATURES, CLASSES]), GpuArray::zeros(ctx, [CLASSES]));
+    let (weights, bias) = try_iterate(STEPS, first, |(weights, bias)| {
+        let slopes = grad((weights.clone(), bias.clone()), cross_entropy)?;
+        Ok((weights - slopes.0, bias - slopes.1))
+    })?;
     let guesses = (fresh.matmul(&weights) + bias).argmax_axis::<u32>(1);
     Ok((weights.to_vec()?, guesses.equal(fresh_labels).count()? as f64 / POINTS as f64))
 }

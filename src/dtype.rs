@@ -104,6 +104,11 @@ impl DType {
         if self.class() == Class::Half { Self::F32 } else { self }
     }
 
+    /// Whether it is a float of any width, or a complex number.
+    pub(crate) fn is_inexact(self) -> bool {
+        matches!(self.class(), Class::Float | Class::Half | Class::Complex)
+    }
+
     /// The distance from 1 to the next number, for a float or its complex type.
     pub(crate) fn epsilon(self) -> f64 {
         match self.real() {

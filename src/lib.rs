@@ -55,6 +55,10 @@ pub use crate::api::array::{
     AxisPart, GpuArray, Lu, Parts, RightHandSide, Step, VecPart, broadcast_arrays, broadcast_shapes, einsum,
     step,
 };
+pub use crate::api::gradient::{
+    Pullback, VecOrScalar, custom_gradient, grad, hessian, jacobian, jvp, value_and_grad,
+    value_and_grad_with, vjp,
+};
 pub use crate::api::loops::{
     Arrays, LoopState, Mask, Recorded, Test, iterate, iterate_while, record, scan_axis, try_iterate,
     try_iterate_while, try_scan_axis,

@@ -65,7 +65,7 @@ FUNCTION Real squared(Real a) { return a * a; }
 #define PLUS(a, b) ((a) + (b))
 #define TIMES(a, b) ((a) * (b))
 
-// H = I - tau v v^H, whose adjoint turns a column into (beta, 0, ...). v is 1, and then the column times `scale`.
+// H = I - tau v v^H, whose adjoint turns a column into beta and zeros. v is 1, and then the column times `scale`.
 typedef struct { Number tau, scale; Real beta; } Reflector;
 
 // From a column's first element, and the sum of the others' squares. Oclgrind cannot return a struct.

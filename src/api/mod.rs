@@ -4,6 +4,7 @@
 pub(crate) mod array;
 #[cfg(feature = "complex")]
 mod fourier;
+pub(crate) mod gradient;
 pub(crate) mod loops;
 pub mod math;
 pub(crate) mod sharded;

@@ -143,6 +143,19 @@ impl Recipe {
         matches!(self, Self::View { .. } | Self::Strided(_) | Self::Reshape { .. })
     }
 
+    /// Whether its result is linear in its floats, whose values its gradient then does not need.
+    pub fn is_linear(&self) -> bool {
+        use Op::*;
+        match self {
+            Self::Apply(op) => {
+                matches!(op, Add | Sub | Neg | Cast | Select | Gather | Re | Im | FromParts | Ldexp)
+            }
+            Self::Contract(contraction) => *contraction == Contraction::SegmentedSum,
+            Self::Sink { kind, .. } => matches!(kind, Sink::Scatter | Sink::Compact),
+            _ => self.is_view() || matches!(self, Self::Pick { .. } | Self::Update(_) | Self::Carried(_)),
+        }
+    }
+
     /// How much a view counts towards [`MAX_VIEWS`](super::MAX_VIEWS). A strided one has a place whenever its input does.
     #[inline]
     pub fn view_depth(&self) -> usize {

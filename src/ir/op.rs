@@ -54,6 +54,20 @@ impl Op {
         matches!(self, Self::Gather | Self::Search | Self::Nudge)
     }
 
+    /// Whether its derivative is zero wherever it has one.
+    pub fn is_locally_constant(self) -> bool {
+        matches!(
+            self,
+            Self::Signum
+                | Self::Floor
+                | Self::Ceil
+                | Self::Trunc
+                | Self::Round
+                | Self::RoundTiesEven
+                | Self::Binade
+        )
+    }
+
     /// Roughly how many instructions it costs a device.
     #[inline]
     pub fn weight(self) -> usize {

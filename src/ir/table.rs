@@ -22,6 +22,12 @@ macro_rules! operation_table {
             integer "return WRAP((W)a * (W)b);" => |a, b| a.wrapping_mul(b);
             complex "return COMPLEX_MUL(a, b);" => |a, b| a * b;
         }
+        // The product of the chain rule, in which a zero stays zero.
+        MulOrZero -> Same {
+            float   "return (a == 0) | (b == 0) ? 0 : a * b;" => |a, b| if (a == 0.0) | (b == 0.0) { 0.0 } else { a * b };
+            complex "return a.x == 0 && a.y == 0 || b.x == 0 && b.y == 0 ? (T)0 : COMPLEX_MUL(a, b);"
+                    => |a, b| if a == T::ZERO || b == T::ZERO { T::ZERO } else { a * b };
+        }
         Div -> Same {
             float    "return a / b;" => |a, b| a / b;
             signed   "return b == 0 ? 0 : b == -1 ? WRAP(-(W)a) : a / SAFE_DIVISOR(b);"

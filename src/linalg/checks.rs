@@ -50,7 +50,7 @@ impl Matrices {
     fn not_finite(&self, name: &str, position: usize) -> Result<Error> {
         let (array, action) = (self.array(), self.action);
         let index = index_of(position, array.shape());
-        let is_nan = array.clone().larger_part().element(&index)?.to_f64().is_nan();
+        let is_nan = array.detached().larger_part().element(&index)?.to_f64().is_nan();
         let found = if is_nan { "NaN" } else { "infinite" };
         Ok(error!(InvalidInput, "cannot {action} the {name}: its element {index:?} is {found}"))
     }
@@ -99,6 +99,12 @@ impl Matrices {
             Ok(error!(Singular, "cannot {action} the array: {name} is {fault} at column {column}"))
         };
         Check { failures: are_bad.clone(), explain: Box::new(explain) }
+    }
+
+    /// With the identity in place of each matrix that has a bad pivot, whose gradient then spoils no other's.
+    pub(super) fn mended(&self, are_bad: &Expr) -> Self {
+        let is_bad = are_bad.clone().reduce(Op::Maximum, 1).along(0, 3);
+        self.with(is_bad.select(self.stack.identity_like([self.stack.shape()[1]; 2]), self.stack.clone()))
     }
 
     /// A stack with NaN for each matrix that has a bad pivot, and the mask of the others. Both have this one's batch.

@@ -3,7 +3,7 @@
 
 use super::checks::verify;
 use super::qr::{BLOCK, Reflectors};
-use super::{Matrices, run};
+use super::{Matrices, gradients, run};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::ir::Op;
@@ -88,7 +88,10 @@ pub(super) fn oriented(vectors: Expr) -> Result<[Expr; 2]> {
     let vectors = vectors.stored()?;
     let rows =
         vectors.clone().modulus().positions_of_highest(Op::Rank, 1, DType::U64).insert_axis(1).stored()?;
-    let largest = vectors.pick_each(1, rows.clone()).stored()?;
+    // A real sign is a constant.
+    let largest = if vectors.is_complex() { vectors.clone() } else { vectors.detached() }
+        .pick_distinct(1, rows.clone())
+        .stored()?;
     let sizes = largest.clone().modulus();
     let turns = largest.conjugated().by_real(Op::Div, &sizes).stored()?;
     let turned = vectors.clone().binary(Op::Mul, turns.clone());
@@ -106,7 +109,16 @@ impl Matrices {
             (self.stack.diagonal().re(), wants_vectors.then(|| self.stack.clone()))
         } else {
             let [scaled, units] = self.stack.tril(0).scaled()?;
-            let (values, vectors) = eigensystem(mirrored(&scaled), wants_vectors)?;
+            let (whole, is_tracked) = (mirrored(&scaled), scaled.is_tracked());
+            let hollow = whole.hollow();
+            let (values, vectors) = match eigensystem({ whole }.detached(), wants_vectors || is_tracked)? {
+                (values, Some(vectors)) => {
+                    let [values, vectors] =
+                        Expr::with_joint_rule([values, vectors], vec![hollow], gradients::eigh);
+                    (values, wants_vectors.then_some(vectors))
+                }
+                values_alone => values_alone,
+            };
             let vectors = vectors.map(oriented).transpose()?.map(|[vectors, _]| vectors);
             (values.binary(Op::Mul, units).rows_together(), vectors)
         };

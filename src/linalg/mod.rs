@@ -4,6 +4,7 @@
 
 mod checks;
 mod eigh;
+mod gradients;
 mod lu;
 mod qr;
 mod solve;
@@ -74,6 +75,10 @@ impl Matrices {
         result.reshape(&Shape::of(self.batch.iter().chain(&result.shape()[1..]).copied()))
     }
 
+    fn detached(&self) -> Self {
+        self.with(self.stack.detached())
+    }
+
     fn array(&self) -> Expr {
         self.unstacked(self.stack.clone())
     }
@@ -104,13 +109,15 @@ impl Matrices {
     }
 }
 
-/// The results of a routine on stacks.
+/// The results of a routine on stacks, which are detached.
 fn pending(kind: RoutineKind, inputs: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
     // A copy that nothing else holds can be worked on in place.
     let is_view =
         |input: &Expr| input.place().is_some_and(|(_, positions)| !positions.is_row_major(input.shape()));
-    let inputs: Vec<_> =
-        inputs.into_iter().map(|input| if is_view(&input) { input.copied() } else { input }).collect();
+    let inputs: Vec<_> = inputs
+        .into_iter()
+        .map(|input| if is_view(&input) { input.detached().copied() } else { input.detached() })
+        .collect();
     let (ctx, routine) =
         (inputs[0].ctx().clone(), Routine { kind, dtype: inputs[0].dtype(), shape: inputs[0].sides() });
     if inputs[0].len() == 0 {
@@ -136,10 +143,6 @@ impl Expr {
 
     fn stored(self) -> Result<Self> {
         self.eval().map(|()| self)
-    }
-
-    pub(crate) fn adjoint(&self) -> Self {
-        self.transposed().conjugated()
     }
 
     /// These rows and columns of a stack.
@@ -168,11 +171,6 @@ impl Expr {
         Self::diagonal_mask(self.ctx(), [self.shape()[1], self.shape()[2]]).select(diagonal, self.clone())
     }
 
-    /// Each part with a real operand.
-    pub(crate) fn by_real(self, op: Op, real: &Self) -> Self {
-        self.map_parts(|part| part.binary(op, real.clone()))
-    }
-
     /// The size of each number's larger part, which cannot overflow.
     fn larger_part(self) -> Self {
         match self.is_complex() {
@@ -189,7 +187,7 @@ impl Expr {
 
     /// This stack over a power of two near each matrix's largest element, and those.
     fn scaled(self) -> Result<[Self; 2]> {
-        let units = self.clone().larger_part().largest_in_each().unary(Op::Binade).stored()?;
+        let units = self.detached().larger_part().largest_in_each().unary(Op::Binade).stored()?;
         // In a trace, an input that is not finite is reported only later.
         let finite = self.clone().finite_mask().select(self.clone(), self.zeros_like(Shape::SCALAR));
         Ok([finite.by_real(Op::Div, &units), units])

@@ -3,7 +3,7 @@
 
 use super::checks::verify;
 use super::solve::{Triangle, substitute};
-use super::{Matrices, run};
+use super::{Matrices, gradients, run};
 use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::ir::Op;
@@ -172,6 +172,19 @@ impl Qr {
     }
 }
 
+/// The factors with the history of their stack. Beyond its leading square, a wide one's R is a product.
+fn tracked(stack: &Expr, [q, r]: [Expr; 2]) -> Result<[Expr; 2]> {
+    let ([_, rows, columns], side) = (stack.sides(), r.shape()[1]);
+    let inputs = vec![stack.block(0..rows, 0..side).hollow()];
+    let [q, square] = Expr::with_joint_rule([q, r.block(0..side, 0..side)], inputs, gradients::qr);
+    if side == columns {
+        return Ok([q, square]);
+    }
+    let rest = q.adjoint().checked_matmul(&stack.block(0..rows, side..columns))?;
+    let whole = Expr::concat(&[&square, &rest], 2, *r.shape())?;
+    Ok([q, r.with_gradient_of(&whole)])
+}
+
 impl Matrices {
     pub fn qr(&self) -> Result<[Expr; 2]> {
         let [batch, rows, columns] = self.stack.sides();
@@ -180,8 +193,9 @@ impl Matrices {
             [[batch, rows, steps], [batch, steps, columns]]
                 .map(|shape| self.stack.zeros_like(Shape::of(shape)))
         } else {
-            let qr = Qr::new(self.stack.clone(), true)?;
-            [qr.q()?, qr.r]
+            let qr = Qr::new(self.stack.detached(), true)?;
+            let factors = [qr.q()?, qr.r];
+            if self.stack.is_tracked() { tracked(&self.stack, factors)? } else { factors }
         };
         verify([self.finite("array")])?;
         Ok(factors.map(|factor| self.unstacked(factor)))

@@ -1,7 +1,7 @@
 //! Triangular systems, and Cholesky's factorisation.
 
 use super::checks::verify;
-use super::{Matrices, run};
+use super::{Matrices, gradients, run};
 use crate::error::Result;
 use crate::ir::Op;
 use crate::ir::routine::RoutineKind;
@@ -35,7 +35,11 @@ pub(super) fn substitute(triangles: &Expr, half: Triangle, is_unit: bool, b: Exp
         return substitute(&triangles.flip(1).flip(2), Triangle::Lower, is_unit, reversed).map(|x| x.flip(1));
     }
     let kind = RoutineKind::SolveLower { is_unit, is_shared: triangles.shape()[0] == 1 };
-    run(kind, [b, triangles.clone()]).map(|[x]| x)
+    let inputs = vec![b.hollow(), triangles.clone()];
+    let [x] = Expr::with_joint_rule(run(kind, [b, triangles.clone()])?, inputs, move |step| {
+        gradients::substitution(step, is_unit)
+    });
+    Ok(x)
 }
 
 fn cholesky_solve(factors: &Expr, b: Expr) -> Result<Expr> {
@@ -73,6 +77,7 @@ impl Matrices {
     /// The factors, and the mask of their bad pivots.
     fn cholesky_and_pivots(&self) -> Result<[Expr; 2]> {
         let [factors] = run(RoutineKind::Cholesky, [self.stack.clone()])?;
+        let factors = factors.with_rule([self.stack.hollow()], |_, _, l, dl| gradients::cholesky(l, dl));
         let least = self.stack.diagonal().re().with_float(Op::Mul, LOST_PIVOT * factors.dtype().epsilon());
         let are_good = least.unary(Op::Sqrt).binary(Op::Less, factors.diagonal().re());
         Ok([factors, are_good.unary(Op::Not)])
@@ -85,8 +90,11 @@ impl Matrices {
     }
 
     pub fn cholesky_masked(&self) -> Result<[Expr; 2]> {
-        let [factors, are_bad] = self.cholesky_and_pivots()?;
+        let [mut factors, are_bad] = self.cholesky_and_pivots()?;
         verify([self.hermitian()?])?;
+        if factors.is_tracked() {
+            [factors, _] = self.mended(&are_bad).cholesky_and_pivots()?;
+        }
         Ok(self.masked(factors, are_bad))
     }
 }

@@ -7,7 +7,7 @@ use super::checks::verify;
 use super::eigh::{eigensystem, is_small, mirrored, oriented};
 use super::qr::Qr;
 use super::solve::{Triangle, substitute};
-use super::{Matrices, run};
+use super::{Matrices, gradients, run};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::Op;
@@ -99,6 +99,11 @@ fn right_vectors(stack: &Expr) -> Result<Expr> {
 /// For a stack that is not empty: a row of descending values for each matrix, and any left and right vectors.
 fn singular_system(stack: &Expr, wants_vectors: bool) -> Result<(Expr, Option<[Expr; 2]>)> {
     let [_, rows, columns] = stack.sides();
+    if stack.is_tracked() {
+        let [u, values, v] = Matrices::decomposition(&stack.detached())?;
+        let [u, values, v] = Expr::with_joint_rule([u, values, v], vec![stack.hollow()], gradients::svd);
+        return Ok((values, wants_vectors.then_some([u, v])));
+    }
     if rows < columns {
         let (values, vectors) = singular_system(&stack.adjoint(), wants_vectors)?;
         return Ok((values, vectors.map(|[v, u]| [u, v])));
@@ -180,7 +185,9 @@ impl Matrices {
     }
 
     pub fn rank(&self) -> Result<Expr> {
-        let Some(values) = self.singular_values()? else { return Ok(self.zeros(&[])?.cast(DType::U32)) };
+        let Some(values) = self.detached().singular_values()? else {
+            return Ok(self.zeros(&[])?.cast(DType::U32));
+        };
         Ok(self.unstacked(
             are_significant(&values, &self.stack).rows_together().cast(DType::U32).reduce(Op::Add, 1),
         ))
@@ -192,13 +199,18 @@ impl Matrices {
             return self.zeros(&[columns, rows]);
         }
         verify([self.finite("array")])?;
-        let [u, values, v] = Self::decomposition(&self.stack)?;
+        let [u, values, v] = Self::decomposition(&self.stack.detached())?;
         let weighted = divided(v, &values, &are_significant(&values, &self.stack)).stored()?;
-        Ok(self.unstacked(weighted.checked_matmul(&u.adjoint())?))
+        let rule = |_, [a]: &[Expr; 1], p: &Expr, dp| gradients::pseudo_inverse(a, p, dp);
+        Ok(self.unstacked(weighted.checked_matmul(&u.adjoint())?.with_rule([self.stack.clone()], rule)))
     }
 
     /// At full rank, a tall matrix's solution comes from its R by substitution, which no column's scale affects.
     pub fn least_squares(&self, b: &Expr) -> Result<Expr> {
+        if self.stack.is_tracked() || b.is_tracked() {
+            let x = self.detached().least_squares(&b.detached())?;
+            return Ok(x.with_gradient_of(&self.pseudo_inverse()?.checked_matmul(b)?));
+        }
         let ((b, batch), [_, rows, columns]) = (self.right_sides(b)?, self.stack.sides());
         verify([self.finite("array"), b.finite("right-hand side")])?;
         let joint = Self { batch, ..self.clone() };

@@ -47,9 +47,17 @@ impl Expr {
         Self::of_parts([re, im.unary(Op::Neg)])
     }
 
+    /// This holomorphic function of `x`, whose formula has cases that must not be differentiated.
+    fn with_derivative(self, x: Self, derivative: fn(&Self, &Self) -> Self) -> Self {
+        self.with_rule([x], move |_, [x], y, dy| Ok(dy.times_or_zero(derivative(x, y).conjugated())))
+    }
+
     pub fn exp(self) -> Self {
         if !self.is_complex() {
             return self.unary(Op::Exp);
+        }
+        if self.is_tracked() {
+            return self.detached().exp().with_derivative(self, |_, y| y.clone());
         }
         let [x, y] = self.parts();
         let (size, one) = (x.clone().unary(Op::Exp), x.float_like(1.0));
@@ -68,6 +76,12 @@ impl Expr {
         if !self.is_complex() {
             return self.unary(Op::Ln);
         }
+        if self.is_tracked() {
+            return self
+                .detached()
+                .ln()
+                .with_derivative(self, |x, _| x.constant_like(1.0).scaled_quotient(x.clone()));
+        }
         let [x, y] = self.parts();
         Self::of_parts([x.clone().binary(Op::LnHypot, y.clone()), y.binary(Op::Atan2, x)])
     }
@@ -75,6 +89,12 @@ impl Expr {
     pub fn sqrt(self) -> Self {
         if !self.is_complex() {
             return self.unary(Op::Sqrt);
+        }
+        if self.is_tracked() {
+            return self
+                .detached()
+                .sqrt()
+                .with_derivative(self, |_, y| y.constant_like(0.5).scaled_quotient(y.clone()));
         }
         let [x, y] = self.parts();
         let [width, height] = [&x, &y].map(|part| part.clone().unary(Op::Abs));

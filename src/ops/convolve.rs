@@ -1,6 +1,5 @@
 //! Sums of windows times taps, over the last axes.
 
-use crate::dtype::Class;
 use crate::error::Result;
 use crate::ir::{Op, VECTOR_BYTES};
 use crate::runtime::{Expr, Tracing};
@@ -18,6 +17,12 @@ impl Expr {
         widths: &[(usize, usize)],
         are_taps_finite: impl FnOnce() -> bool,
     ) -> Result<Self> {
+        if self.is_tracked() || taps.is_tracked() {
+            let (sums, widths) =
+                (self.detached().correlate(taps.detached(), widths, are_taps_finite)?, widths.to_vec());
+            let rule = move |n, inputs: &_, _: &_, dy| Self::gradient_of_correlation(n, inputs, &widths, dy);
+            return Ok(sums.clone().with_gradient_of(&sums.hollow().with_rule([self.clone(), taps], rule)));
+        }
         let widths = [vec![(0, 0); self.rank() - taps.rank()], widths.to_vec()].concat();
         let shape = self.shape().padded(&widths)?;
         let is_signal = (shape != *self.shape() && !are_taps_finite()).then(|| {
@@ -30,6 +35,33 @@ impl Expr {
             (1..shape.rank()).map(is_inside).fold(is_inside(0), Self::and).broadcast_to(&shape)
         });
         Ok(self.with_zeros(&widths, shape)?.window_sums(is_signal, taps)?.cast(self.dtype()))
+    }
+
+    /// Of the signal or of the taps, both of which are correlations too.
+    fn gradient_of_correlation(
+        n: usize,
+        [signal, taps]: &[Self; 2],
+        widths: &[(usize, usize)],
+        dy: Self,
+    ) -> Result<Self> {
+        let batch = signal.rank() - taps.rank();
+        if n == 0 {
+            let reversed = (0..taps.rank()).fold(taps.clone().conjugated(), |taps, axis| taps.flip(axis));
+            let others = widths
+                .iter()
+                .zip(&**taps.shape())
+                .map(|(&(before, after), len)| (len - 1 - before, len - 1 - after));
+            return dy
+                .correlate(reversed.clone(), &others.collect::<Vec<_>>(), || reversed.is_known_finite());
+        }
+        // The batch is one more axis of taps, which fit it exactly.
+        let merged = |x: &Self| {
+            Ok(x.reshape(
+                &x.shape().spliced(0..batch, &[x.shape()[..batch].iter().product()][..batch.min(1)])?,
+            ))
+        };
+        let widths = [&[(0, 0)][..batch.min(1)], widths].concat();
+        Ok(merged(signal)?.conjugated().correlate(merged(&dy)?, &widths, || true)?.reshape(taps.shape()))
     }
 
     /// In the type that the elements are computed in. The last axis is summed first.
@@ -104,7 +136,7 @@ impl Expr {
 
     /// Whether all elements are finite, and false if that cannot be read. It waits, once for each value.
     pub fn is_known_finite(&self) -> bool {
-        if !matches!(self.dtype().class(), Class::Float | Class::Half | Class::Complex) {
+        if !self.dtype().is_inexact() {
             return true;
         }
         let fact = &self.facts().are_all_finite;

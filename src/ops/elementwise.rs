@@ -116,6 +116,13 @@ impl Expr {
         if self.len() == 0 {
             return Self::filled(self.ctx(), shape, op.of_nothing(dtype));
         }
+        if self.is_tracked() {
+            let total = self.detached().reduce_axis(op, axis);
+            return match op {
+                Op::Add => total.with_linear_rule([&self], move |_, _, dy| Ok(dy.insert_axis(axis))),
+                _ => total.with_rule_of_extreme(self, axis),
+            };
+        }
         while self.shape()[axis] > TILE {
             self = self.reduce_tiles(op, axis);
         }

@@ -18,7 +18,10 @@ pub(crate) fn clamp([x, low, high]: [Expr; 3]) -> Expr {
         let moved = x.clone().binary(op, bound);
         moved.clone().binary(Op::Equal, x.clone()).select(x, moved)
     };
-    bounded(bounded(x, Op::Maximum, low), Op::Minimum, high)
+    let is_tracked = [&x, &low, &high].into_iter().any(Expr::is_tracked);
+    let plain =
+        is_tracked.then(|| x.clone().binary(Op::Maximum, low.clone()).binary(Op::Minimum, high.clone()));
+    plain.iter().fold(bounded(bounded(x, Op::Maximum, low), Op::Minimum, high), Expr::with_gradient_of)
 }
 
 pub(crate) fn rem_euclid([x, divisor]: [Expr; 2]) -> Expr {
@@ -40,6 +43,13 @@ pub(crate) fn unless_nan(op: Op, [x, y]: [Expr; 2]) -> Expr {
 }
 
 pub(crate) fn logaddexp(operands: [Expr; 2]) -> Expr {
+    if operands.iter().any(Expr::is_tracked) {
+        return logaddexp(operands.each_ref().map(Expr::detached)).with_rule(operands, |n, x, _, dy| {
+            let are_endless = x[0].is_same_as(&x[1]).and(x[0].clone().unary(Op::IsInfinite));
+            let gap = (&x[1 - n] - &x[n]).only_where(are_endless.unary(Op::Not));
+            Ok(dy.times_or_zero((gap.exp() + 1.0).reciprocal()))
+        });
+    }
     let (dtype, [x, y]) = (operands[0].dtype(), operands.map(Expr::widened));
     // Equal infinities have no difference.
     let gap = x.clone().binary(Op::Sub, y.clone()).unary(Op::Abs).unary(Op::Neg);
@@ -48,6 +58,14 @@ pub(crate) fn logaddexp(operands: [Expr; 2]) -> Expr {
 }
 
 pub(crate) fn xlogy(operands: [Expr; 2]) -> Expr {
+    if operands.iter().any(Expr::is_tracked) {
+        return xlogy(operands.each_ref().map(Expr::detached)).with_rule(operands, |n, [x, y], _, dy| {
+            let is_flat = x.clone().with_float(Op::Equal, 0.0).and(y.clone().with_float(Op::LessEqual, 0.0));
+            Ok(dy.times_or_zero(
+                if n == 0 { y.clone().ln() } else { x / y }.only_where(is_flat.unary(Op::Not)),
+            ))
+        });
+    }
     let (dtype, [x, y]) = (operands[0].dtype(), operands.map(Expr::widened));
     let is_zero = x.clone().with_float(Op::Equal, 0.0).and(is_nan(&y).unary(Op::Not));
     is_zero.select(x.float_like(0.0), x.binary(Op::Mul, y.unary(Op::Ln))).cast(dtype)
@@ -62,7 +80,12 @@ pub(crate) fn nextafter([x, target]: [Expr; 2]) -> Expr {
     let smallest = target.clone().bitcast(word).with(Op::And, sign).with(Op::Or, one);
     let next = x.clone().with_float(Op::Equal, 0.0).select(smallest, stepped).bitcast(dtype);
     let takes_target = x.clone().binary(Op::Equal, target.clone()).binary(Op::Or, is_nan(&target));
-    is_nan(&x).select(x, takes_target.select(target, next))
+    let next = is_nan(&x).select(x.clone(), takes_target.select(target, next));
+    if x.is_tracked() {
+        next.clone().with_gradient_of(&x.broadcast_to(next.shape()))
+    } else {
+        next.detached()
+    }
 }
 
 pub(crate) fn is_close(operands: [Expr; 4]) -> Expr {

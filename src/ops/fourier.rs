@@ -18,10 +18,21 @@ const SPLIT_FROM: usize = 16;
 
 impl Expr {
     pub fn fft(self, axis: usize) -> Result<Self> {
+        if self.is_tracked() {
+            let back = move |_, _: &_, dy: Self| Ok(dy.conjugated().fft(axis)?.conjugated());
+            return Ok(self.detached().fft(axis)?.with_linear_rule([&self], back));
+        }
         self.transform(axis, &|result| result)
     }
 
     pub fn ifft(self, axis: usize) -> Result<Self> {
+        if self.is_tracked() {
+            let len = self.shape()[axis];
+            return Ok(self
+                .detached()
+                .ifft(axis)?
+                .with_linear_rule([&self], move |_, _, dy| Ok(dy.fft(axis)?.over(len))));
+        }
         self.inverse(axis, &|result| result)
     }
 
@@ -187,14 +198,36 @@ impl Expr {
         if len == self.shape()[axis] {
             return Ok(self);
         }
+        if self.is_tracked() {
+            let own = Span::of(0..self.shape()[axis]);
+            let padded = self.detached().padded_to(axis, len)?;
+            return Ok(padded.with_linear_rule([&self], move |_, _, dy| Ok(dy.part_along(axis, own))));
+        }
         let places = Self::sequence(self.ctx(), len, 0, 1);
         let exists = places.clone().with(Op::Less, self.shape()[axis]).along(axis, self.rank());
         let picked = self.pick(axis, places, self.with_extent(axis, len)?).into_generator();
         Ok(exists.select(picked, Self::scalar(self.ctx(), Scalar::zero(self.dtype()))))
     }
 
+    /// This half of a spectrum of `len` points, times one factor where an element is its own mirror image, and times
+    /// another elsewhere.
+    fn weighted(self, axis: usize, len: usize, [single, double]: [f64; 2]) -> Self {
+        let doubled = Self::sequence(self.ctx(), self.shape()[axis], 0, 2).along(axis, self.rank());
+        let is_single = doubled.clone().with(Op::Equal, 0u64).binary(Op::Or, doubled.with(Op::Equal, len));
+        self.map_parts(|part| {
+            &part * is_single.clone().select(part.float_like(single), part.float_like(double))
+        })
+    }
+
     /// Each two neighbours of an even length are one complex point.
     pub fn rfft(self, axis: usize) -> Result<Self> {
+        if self.is_tracked() {
+            let len = self.shape()[axis];
+            let back = move |_, _: &_, dy: Self| {
+                dy.weighted(axis, len, [len as f64, len as f64 / 2.0]).irfft(axis, len)
+            };
+            return Ok(self.detached().rfft(axis)?.with_linear_rule([&self], back));
+        }
         self.check_len()?;
         let (len, complex) = (self.shape()[axis], self.dtype().complex());
         let (pairs, shape) = (len / 2, self.with_extent(axis, len / 2 + 1)?);
@@ -231,6 +264,12 @@ impl Expr {
 
     /// Of a spectrum with `len / 2 + 1` elements along the axis.
     pub fn irfft(self, axis: usize, len: usize) -> Result<Self> {
+        if self.is_tracked() {
+            let back = move |_, _: &_, dy: Self| {
+                Ok(dy.rfft(axis)?.weighted(axis, len, [1.0, 2.0].map(|n| n / len as f64)))
+            };
+            return Ok(self.detached().irfft(axis, len)?.with_linear_rule([&self], back));
+        }
         let (pairs, rank, shape) = (len / 2, self.rank(), self.with_extent(axis, len)?);
         let zeros = Self::filled(self.ctx(), shape, Scalar::zero(self.dtype().real()));
         zeros.check_len()?;

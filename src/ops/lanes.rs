@@ -32,6 +32,12 @@ impl Expr {
         if self.len() == 0 {
             return Ok(self.clone().cast(index.unwrap_or(self.dtype())));
         }
+        if self.is_tracked() && index.is_none() {
+            return Ok(self.pick_distinct(
+                axis,
+                self.sort_lanes(axis, order, Some(DType::index_for(len as u64)))?.cast(DType::U64),
+            ));
+        }
         self.sorted_start(axis, order, index, len)?.evaluated(Pass::First)
     }
 

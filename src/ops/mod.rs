@@ -1,5 +1,7 @@
-//! The operations, with one file for each family. Each checks its shapes and adds nodes to the graph.
+//! The operations, with one file for each family. Each checks its shapes and adds nodes to the graph. A composite
+//! has its gradient's rule beside it.
 
+mod autodiff;
 mod complex;
 mod convolve;
 mod digits;
@@ -10,10 +12,10 @@ pub(crate) mod formulas;
 mod fourier;
 mod lanes;
 mod loops;
+mod operators;
 mod pad;
 mod product;
 mod quantile;
-#[cfg(feature = "complex")]
 mod quotient;
 mod random;
 mod reduce;
@@ -33,6 +35,7 @@ mod twiddles;
 mod update;
 mod view;
 
+pub(crate) use self::autodiff::{Pullback, custom_gradient, jacobian, jvp};
 #[cfg(feature = "__seams")]
 pub use self::digits::sampled_bytes;
 pub(crate) use self::loops::{Loop, Part, Recordings, scan_axis};

@@ -4,7 +4,7 @@ use crate::dtype::{DType, Scalar};
 use crate::error::{Result, ensure, error};
 use crate::ir::Op;
 use crate::runtime::Expr;
-use crate::shape::{MAX_RANK, Shape};
+use crate::shape::{MAX_RANK, Shape, Span};
 
 /// What [`pad`](crate::GpuArray::pad) puts beyond the ends of an axis. The examples have two elements before and
 /// after `1 2 3`.
@@ -60,6 +60,14 @@ impl Expr {
         let shape = own.padded(widths)?;
         if let (Edge::Constant(fill), 0) = (edge, self.len()) {
             return Ok(Self::filled(self.ctx(), shape, fill));
+        }
+        if self.is_tracked() && matches!(edge, Edge::Constant(_)) {
+            let spans: Vec<_> =
+                widths.iter().zip(&**own).map(|(&(before, _), len)| Span::of(before..before + len)).collect();
+            return Ok(self
+                .detached()
+                .pad(widths, edge)?
+                .with_linear_rule([self], move |_, _, dy| Ok(dy.slice(&spans))));
         }
         let (mut padded, mut inside) = (self.clone(), Vec::new());
         for (axis, &(before, _)) in widths.iter().enumerate().filter(|&(axis, _)| shape[axis] > own[axis]) {

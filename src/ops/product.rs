@@ -33,10 +33,33 @@ impl Expr {
         }
         let batch = Shape::new(a_batch)?.joined(&Shape::new(b_batch)?);
         let batch = batch.ok_or_else(|| mistake("their leading axes do not broadcast"))??;
+        if self.is_tracked() || other.is_tracked() {
+            let product = self.detached().checked_matmul(&other.detached())?;
+            let hollow = product.hollow().with_rule([self.clone(), other.clone()], |n, [a, b], _, dy| {
+                // A matrix that a batch shares gets one product, with the batch among its terms.
+                let rows = |x: &Self| x.as_rows(x.rank() - 1);
+                match n {
+                    0 if a.rank() == 2 && dy.rank() > 2 && dy.len().min(b.len()) > 0 => {
+                        rows(&dy.transposed()).transposed().checked_matmul(&rows(&b.adjoint()))
+                    }
+                    0 => dy.checked_matmul(&b.adjoint()),
+                    _ if b.rank() == 2 && dy.len().min(a.len()) > 0 => {
+                        rows(a).adjoint().checked_matmul(&rows(&dy))
+                    }
+                    _ => a.adjoint().checked_matmul(&dy),
+                }
+            });
+            return Ok(product.with_gradient_of(&hollow));
+        }
         let with = |matrix: [usize; 2]| batch.spliced(batch.rank()..batch.rank(), &matrix);
         let (a, b) =
             (self.broadcast_to(&with([*rows, *terms])?), other.broadcast_to(&with([*terms, *columns])?));
         Ok(a.matmul(b, with([*rows, *columns])?))
+    }
+
+    /// The conjugate transpose of the last two axes.
+    pub fn adjoint(&self) -> Self {
+        self.transposed().conjugated()
     }
 
     /// The Kronecker product.
@@ -69,7 +92,7 @@ impl Expr {
     }
 
     /// The product of matrices with the same batch axes, which has this shape.
-    pub fn matmul(self, other: Self, shape: Shape) -> Self {
+    fn matmul(self, other: Self, shape: Shape) -> Self {
         let (dtype, last) = (self.dtype(), shape.rank() - 1);
         let (terms, factors) = (self.shape()[last], [self.widened(), other.widened()]);
         let zeros = factors[0].zeros_like(shape);

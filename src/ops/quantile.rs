@@ -84,6 +84,8 @@ pub(crate) fn interpolate(low: Expr, high: Expr, fraction: f64) -> Expr {
 /// fraction rises.
 fn interpolate_by(low: Expr, high: Expr, fraction: Expr) -> Expr {
     let [low, high] = [low, high].map(|end| end.cast(DType::F64));
+    let plain = (low.is_tracked() || high.is_tracked()).then(|| &low + (&high - &low) * &fraction);
+    let [low, high] = [low, high].map(|end| end.detached());
     let [is_low_finite, is_high_finite] = [&low, &high].map(|end| end.clone().unary(Op::IsFinite));
     let overflows = high.clone().binary(Op::Sub, low.clone()).unary(Op::IsInfinite);
     let scaled = |value: &Expr, factor| {
@@ -100,9 +102,11 @@ fn interpolate_by(low: Expr, high: Expr, fraction: Expr) -> Expr {
     let nearer = fraction.with_float(Op::Less, 0.5).select(low.clone(), high.clone());
     let has_finite_end = is_low_finite.clone().binary(Op::Or, is_high_finite.clone());
     let unbounded = has_finite_end.select(low.clone().binary(Op::Add, high.clone()), nearer);
-    low.clone()
+    let value = low
+        .clone()
         .binary(Op::Equal, high)
-        .select(low, is_low_finite.and(is_high_finite).select(value, unbounded))
+        .select(low, is_low_finite.and(is_high_finite).select(value, unbounded));
+    plain.iter().fold(value, Expr::with_gradient_of)
 }
 
 /// The rounded sum, and exactly what it lacks.

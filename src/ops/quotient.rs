@@ -51,6 +51,13 @@ impl Expr {
     /// As in C99's annex G, an infinity over a finite number and a number over zero are infinities, and a
     /// finite number over an infinity is zero. Each is a quotient of directions, times that size.
     pub fn scaled_quotient(self, divisor: Self) -> Self {
+        if self.is_tracked() || divisor.is_tracked() {
+            let quotient = self.detached().scaled_quotient(divisor.detached());
+            return quotient.with_rule([self.hollow(), divisor], |n, [_, divisor], y, dy| {
+                let above = if n == 0 { y.constant_like(1.0) } else { -y.clone() };
+                Ok(dy.times_or_zero(above.scaled_quotient(divisor.clone()).conjugated()))
+            });
+        }
         let is_by_zero = divisor.clone().cast(DType::Bool).unary(Op::Not);
         let ((is_infinite, [a, b]), (is_by_infinity, [c, d])) =
             (finite_stand_in(self), finite_stand_in(divisor));

@@ -90,8 +90,34 @@ impl Expr {
     }
 
     pub fn reduce(self, op: Op, along: impl Along) -> Self {
-        let dtype = self.dtype();
+        let (dtype, axis) = (self.dtype(), along.axis());
+        if op == Op::Mul && self.is_tracked() {
+            return self.detached().reduce(op, along).with_rule([self], move |_, [x], y, dy| {
+                let (y, reversed) = (y.insert_axis(axis), x.flip(axis));
+                let others = x.products_before(axis)? * reversed.products_before(axis)?.flip(axis);
+                // A part of the product may overflow where the whole does not.
+                let is_normal = super::formulas::is_normal([y.detached().modulus()]);
+                Ok(dy.insert_axis(axis).times_or_zero(is_normal.select(y / x, others).conjugated()))
+            });
+        }
         self.wide_reduction(op, along).cast(dtype)
+    }
+
+    /// These are the lanes' least or greatest elements, whose ties share a gradient equally.
+    pub(super) fn with_rule_of_extreme(self, lanes: Self, axis: usize) -> Self {
+        self.with_rule([lanes], move |_, [x], y, dy| {
+            let is_tied = x.is_same_as(&y.insert_axis(axis));
+            let count =
+                is_tied.clone().cast(DType::index_for(x.shape()[axis] as u64)).reduce_axis(Op::Add, axis);
+            let dy = dy.widened();
+            Ok((&dy / count.cast(dy.dtype())).insert_axis(axis).only_where(is_tied))
+        })
+    }
+
+    /// Whether each pair is equal, or both are NaN.
+    pub(super) fn is_same_as(&self, other: &Self) -> Self {
+        let [a, b] = [self, other].map(Self::detached);
+        a.clone().unary(Op::IsNan).and(b.clone().unary(Op::IsNan)).binary(Op::Or, a.binary(Op::Equal, b))
     }
 
     /// The reduction of all of a vector, which the host waits for.
@@ -197,7 +223,7 @@ impl Expr {
         let count = count.clone().cast(plain.dtype());
         let scaled = scaled.binary(Op::Div, count.clone().with_float(Op::Div, MEAN_SCALE));
         let plain = plain.binary(Op::Div, count);
-        plain.clone().unary(Op::IsFinite).select(plain, scaled)
+        plain.clone().unary(Op::IsFinite).select(plain.clone(), scaled).with_gradient_of(&plain)
     }
 
     pub fn mean(self, along: impl Along) -> Self {
@@ -234,13 +260,14 @@ impl Expr {
 
     /// The first of each sorted lane, which is NaN only if all are.
     pub fn first_in_order(self, order: Order, axis: usize) -> Self {
-        self.ranks(order).reduce_axis(Op::Minimum, axis).unranked(order, self.dtype())
+        let first = self.ranks(order).reduce_axis(Op::Minimum, axis).unranked(order, self.dtype());
+        if self.is_tracked() { first.with_rule_of_extreme(self, axis) } else { first }
     }
 
     /// The exponentials of the elements less their lane's shift, which is its maximum, and those shifts.
     fn shifted_exp(self, axis: usize, mend: impl FnOnce(Self) -> Self) -> (Self, Self) {
         let x = self.widened();
-        let shifts = mend(x.clone().reduce_axis(Op::Maximum, axis));
+        let shifts = mend(x.detached().reduce_axis(Op::Maximum, axis));
         (x.binary(Op::Sub, shifts.clone().beside(axis)).unary(Op::Exp), shifts)
     }
 
@@ -253,6 +280,13 @@ impl Expr {
     }
 
     pub fn softmax(self, axis: usize) -> Self {
+        if self.is_tracked() {
+            return self.detached().softmax(axis).with_rule([self.hollow()], move |_, _, y, dy| {
+                let [y, dy] = [y.clone(), dy].map(Self::widened);
+                let mean = y.clone().times_or_zero(dy.clone()).reduce_axis(Op::Add, axis);
+                Ok(y.times_or_zero(dy - mean.beside(axis)))
+            });
+        }
         let (dtype, (terms, _)) = (self.dtype(), self.shifted_exp(axis, |top| top));
         terms.clone().binary(Op::Div, terms.reduce_axis(Op::Add, axis).beside(axis)).cast(dtype)
     }
@@ -277,6 +311,20 @@ impl Expr {
         ddof: usize,
         is_root: bool,
     ) -> Self {
+        if self.is_tracked() {
+            let (axis, skips_nans) = (along.axis(), is_present.is_some());
+            let spread = self.detached().variance_of(is_present, count.clone(), along, ddof, is_root);
+            return spread.with_rule([self, count], move |_, [x, count], y, dy| {
+                let [x, y, dy] = [x.clone(), y.clone(), dy].map(Self::widened);
+                let mean = if skips_nans { x.clone().nanmean(axis) } else { x.clone().mean(axis) };
+                let deviations = &x - mean.beside(axis);
+                let slopes =
+                    if is_root { deviations.over_or_zero(&y.beside(axis)) } else { deviations * 2.0 };
+                let divisor = (count.clone().cast(x.dtype()) - ddof as f64).with_float(Op::Maximum, 0.0);
+                let gradient = dy.times_or_zero(divisor.reciprocal()).beside(axis).times_or_zero(slopes);
+                Ok(if skips_nans { gradient.only_where(x.present(axis).0) } else { gradient })
+            });
+        }
         let (dtype, axis, x) = (self.dtype(), along.axis(), self.addends(is_present));
         let [plain, scaled] = x.sums_for_mean();
         let [largest, sums @ ..] = along.reductions([(Op::Maximum, x.clone().unary(Op::Abs)), plain, scaled]);
@@ -325,6 +373,12 @@ impl Expr {
 
     /// The Euclidean norm. One pass sums the squares at three scales, one of which is in range.
     pub fn norm(self, along: impl Along) -> Self {
+        if self.is_tracked() {
+            let axis = along.axis();
+            return self.detached().norm(along).with_rule([self], move |_, [x], y, dy| {
+                Ok(dy.beside(axis).cast(x.dtype()).times_or_zero(x.over_or_zero(&y.clone().beside(axis))))
+            });
+        }
         if self.is_complex() {
             let [re, im] = self.parts().map(|part| part.norm(along));
             return re.binary(Op::Hypot, im);

@@ -40,7 +40,7 @@ impl Lottery {
         Expr::check_index_type(index, len - 1)?;
         weights.eval()?;
         let float = if weights.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
-        let floats = || weights.clone().cast(float);
+        let floats = || weights.detached().cast(float);
         // In two factors, as the power itself may not fit the type.
         let tickets = |power: i32| {
             let [first, second] = [power / 2, power - power / 2].map(|part| 2f64.powi(part));

@@ -44,9 +44,39 @@ impl Expr {
         if self.len() == 0 {
             return self.ctx().check_not_lost().map(|()| self);
         }
+        if self.is_tracked() {
+            return self.detached().scan(op, axis)?.with_rule_of_scan(self, op, axis);
+        }
         let dtype = self.dtype();
         let (values, op, finish) = self.prepared_for(op);
         Ok(values.scan_after(op, finish, axis, 0).evaluated(Pass::First)?.cast(dtype))
+    }
+
+    fn with_rule_of_scan(self, x: Self, op: Op, axis: usize) -> Result<Self> {
+        Ok(match op {
+            Op::Add => {
+                self.with_linear_rule([&x], move |_, _, dy| Ok(dy.flip(axis).scan(op, axis)?.flip(axis)))
+            }
+            // It divides by nothing, so zeros are no special case.
+            Op::Mul => self.with_rule([x], move |_, [x], y, dy| {
+                let later = x.shift(axis, -1, x.constant_like(0.0)).conjugated().flip(axis);
+                let sums = dy.flip(axis).linear_recurrence(later, axis)?.flip(axis);
+                Ok(sums.times_or_zero(y.shift(axis, 1, y.constant_like(1.0)).conjugated()))
+            }),
+            // Each result is the element with which its value began.
+            _ => {
+                let stays = self.is_same_as(&self.shift(axis, 1, self.clone()));
+                let places = Self::sequence(x.ctx(), x.shape()[axis], 0, 1).along(axis, x.rank());
+                let origins =
+                    stays.select(Self::scalar(x.ctx(), 0u64.into()), places).scan(Op::Maximum, axis)?;
+                self.with_gradient_of(&x.pick_each(axis, origins))
+            }
+        })
+    }
+
+    /// The product of all that comes before each element along an axis.
+    pub(super) fn products_before(&self, axis: usize) -> Result<Self> {
+        Ok(self.clone().scan(Op::Mul, axis)?.shift(axis, 1, self.constant_like(1.0)))
     }
 
     /// The scan of a part of a vector, from one of its tiles on. `all_totals` is given the totals of the
@@ -80,6 +110,10 @@ impl Expr {
         let (ctx, dtype, len) = (self.ctx().clone(), self.dtype(), self.len());
         if len == 0 {
             return self.scan(Op::Add, 0);
+        }
+        if self.is_tracked() {
+            let back = |_, _: &_, dy: Self| Ok(dy.flip(0).exclusive_sum()?.flip(0));
+            return Ok(self.detached().exclusive_sum()?.with_linear_rule([&self], back));
         }
         self.check_len()?;
         let shifted = self.widened().scan_after(Op::Add, None, 0, RUN).part(RUN - 1, 1, len);

@@ -24,7 +24,62 @@ impl Expr {
         self.write(Sink::Scatter, [indices, values])
     }
 
+    /// Runs a scatter along an axis on detached values, and gives its result the rule.
+    fn scatter_tracked(
+        &mut self,
+        axis: usize,
+        op: Option<Op>,
+        indices: &Self,
+        values: Self,
+        scatter: impl FnOnce(&mut Self, Self) -> Result<()>,
+    ) -> Result<()> {
+        let is_linear = op.is_none_or(|op| op == Op::Add);
+        let old = if is_linear { self.hollow() } else { self.clone() };
+        *self = self.detached();
+        let outcome = scatter(self, values.detached());
+        if outcome.is_err() || indices.len() == 0 || self.len() == 0 {
+            *self = self.clone().with_gradient_of(&old);
+            return outcome;
+        }
+        let shape = self.shape().with(axis, indices.len());
+        let at =
+            move |whole: &Self, indices: &Self| whole.pick(axis, indices.clone().cast(DType::U64), shape);
+        if !is_linear {
+            // Ties share equally.
+            *self = self.clone().with_rule(
+                [old, values, indices.clone()],
+                move |n, [old, values, indices], y, dy| {
+                    let wins = [old.is_same_as(y), values.is_same_as(&at(y, indices))];
+                    let mut counts = wins[0].clone().cast(DType::U32);
+                    counts.scatter_along(axis, Some(Op::Add), indices, wins[1].clone().cast(DType::U32))?;
+                    let shares = &dy / counts.cast(dy.dtype());
+                    Ok(if n == 0 { shares } else { at(&shares, indices) }.only_where(wins[n].clone()))
+                },
+            );
+            return outcome;
+        }
+        *self = self.clone().with_linear_rule([&old, &values, indices], move |n, [_, _, indices], dy| {
+            let gradient = if n == 0 { dy.clone() } else { at(&dy, indices) };
+            if op.is_some() {
+                return Ok(gradient);
+            }
+            let mut writers = Self::full(dy.ctx(), dy.shape()[axis], NOWHERE.into());
+            writers.scatter(indices, indices.positions())?;
+            let lasts = match n {
+                0 => writers.with(Op::Equal, NOWHERE),
+                _ => writers
+                    .gather_or_zero(indices.clone().cast(DType::U64))
+                    .binary(Op::Equal, indices.positions()),
+            };
+            Ok(gradient.only_where(lasts.along(axis, dy.rank())))
+        });
+        outcome
+    }
+
     pub fn scatter(&mut self, indices: &Self, values: Self) -> Result<()> {
+        if self.is_tracked() || values.is_tracked() {
+            return self.scatter_tracked(0, None, indices, values, |x, values| x.scatter(indices, values));
+        }
         let largest = indices.check_indices(self.len())?;
         if indices.len() == 0 {
             return self.ctx().check_not_lost();
@@ -64,6 +119,11 @@ impl Expr {
 
     /// Each element gets the segment sum of its values, in their given order, added to it.
     pub fn scatter_add(&mut self, indices: &Self, values: Self) -> Result<()> {
+        if self.is_tracked() || values.is_tracked() {
+            return self.scatter_tracked(0, Some(Op::Add), indices, values, |x, values| {
+                x.scatter_add(indices, values)
+            });
+        }
         let (largest, len) = (indices.check_indices(self.len())?, indices.len());
         if len == 0 {
             return self.ctx().check_not_lost();
@@ -146,6 +206,11 @@ impl Expr {
 impl Expr {
     /// Each element at an index becomes its minimum or maximum with all the values for that index.
     pub fn scatter_extreme(&mut self, op: Op, indices: &Self, values: Self) -> Result<()> {
+        if self.is_tracked() || values.is_tracked() {
+            return self.scatter_tracked(0, Some(op), indices, values, |x, values| {
+                x.scatter_extreme(op, indices, values)
+            });
+        }
         let (ctx, largest) = (self.ctx().clone(), indices.check_indices(self.len())?);
         if indices.len() == 0 {
             return ctx.check_not_lost();
@@ -203,6 +268,11 @@ impl Expr {
 
     /// Writes or combines each slice of `values` along an axis at its index, as the call on each lane would.
     pub fn scatter_along(&mut self, axis: usize, op: Option<Op>, indices: &Self, values: Self) -> Result<()> {
+        if self.is_tracked() || values.is_tracked() {
+            return self.scatter_tracked(axis, op, indices, values, |x, values| {
+                x.scatter_along(axis, op, indices, values)
+            });
+        }
         let (largest, shape) = (indices.check_indices(self.shape()[axis])?, *values.shape());
         if shape.count() == 0 {
             return self.ctx().check_not_lost();

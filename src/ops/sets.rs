@@ -102,7 +102,12 @@ impl Expr {
         let slope = y1.binary(Op::Sub, y0.clone()).binary(Op::Div, x1.binary(Op::Sub, x0.clone()));
         let between = slope.binary(Op::Mul, x.clone().binary(Op::Sub, x0)).binary(Op::Add, y0.clone());
         let [at_knot, outside, flat] = is_level;
-        let value = at_knot.binary(Op::Or, outside).binary(Op::Or, flat).select(y0, between);
+        let sloped = outside.clone().select(y0.clone(), between.clone());
+        let value = at_knot
+            .binary(Op::Or, outside)
+            .binary(Op::Or, flat)
+            .select(y0, between)
+            .with_gradient_of(&sloped);
         Ok(x.clone().unary(Op::IsNan).select(x, value).cast(self.dtype()).reshape(self.shape()))
     }
 }

@@ -34,8 +34,10 @@ impl Expr {
 
     /// Lets a sink write to this target now. After a failure it is unchanged.
     pub fn write(&mut self, kind: Sink, values: impl IntoIterator<Item = Self>) -> Result<()> {
+        let history = self.is_tracked().then(|| self.hollow());
         *self = self.clone().written(kind, values);
-        self.eval().inspect_err(|_| *self = self.input(0).unwrap_or_else(|| self.clone()))
+        let restored = |target: Self| history.iter().fold(target, Self::with_gradient_of);
+        self.eval().inspect_err(|_| *self = self.input(0).map_or_else(|| self.clone(), restored))
     }
 
     /// The same value, once it is evaluated.

@@ -75,6 +75,14 @@ impl Sort {
 
     /// The columns in order. Unwanted keys may be anything.
     fn run(mut self) -> Result<Vec<Expr>> {
+        if self.is_for_positions {
+            self.columns[0] = self.columns[0].detached();
+        } else if self.columns.iter().any(Expr::is_tracked) {
+            let keys = vec![self.columns[0].clone()];
+            let columns = std::mem::replace(&mut self.columns, keys);
+            let positions = self.positions(DType::U64)?;
+            return Ok(columns.iter().map(|column| column.pick_distinct(0, positions.clone())).collect());
+        }
         let (keys, order) = (&self.columns[0], self.order);
         keys.check_len()?;
         keys.ctx().check_not_lost()?;

@@ -28,8 +28,8 @@ impl Expr {
             return Ok([self.zeros_like(shape), self.zeros_like(shape).cast(index)]);
         }
         let rows = self.as_rows(axis);
-        let positions = rows.top_positions(Order::Descending, shape[axis])?;
-        let results = [rows.pick_each(1, positions.clone()), positions.cast(index)];
+        let positions = rows.detached().top_positions(Order::Descending, shape[axis])?;
+        let results = [rows.pick_distinct(1, positions.clone()), positions.cast(index)];
         eval_together_in(&results, Pass::Later)?;
         Ok(results.map(|rows| self.with_rows(axis, &rows)))
     }

@@ -24,7 +24,7 @@ impl Expr {
                 && let [Some(target), Some(value)] = [0, 1].map(|n| self.input(n))
             {
                 // As an expression, the assignment needs no buffer for a part of it to be read.
-                *self = target.selected(spans, &shape, value);
+                *self = target.selected(spans, &shape, value).with_gradient_of(self);
             }
         }
     }
@@ -41,14 +41,32 @@ impl Expr {
         if shape.count() == 0 {
             return ctx.check_not_lost().map(|()| parts[0].zeros_like(shape));
         }
-        parts.iter().filter(|part| part.len() > 0).try_fold(
-            Self::blank(ctx, parts[0].dtype(), shape),
-            |whole, &part| {
-                let end = start + part.shape()[axis];
-                let spans = whole.spans_with(axis, Span::of(std::mem::replace(&mut start, end)..end));
-                whole.with_region(&spans, part.clone())
-            },
-        )
+        if parts.iter().any(|part| part.is_tracked()) {
+            let detached: Vec<_> = parts.iter().map(|part| part.detached()).collect();
+            let whole = Self::concat(&detached.iter().collect::<Vec<_>>(), axis, shape)?;
+            let inputs = parts.iter().map(|part| part.hollow()).collect();
+            let [hollow] = Self::with_joint_rule([whole.hollow()], inputs, move |step| {
+                let (dy, mut start) = (step.gradients[0].as_ref(), 0);
+                let part = |input: &Self| {
+                    start += input.shape()[axis];
+                    dy.map(|dy| dy.part_along(axis, Span::of(start - input.shape()[axis]..start)))
+                };
+                Ok(step.inputs.iter().map(part).collect())
+            });
+            return Ok(whole.with_gradient_of(&hollow));
+        }
+        let placed = parts.iter().filter(|part| part.len() > 0).map(|&part| {
+            let end = part.shape()[axis].saturating_add(start);
+            (Span::of(std::mem::replace(&mut start, end)..end), part)
+        });
+        // What a trace defers comes first, or its function would capture a buffer that is only partly written.
+        let mut placed: Vec<_> = placed.collect();
+        let first = (0..placed.len()).rev().max_by_key(|&n| placed[n].1.node().trace).unwrap_or(0);
+        placed[..=first].rotate_right(1);
+        placed.into_iter().try_fold(Self::blank(ctx, parts[0].dtype(), shape), |whole, (span, part)| {
+            let spans = whole.spans_with(axis, span);
+            whole.with_region(&spans, part.clone())
+        })
     }
 
     /// The result of an assignment, which stores nothing on its way.

@@ -3,7 +3,7 @@
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::Recipe;
-use crate::ir::Op;
+use crate::ir::{Op, Sink};
 use crate::runtime::Expr;
 use crate::shape::{Affine, Map, Shape, Span, Term};
 
@@ -15,6 +15,11 @@ impl Expr {
         }
         if shape == *self.shape() && map == Map::identity(shape.rank()) {
             return self.clone();
+        }
+        if self.is_tracked() {
+            let view = self.detached().viewed(shape, map.clone(), is_bijection);
+            return view
+                .with_rule_of_primitive(Recipe::View { map, is_bijection }, std::slice::from_ref(self));
         }
         if let Some(view) = self.strided(shape, |positions| Some(positions.through(&map))) {
             return view;
@@ -49,7 +54,7 @@ impl Expr {
     /// One span along each axis.
     pub fn slice(&self, spans: &[Span]) -> Self {
         let shape = Span::shape(spans);
-        let is_part = (1..self.len()).contains(&shape.count());
+        let is_part = (1..self.len()).contains(&shape.count()) && !self.is_tracked();
         let stored = is_part.then(|| self.strided(shape, |positions| Some(positions.part(spans)))).flatten();
         stored.unwrap_or_else(|| self.viewed(shape, Span::map(spans), shape == *self.shape()))
     }
@@ -69,7 +74,7 @@ impl Expr {
         self.element(&[i])
     }
 
-    /// The same bytes in row-major order, as elements of another type. It evaluates.
+    /// The same bytes in row-major order, as elements of another type, and detached. It evaluates.
     #[cfg_attr(not(feature = "complex"), allow(dead_code))]
     pub fn reinterpreted(self, dtype: DType, shape: Shape) -> Result<Self> {
         self.eval()?;
@@ -187,6 +192,10 @@ impl Expr {
         if shape.count() == 0 {
             return self.zeros_like(*shape);
         }
+        if self.is_tracked() {
+            let recipe = Recipe::Reshape { divides: false };
+            return self.detached().reshape(shape).with_rule_of_primitive(recipe, std::slice::from_ref(self));
+        }
         if let Some(view) = self.strided(*shape, |positions| positions.reshaped(self.shape(), shape)) {
             return view;
         }
@@ -220,8 +229,30 @@ impl Expr {
         self.pick(axis, indices, shape)
     }
 
+    /// The same if no lane has an index twice, which spares the gradient a sort.
+    pub fn pick_distinct(&self, axis: usize, indices: Self) -> Self {
+        let picked = self.detached().pick_each(axis, indices.clone());
+        picked.with_linear_rule([self, &indices], move |_, [x, indices], dy| {
+            let values = [x.positions_along(axis, indices), dy].map(|values| values.flatten());
+            Ok(x.zeros_like(Shape::vector(x.len())).written(Sink::Scatter, values).reshape(x.shape()))
+        })
+    }
+
+    /// The position in row-major order of the element at each lane's own `u64`s along an axis.
+    pub(super) fn positions_along(&self, axis: usize, indices: &Self) -> Self {
+        let (ctx, [outer, len, inner]) = (self.ctx(), [0, 1, 2].map(|n| self.shape().around(axis)[n]));
+        let starts = Self::sequence(ctx, outer, 0, (len * inner) as i64).along(0, 3)
+            + Self::sequence(ctx, inner, 0, 1);
+        starts + indices.reshape(&indices.shape().around(axis)).with(Op::Mul, inner)
+    }
+
     /// The elements moved `offset` places along an axis. The places left empty take `fill`.
     pub fn shift(&self, axis: usize, offset: isize, fill: Self) -> Self {
+        if self.is_tracked() && !fill.is_tracked() {
+            let back =
+                move |_, _: &_, dy: Self| Ok(dy.shift(axis, offset.saturating_neg(), dy.constant_like(0.0)));
+            return self.detached().shift(axis, offset, fill).with_linear_rule([self], back);
+        }
         let len = self.shape()[axis];
         let origins = Self::sequence(self.ctx(), len, (offset as u64).wrapping_neg(), 1);
         if self.rank() == 1 && !self.is_broadcast() {
@@ -235,6 +266,10 @@ impl Expr {
     pub fn roll(&self, axis: usize, offset: isize) -> Self {
         let len = self.shape()[axis];
         let offset = (offset as i128).rem_euclid(len.max(1) as i128) as u64;
+        if self.is_tracked() {
+            let back = move |_, _: &_, dy: Self| Ok(dy.roll(axis, -(offset as isize)));
+            return self.detached().roll(axis, offset as isize).with_linear_rule([self], back);
+        }
         let from = |start| Self::sequence(self.ctx(), len, start, 1);
         // Where the first has wrapped below zero, the second is the smaller.
         let origins = from(offset.wrapping_neg()).binary(Op::Minimum, from(len as u64 - offset));

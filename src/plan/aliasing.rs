@@ -20,8 +20,10 @@ impl Space {
     fn is_harmless(&self, load: Id, read: &Affine, store: usize) -> bool {
         let (program, written) = (&self.program, &self.stores[store]);
         let extents = &self.extents[..program.axes.len()];
-        let is_in_step = |axis: usize| {
-            extents[axis] == 1 || written.steps[axis] != 0 && read.steps[axis] == written.steps[axis]
+        // A store inside a loop of one iteration would come before the uses of a load outside it.
+        let is_in_step = |axis: usize| match read.steps[axis] == written.steps[axis] {
+            true => extents[axis] == 1 || written.steps[axis] != 0,
+            false => extents[axis] == 1 && program.parallel().has(axis),
         };
         // C lets a compiler reorder a load and a store of different types.
         program.dtype(load) == program.dtype(program.stores[store].value)

@@ -232,7 +232,8 @@ impl<'a, 'b> Lowering<'a, 'b> {
             }
             Recipe::Loop(ref body) => self.repeat(body, id, cursor),
             Recipe::Outcome(part)
-                if entry.is_inner || self.own_loop == Some(input(0)) && cursor == Self::RESULT =>
+                if matches!(self.values[input(0)].recipe, Recipe::Loop(_))
+                    && (entry.is_inner || self.own_loop == Some(input(0)) && cursor == Self::RESULT) =>
             {
                 let number = self.visit(input(0), cursor)?;
                 self.last_state(number, part, dtype)

@@ -199,10 +199,14 @@ impl<'a> Values<'a> {
                 all[input as usize].last_use = all[input as usize].last_use.max(order);
             }
             if let Recipe::View { is_bijection: false, .. } | Recipe::Pick { .. } = recipe
-                && let Some(input) = entry.inputs.first().map(|&input| &mut all[input as usize])
+                && let [input, indices @ ..] = &entry.inputs[..]
             {
-                // A pick may come to any element twice.
-                let times = if matches!(recipe, Recipe::Pick { .. }) { 2 } else { 1 };
+                // A pick may come to any element twice, unless its indices are a clamped sequence, as a pad's are.
+                let repeats = |&id: &u32| {
+                    !all[id as usize].inputs().any(|own| matches!(all[own].recipe, Recipe::Index { .. }))
+                };
+                let times = if indices.iter().any(repeats) { 2 } else { 1 };
+                let input = &mut all[*input as usize];
                 input.viewed = input
                     .viewed
                     .saturating_add((node.len().min(input.node.len()) as u64).saturating_mul(times));

@@ -138,6 +138,7 @@ impl Context {
             let others: Few<_, 4> = roots.iter().copied().filter(|root| !Tracing::defers(root)).collect();
             return if others.is_empty() { Ok(()) } else { self.evaluate(&others, occasion) };
         }
+        Tracing::note_evaluation();
         if occasion != Occasion::Growth {
             self.start_reductions();
         }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
+use super::history::Link;
 use crate::dtype::{DType, Scalar};
 use crate::graph::{Claim, Facts, Inputs, Node, Recipe};
 use crate::runtime::Context;
@@ -13,6 +14,7 @@ use crate::shape::{Affine, Shape};
 pub(crate) struct Expr {
     pub(super) ctx: Context,
     pub(super) node: Arc<Node>,
+    pub(super) link: Option<Arc<Link>>,
 }
 
 /// Recognises a value later, and keeps nothing of it alive.
@@ -27,7 +29,7 @@ impl Identity {
 impl Expr {
     #[inline]
     pub fn new(ctx: &Context, node: Arc<Node>) -> Self {
-        Self { ctx: ctx.clone(), node }
+        Self { ctx: ctx.clone(), node, link: None }
     }
 
     #[inline]
@@ -48,6 +50,7 @@ impl Expr {
         operands: impl IntoIterator<Item = Self>,
     ) -> Self {
         let (mut ctx, mut inputs) = (None, Inputs::new());
+        let mut links = Vec::new();
         for operand in operands {
             if operand.is_scalar() && operand.node.is_due.load(Ordering::Relaxed) {
                 operand.ctx.start_reductions();
@@ -55,6 +58,7 @@ impl Expr {
             if let Some(cause) = operand.node.loss() {
                 return Self::leaf(&operand.ctx, dtype, shape, Recipe::Lost(cause));
             }
+            links.extend(operand.link.map(|link| (inputs.len(), link)));
             inputs.push(operand.node);
             ctx.get_or_insert(operand.ctx);
         }
@@ -62,8 +66,24 @@ impl Expr {
         if shape.count() == 0 {
             return Self::filled(&ctx, shape, Scalar::zero(dtype));
         }
+        if !links.is_empty() {
+            return Self::derive_tracked(&ctx, (recipe, dtype, shape), inputs, links);
+        }
         let node = ctx.record(|serial| Node::new(dtype, shape, recipe, inputs, serial));
-        Self { ctx, node }
+        Self { ctx, node, link: None }
+    }
+
+    #[cold]
+    fn derive_tracked(
+        ctx: &Context,
+        (recipe, dtype, shape): (Recipe, DType, Shape),
+        inputs: Inputs,
+        links: Vec<(usize, Arc<Link>)>,
+    ) -> Self {
+        let mut operands: Vec<_> = inputs.iter().map(|node| Self::new(ctx, node.clone())).collect();
+        links.into_iter().for_each(|(n, link)| operands[n].link = Some(link));
+        let node = ctx.record(|serial| Node::new(dtype, shape, recipe.clone(), inputs, serial));
+        Self::new(ctx, node).with_rule_of_primitive(recipe, &operands)
     }
 
     pub fn identity(&self) -> Identity {
@@ -121,7 +141,7 @@ impl Expr {
         self.len() > 0 && self.place().is_none()
     }
 
-    /// An input of its recipe, unless it is stored or a kernel may be overwriting what that is computed from.
+    /// A detached input of its recipe, unless it is stored or a kernel may be overwriting what that is computed from.
     pub fn input(&self, n: usize) -> Option<Self> {
         let _lock = self.ctx.backlog();
         let node = self.node.inputs().into_iter().nth(n).filter(|_| self.node.claim() == Claim::NONE)?;

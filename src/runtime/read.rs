@@ -16,10 +16,10 @@ use crate::shape::Few;
 const HOSTS_BYTES: usize = 32 << 10;
 
 impl Expr {
-    /// The value of all its elements, if it is a constant.
+    /// The value of all its elements, if it is a constant, also to any gradient.
     pub fn known(&self) -> Option<Scalar> {
         if let Recipe::Constant(known) = self.node.recipe {
-            (!self.node.has_changed()).then_some(known)
+            (!self.node.has_changed() && !self.is_tracked()).then_some(known)
         } else {
             None
         }
@@ -39,6 +39,7 @@ impl Expr {
     fn read_into(values: &[&Self], pass: Pass, scalars: &mut [Scalar]) -> Result<()> {
         let (ctx, mut unknown) = (values[0].ctx(), Few::<_, 3>::new());
         for (&value, scalar) in values.iter().zip(scalars) {
+            value.check_readable()?;
             Tracing::note_read(&value.node)?;
             match value.known() {
                 Some(known) => *scalar = known,

@@ -62,6 +62,7 @@ impl Expr {
 
     /// Evaluates the value, which is not empty.
     fn region(&self) -> Result<Region> {
+        self.check_readable()?;
         Tracing::note_read(&self.node)?;
         loop {
             self.eval()?;
@@ -97,12 +98,14 @@ impl Expr {
             .line(self.shape())
             .filter(|view| view.stride == 1)?;
         // A new node knows no facts about the old elements.
-        self.node = Node::given(self.dtype(), *self.shape(), view.buffer.clone(), &positions);
+        (self.node, self.link) =
+            (Node::given(self.dtype(), *self.shape(), view.buffer.clone(), &positions), None);
         Some(view)
     }
 
     /// The start of a buffer that holds this vector, for the caller to write to. If need be, it moves to a copy.
     pub fn writable_view(&mut self) -> Result<View> {
+        self.check_readable()?;
         self.eval()?;
         if let Some(view) = self.exclusive_view().filter(View::is_whole) {
             return Ok(view);
@@ -145,6 +148,7 @@ impl Expr {
 
     /// The elements as a vector of another context.
     pub fn sent_to(&self, ctx: &Context) -> Result<Self> {
-        Self::from_bytes(ctx, self.dtype(), &self.to_bytes()?)
+        let sent = Self::from_bytes(ctx, self.dtype(), &self.detached().to_bytes()?)?;
+        Ok(sent.with_linear_rule([self], |_, [x], dy| Ok(dy.sent_to(x.ctx())?.reshape(x.shape()))))
     }
 }

@@ -17,6 +17,8 @@ struct Frame {
     nodes: usize,
     /// Whether the function has read any value, be it only one that it has captured.
     has_read: bool,
+    /// Whether anything has been evaluated meanwhile. Views of that then take other nodes.
+    has_evaluated: bool,
     /// Each is true where a check has failed.
     checks: Vec<Expr>,
     has_failed: bool,
@@ -49,9 +51,10 @@ pub(crate) struct Tracing {
 
 impl Tracing {
     pub fn new() -> Self {
-        let (id, (nodes, has_read, checks, has_failed, guard)) = (TraceId::new(), Default::default());
+        let (id, (nodes, has_read, has_evaluated, checks, has_failed, guard)) =
+            (TraceId::new(), Default::default());
         FRAMES.with_borrow_mut(|frames| {
-            frames.push(Frame { id: id.clone(), nodes, has_read, checks, has_failed, guard })
+            frames.push(Frame { id: id.clone(), nodes, has_read, has_evaluated, checks, has_failed, guard })
         });
         Self { id, depth: DEPTH.replace(DEPTH.get() + 1) }
     }
@@ -99,6 +102,11 @@ impl Tracing {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn note_evaluation() {
+        with_frames(|frames| frames.iter_mut().for_each(|frame| frame.has_evaluated = true));
+    }
+
     /// Runs work whose reads are the crate's own, and so no sign that a function depends on the host.
     pub fn unnoticed<R>(work: impl FnOnce() -> R) -> R {
         let before: Vec<_> = with_frames(|frames| frames.iter().map(|frame| frame.has_read).collect());
@@ -115,6 +123,10 @@ impl Tracing {
 
     pub fn has_read(&self) -> bool {
         self.id.was_seen() || self.with_frame(|frame| frame.has_read)
+    }
+
+    pub fn has_evaluated(&self) -> bool {
+        self.with_frame(|frame| frame.has_evaluated)
     }
 
     /// From now on, checks count only if this scalar holds.

@@ -21,6 +21,7 @@ mod fourier;
 mod frozen;
 mod fusion;
 mod generic;
+mod gradients;
 mod inexact;
 mod interop;
 mod kit;

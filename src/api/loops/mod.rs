@@ -10,4 +10,5 @@ mod state;
 pub use self::iterate::{Mask, Test, iterate, iterate_while, try_iterate, try_iterate_while};
 pub use self::record::{Recorded, record};
 pub use self::scan::{scan_axis, try_scan_axis};
+pub(crate) use self::state::Parts;
 pub use self::state::{Arrays, LoopState};

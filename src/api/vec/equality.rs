@@ -22,8 +22,8 @@ pub(super) fn last_difference(value: &Expr) -> Option<String> {
 pub(crate) fn matches<T: Element>(sides: [&Expr; 2], are_alike: impl Fn(&T, &T) -> bool) -> bool {
     let (shape, mut notes) = (sides[0].shape(), Vec::new());
     if shape == sides[1].shape() {
-        let left = or_panic(GpuVec::<T>::wrap(sides[0].flatten()).to_vec());
-        let right = or_panic(GpuVec::<T>::wrap(sides[1].flatten()).to_vec());
+        let left = or_panic(GpuVec::<T>::wrap(sides[0].detached().flatten()).to_vec());
+        let right = or_panic(GpuVec::<T>::wrap(sides[1].detached().flatten()).to_vec());
         if let Some(first) = left.iter().zip(&right).position(|(a, b)| !are_alike(a, b)) {
             let along = |axis: usize| first / shape[axis + 1..].iter().product::<usize>() % shape[axis];
             let index: Vec<_> = (0..shape.rank()).map(along).collect();

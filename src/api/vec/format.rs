@@ -67,7 +67,7 @@ fn shown_extents(shape: &[usize]) -> Vec<usize> {
 
 /// The elements to show, in row-major order.
 fn excerpt<T: Element>(expr: &Expr, shown: &[usize]) -> Result<Vec<T>> {
-    let mut excerpt = expr.clone();
+    let mut excerpt = expr.detached();
     for (axis, (&extent, &shown)) in
         expr.shape().iter().zip(shown).enumerate().filter(|(_, (all, shown))| shown < all)
     {

@@ -183,7 +183,7 @@ impl<T: Element> GpuVec<T> {
         if ctx == self.context() {
             operand::unless_lost(self.expr.clone())
         } else {
-            Self::from_slice(ctx, &self.to_vec()?)
+            self.expr.sent_to(ctx).map(Self::wrap)
         }
     }
 

@@ -185,8 +185,9 @@ impl<T: Element> GpuVec<T> {
         if !self.is_empty() {
             let view = self
                 .expr
+                .detached()
                 .view_that(|view| view.is_whole() && view.buffer.is_snug_for(view.len * size_of::<T>()))?;
-            self.expr = Expr::from_view(self.context(), T::DTYPE, view);
+            self.expr = Expr::from_view(self.context(), T::DTYPE, view).with_gradient_of(&self.expr);
         }
         self.context().check_not_lost()
     }

@@ -34,6 +34,7 @@
 
 mod compare;
 mod format;
+mod gradient;
 mod shapes;
 mod strategy;
 mod views;
@@ -41,6 +42,7 @@ mod views;
 pub use self::compare::{
     Mismatch, assert_array_same_bits, assert_array_within_ulps, assert_same_bits, assert_within_ulps, compare,
 };
+pub use self::gradient::assert_gradient;
 pub use self::shapes::shape;
 pub use self::strategy::{edge_values, element, vector, vector_in, vectors};
 pub use self::views::{View, view};

@@ -161,7 +161,7 @@ fn a_fast_card_gets_few_pieces_and_a_slow_one_many() {
 
     let product = |dtype| {
         let shape = Shape::new(&[4096, 4096]).unwrap();
-        stored(dtype, &shape).matmul(stored(dtype, &shape), shape)
+        stored(dtype, &shape).checked_matmul(&stored(dtype, &shape)).unwrap()
     };
     assert_eq!([F32, F64].map(|dtype| pieces(&product(dtype), &[4096; 3])[0]), [1, 1]);
     // The laptop does 2 × 10^11 operations a second, so 16,384³ terms take it 21 seconds at best.

@@ -45,9 +45,9 @@ impl Trace {
                 }
                 _ => continue,
             };
-            let [first, stand_in, next] =
-                [first, stand_in, next].map(|part| Expr::new(ctx, part.nodes().remove(0)));
-            if first.len() > 0 && !Arc::ptr_eq(stand_in.node(), next.node()) {
+            let [first, stand_in, next] = [first, stand_in, next]
+                .map(|part| part.value().cloned().unwrap_or_else(|| Expr::new(ctx, part.nodes().remove(0))));
+            if first.len() > 0 && !stand_in.is(&next) {
                 carries.push(Carry { stand_in, first, next, role });
             }
         }

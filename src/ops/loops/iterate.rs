@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::carry::{Carry, Ending, Role, ends_of};
 use super::elementwise::Kernels;
+use super::gradient::{Differentiable, Scanned};
 use super::trace::{Trace, Verdict};
 use super::{Part, Untyped};
 use crate::dtype::{DType, Scalar};
@@ -89,8 +90,16 @@ impl Loop<'_> {
         }
         drop(progress);
 
+        let mut gradient = None;
         let way = match verdict {
             Verdict::Mistake(mistake) => return Err(mistake),
+            Verdict::Replayable(ctx) if traces.0.iter().any(Trace::is_tracked) => {
+                gradient = self.differentiable(&ctx, &state);
+                gradient
+                    .as_ref()
+                    .and_then(|_| self.way(&traces.0[0], &ctx, &state, iterations))
+                    .map(|way| (way, ctx))
+            }
             Verdict::Replayable(ctx) => {
                 self.way(&traces.0[0], &ctx, &state, iterations).map(|way| (way, ctx))
             }
@@ -110,9 +119,25 @@ impl Loop<'_> {
                 values
             }
         };
-        ending
-            .state_after(iterations, values)
-            .or_else(|state| self.plainly(iterations, Progress { state, goes_on: None }))
+        let mut state = match ending.state_after(iterations, values) {
+            Ok(state) => state,
+            Err(state) => return self.plainly(iterations, Progress { state, goes_on: None }),
+        };
+        gradient.into_iter().for_each(|gradient| gradient.attach(iterations, 0, &mut state, &mut []));
+        Ok(state)
+    }
+
+    fn differentiable(&self, ctx: &Context, state: &[Part]) -> Option<Differentiable> {
+        let mut trace = Trace::new(state, false);
+        let tracking = trace.track();
+        trace.run(|tracing, state| self.iteration(tracing, state)).ok()?;
+        let mut carries = trace.carries(ctx, state)?;
+        // The backward loop counts the iterations that pass a scalar test, and so needs no selects.
+        let goes_on = self.test.and(trace.results.last()).and_then(|test| match test {
+            Part::Scalar(test) => Some(test.clone()),
+            _ => apply_test(&trace, &mut carries, test),
+        });
+        Differentiable::new((&trace, &tracking), ctx, carries, Scanned::default(), goes_on)
     }
 
     /// The next state, and after that any test.

@@ -6,6 +6,7 @@
 
 mod carry;
 mod elementwise;
+mod gradient;
 mod iterate;
 mod record;
 mod recurrence;
@@ -41,8 +42,12 @@ impl Part {
         if let Self::Elements(value) | Self::Scalar(value) = self { Some(value) } else { None }
     }
 
+    fn is_tracked(&self) -> bool {
+        self.value().is_some_and(Expr::is_tracked)
+    }
+
     /// A part of the same kind, whose value is what `change` makes of this one's.
-    fn map(&self, change: impl FnOnce(&Expr) -> Expr) -> Self {
+    pub fn map(&self, change: impl FnOnce(&Expr) -> Expr) -> Self {
         match self {
             Self::Elements(value) => Self::Elements(change(value)),
             Self::Scalar(value) => Self::Scalar(change(value)),
@@ -73,7 +78,7 @@ impl Part {
 }
 
 /// Whether two lists have the same kinds, shapes and contexts.
-fn have_one_form(a: &[Part], b: &[Part]) -> bool {
+pub(super) fn have_one_form(a: &[Part], b: &[Part]) -> bool {
     let is_alike = |(a, b): (&Part, &Part)| match (a, b) {
         (Part::Elements(a), Part::Elements(b)) | (Part::Scalar(a), Part::Scalar(b)) => {
             (a.dtype(), a.shape(), a.ctx()) == (b.dtype(), b.shape(), b.ctx())

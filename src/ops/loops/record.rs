@@ -48,6 +48,10 @@ enum Source {
 
 impl Recordings {
     pub fn call(&self, arguments: Vec<Part>, function: Untyped<'_>) -> Result<Vec<Part>> {
+        // A replay has no history.
+        if arguments.iter().any(Part::is_tracked) {
+            return function(arguments);
+        }
         let entry = self.entry(&arguments);
         let mut known = lock(&entry);
         let recording = match &*known {
@@ -102,7 +106,8 @@ impl Recording {
             Err(_) => return Ok(Err(Unrecorded { results: None, is_for_good: false })),
             Ok(()) => {}
         }
-        if first.ctx().is_some() {
+        let is_tracked = first.is_tracked();
+        if first.ctx().is_some() && !is_tracked {
             let mut second = Trace::new(arguments, true);
             second.run(|_, arguments| function(arguments))?;
             match first.compare(&second, "a recorded function") {
@@ -116,7 +121,10 @@ impl Recording {
             }
         }
         let is_lost = arguments.iter().filter_map(Part::value).any(|value| value.node().loss().is_some());
-        Ok(Err(Unrecorded { results: first.close().results(arguments), is_for_good: !is_lost }))
+        Ok(Err(Unrecorded {
+            results: first.close().results(arguments),
+            is_for_good: !is_lost && !is_tracked,
+        }))
     }
 
     fn of(trace: &Trace, ctx: Context) -> Option<Self> {

@@ -75,6 +75,19 @@ impl Chunks {
 impl Expr {
     /// Along an axis of this `b`, with factors that are a scalar or have its shape.
     pub fn linear_recurrence(self, factors: Self, axis: usize) -> Result<Self> {
+        if self.is_tracked() || factors.is_tracked() {
+            let y = self.detached().linear_recurrence(factors.detached(), axis)?;
+            let [y] = Self::with_joint_rule([y], vec![self.hollow(), factors], move |mut step| {
+                let (a, y) = (step.inputs[1].clone().conjugated(), &step.outputs[0]);
+                let later =
+                    if a.is_scalar() { a } else { a.shift(axis, -1, a.constant_like(0.0)).flip(axis) };
+                let dy = step.gradients.remove(0).expect("it has one output");
+                let db = dy.flip(axis).linear_recurrence(later, axis)?.flip(axis);
+                let earlier = y.shift(axis, 1, y.constant_like(0.0)).conjugated();
+                Ok(vec![Some(db.clone()), Some(db.times_or_zero(earlier))])
+            });
+            return Ok(y);
+        }
         let (dtype, shape) = (self.dtype(), *self.shape());
         self.check_len()?;
         if self.len() == 0 || [&self, &factors].iter().any(|value| value.node().loss().is_some()) {

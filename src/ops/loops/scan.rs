@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::carry::{Carry, Ending, Role};
 use super::elementwise::{LoopKernel, fit_a_kernel};
+use super::gradient::{Differentiable, Scanned};
 use super::trace::{Trace, Verdict};
 use super::{Loop, Part, have_one_form};
 use crate::dtype::DType;
@@ -72,13 +73,35 @@ impl Scanner<'_> {
 
     /// An iteration's trace, whose results are the next state and then the outputs' slices. And how many the first are.
     fn trace(&self, state: &[Part], index: usize) -> (Trace, Result<usize>) {
-        let (mut trace, mut parts) =
-            (Trace::new(&[state, &self.slices(&self.index(index))].concat(), false), 0);
+        let mut trace = self.open(state, index);
+        let parts = self.run_on(&mut trace, state.len());
+        (trace, parts)
+    }
+
+    fn open(&self, state: &[Part], index: usize) -> Trace {
+        Trace::new(&[state, &self.slices(&self.index(index))].concat(), false)
+    }
+
+    fn run_on(&self, trace: &mut Trace, state: usize) -> Result<usize> {
+        let mut parts = 0;
         let outcome = trace.run(|_, mut arguments| {
-            let slices = arguments.split_off(state.len());
+            let slices = arguments.split_off(state);
             (self.body)(arguments, slices).inspect(|[next, _]| parts = next.len()).map(|both| both.concat())
         });
-        (trace, outcome.map(|()| parts))
+        outcome.map(|()| parts)
+    }
+
+    fn differentiable(&self, state: &[Part]) -> Option<Differentiable> {
+        let mut trace = self.open(state, 0);
+        let (tracking, parts) = (trace.track(), self.run_on(&mut trace, state.len()).ok()?);
+        let carries =
+            trace.ctx().filter(|_| parts == state.len()).and_then(|ctx| trace.carries(&ctx, state))?;
+        let full = |parts: &[Part]| {
+            parts.iter().filter_map(Part::value).filter(|value| value.len() > 0).cloned().collect()
+        };
+        let outputs = trace.results[parts..].iter().filter_map(Part::value).cloned().collect();
+        let scanned = Scanned { arrays: full(self.inputs), slices: full(&trace.stand_ins[parts..]), outputs };
+        Differentiable::new((&trace, &tracking), self.ctx, carries, scanned, None)
     }
 
     /// Arrays that have yet to be written, for slices like these.
@@ -123,19 +146,27 @@ impl Scanner<'_> {
             let slices = next.split_off(parts);
             return self.after_start(next, &slices);
         }
-        let Some((kernel, carries)) = self.kernel(&trace, &state, parts)? else {
-            drop(trace);
-            return self.iterate(0, state, outputs);
-        };
+        let gradient = trace.is_tracked().then(|| self.differentiable(&state));
+        let kernel = if let Some(None) = gradient { None } else { self.kernel(&trace, &state, parts)? };
         drop(trace);
-        let (ending, firsts) = Ending::new(state, carries);
-        let (lasts, mut stacked) = self.in_pieces(&kernel, firsts)?;
-        match ending.state_after(self.extent, lasts) {
-            Ok(state) => {
-                Ok([state, outputs.iter().map(|output| output.map(|_| stacked.remove(0))).collect()])
+        let [mut state, mut outputs] = match kernel {
+            Some((kernel, carries)) => {
+                let (ending, firsts) = Ending::new(state, carries);
+                let (lasts, mut stacked) = self.in_pieces(&kernel, firsts)?;
+                match ending.state_after(self.extent, lasts) {
+                    Ok(state) => {
+                        [state, outputs.iter().map(|output| output.map(|_| stacked.remove(0))).collect()]
+                    }
+                    Err(state) => return self.after_plain_start(state),
+                }
             }
-            Err(state) => self.after_plain_start(state),
-        }
+            None => self.iterate(0, state, outputs)?,
+        };
+        gradient
+            .flatten()
+            .into_iter()
+            .for_each(|gradient| gradient.attach(self.extent, self.axis, &mut state, &mut outputs));
+        Ok([state, outputs])
     }
 
     fn after_plain_start(&self, state: Vec<Part>) -> Result<[Vec<Part>; 2]> {

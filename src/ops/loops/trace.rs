@@ -116,6 +116,9 @@ impl Trace {
             return Verdict::Plain;
         };
         let are_alike = have_one_form(&self.results, &later.results) && first.0 == second.0;
+        if !are_alike && self.tracing.has_evaluated() {
+            return Verdict::Plain;
+        }
         match if are_alike { Tracing::unnoticed(|| self.all_equal(&first.1, &second.1)) } else { Ok(false) } {
             Ok(true) => Verdict::Replayable(ctx),
             Ok(false) if !self.tracing.has_read() && !later.tracing.has_read() => Verdict::Mistake(error!(

@@ -34,7 +34,7 @@ impl Program {
             ctx: ctx.clone(),
             shape,
             captured,
-            kinds: if seed % 2 == 0 { PHASES } else { KINDS },
+            kinds: if seed.is_multiple_of(2) { PHASES } else { KINDS },
             is_plain,
         }
     }

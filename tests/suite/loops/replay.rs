@@ -43,7 +43,7 @@ fn a_replay_plans_and_allocates_nothing() {
         let (x, matrix) = (GpuVec::<u32>::iota(&ctx, 400), GpuArray::<u32>::eye(&ctx, 20));
         let x = try_iterate(iterations, x, |x| {
             let moved = x.gather(&((&x + 1) % 400))?.sorted()?.reshape([20, 20]).matmul(&matrix);
-            Ok(moved.flatten().rev() + x.cumsum()?.min_on_device()?.unwrap() * 0)
+            Ok(moved.flatten().rev() + x.cumsum()?.min_on_device()?.unwrap() / 1000)
         });
         assert_eq!(x.unwrap().to_vec().unwrap(), (0..400).rev().collect::<Vec<_>>());
         (counters.costs().visits, ctx.stats().allocations, ctx.stats().compiles)

@@ -215,8 +215,11 @@ fn each_function_is_defined_once_with_its_own_types() {
 /// OpenCL C 1.2 has none, though most compilers take them.
 #[test]
 fn no_kernel_has_a_variadic_macro() {
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels")).unwrap() {
-        let path = file.unwrap().path();
-        assert!(!std::fs::read_to_string(&path).unwrap().contains("...)"), "{path:?}");
+    let mut paths = vec![std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels")];
+    while let Some(path) = paths.pop() {
+        match path.read_dir() {
+            Ok(folder) => paths.extend(folder.map(|entry| entry.unwrap().path())),
+            Err(_) => assert!(!std::fs::read_to_string(&path).unwrap().contains("...)"), "{path:?}"),
+        }
     }
 }
