@@ -12,7 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 JAX = ("JAX", "JAX scan", "JAX fori_loop")
-PEERS = ("PyTorch", "torch.compile", "CuPy", *JAX)
+PEERS = ("PyTorch", "torch.compile", "CuPy", *JAX, "NumPy")
 
 # For each kind of device and row: whom gpuvec is held against (the fastest, if several), and the
 # most that the ratio of the times may be. SAME_SPEED is f32's `add`, at the same bytes a second.
@@ -47,10 +47,31 @@ def linear_algebra(calls: str, shapes: str) -> list[str]:
 
 # Groups of rows, with the most for the geometric mean of their ratios, and for any one of them.
 FACTORISATIONS, SQUARES = "cholesky lu substitute inv", "1x1024x1024 1x4096x4096"
+PROGRAMS = [
+    "Jacobi 2-D",
+    "heat 3-D",
+    "FDTD",
+    "diffusion",
+    "Gray-Scott",
+    "N bodies",
+    "covariance",
+    "power iteration",
+    "gemver",
+    "k-means",
+    "Sinkhorn",
+    "convolution layers",
+    "encoder 1x16",
+    "encoder 64x128",
+]
 GROUPS = {
+    "Whole programs, replayed": ([f"replayed {name} 2^24" for name in PROGRAMS], 0.8, 1.5),
     "Large factorisations": (linear_algebra(FACTORISATIONS, f"{SQUARES} 1x8192x8192"), 1.25, 2.0),
     "Batches of them": (linear_algebra(FACTORISATIONS, "262144x4x4 16384x32x32 512x128x128"), 0.5, 1.25),
-    "QR, and tall matrices": (linear_algebra("qr", SQUARES) + linear_algebra("qr lstsq svd", "1x1048576x64"), 1.0, 1.5),
+    "QR, and tall matrices": (
+        linear_algebra("qr", SQUARES) + linear_algebra("qr lstsq svd", "1x1048576x64"),
+        1.0,
+        1.5,
+    ),
     "Small spectra": (linear_algebra("eigh svd", "16384x4x4 16384x32x32"), 0.5, 1.0),
     "Large spectra": (linear_algebra("eigh svd", SQUARES), 1.5, 3.0),
 }
@@ -112,6 +133,16 @@ TARGETS: dict[str, list[tuple[str, Target]]] = {
         *rows("batched einsum of 64x1024x1024, chain einsum of 8192x8192", 26, PEERS, 1.25),
         *rows("scatter_add of 524288x128", 26, PEERS, 1.25),
         *((name, (PEERS, ratio)) for names, _, ratio in GROUPS.values() for name in names),
+        *((f"for {name} 2^24", (("CuPy",), 1.3)) for name in PROGRAMS),
+        *rows("standardise of 8192x8192", 26, PEERS, 1.2),
+        *rows("layer norm of 65536x768", 25, PEERS, 1.2),
+        *rows("attention of 96x1024x64, complex product of 2048x2048", 22, PEERS, 1.2),
+        *rows("sparse product of 262144x64", 24, PEERS, 1.2),
+        *products("f32", ["1x3001x1537x2049 nn"], 1.2),
+        *rows("gradient Rosenbrock, gradient logistic", 24, PEERS, 1.15),
+        *rows("gradient perceptron 4096x4096", 24, PEERS, 1.25),
+        *rows("gradient perceptron 32x64, gradient Gaussian process", 24, PEERS, 1.5),
+        *rows("gradient pendulums", 24, PEERS, 1.0),
         *rows("first solve", 20, "3000 ms", 1.0),
         *rows("Mandelbrot", 24, "raw", 1.1),
         *rows("Lorenz", 22, "raw", 1.1),
@@ -171,6 +202,7 @@ class Results:
     rounds: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
     traffic: dict[str, float] = field(default_factory=dict)
     launches: dict[str, str] = field(default_factory=dict)
+    checksums: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, text: str) -> None:
         for row, who, *rest in (line.split("\t") for line in text.splitlines()):
@@ -178,6 +210,11 @@ class Results:
                 self.title, self.kind = who, rest[0]
             elif row == "peer":
                 self.title += f"; {who}"
+            elif row == "checksum":
+                sums = [float(own) for own in rest]
+                pairs = zip(self.checksums.setdefault(who, sums), sums, strict=True)
+                if not all(math.isclose(first, own, rel_tol=1e-3) for first, own in pairs):
+                    sys.exit(f"{who} has the checksums {self.checksums[who]}, but a peer has {sums}")
             else:
                 self.rounds[row, who].append(float(rest[0]))
                 self.times[row][who] = statistics.median(self.rounds[row, who])
@@ -291,8 +328,8 @@ def main() -> int:
         ours = output_of(command + options.names + ["--sweep"] * options.sweep)
         results.add(ours)
         each_round = [row for (row, who), times in results.rounds.items() if who == "gpuvec" for _ in times]
-        peers_command = [sys.executable, str(HERE / "peers.py"), *each_round]
-        peers = output_of(peers_command) if results.kind == "Gpu" else ""
+        peers_rows = each_round if results.kind == "Gpu" else ["--host", *results.checksums]
+        peers = output_of([sys.executable, str(HERE / "peers.py"), *peers_rows])
         results.add(peers)
         if options.save:
             options.save.write_text(ours + peers)

@@ -11,7 +11,14 @@ RANGES = {
     (-1, 1): "asin atanh erf_inv",
 }
 RANGE_OF = {name: limits for limits, names in RANGES.items() for name in names.split()}
-TORCH_NAMES = {"ln": "log", "powf": "pow", "exp_m1": "expm1", "ln_1p": "log1p", "ln_gamma": "lgamma", "erf_inv": "erfinv"}
+TORCH_NAMES = {
+    "ln": "log",
+    "powf": "pow",
+    "exp_m1": "expm1",
+    "ln_1p": "log1p",
+    "ln_gamma": "lgamma",
+    "erf_inv": "erfinv",
+}
 
 
 def has(name: str) -> bool:

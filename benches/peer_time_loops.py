@@ -49,7 +49,9 @@ def cavity(jax: Any, size: str, scan: Scan) -> tuple[Any, Any]:
         def moved(own: Any, push: Any) -> Any:
             flow = u[1:-1, 1:-1] * across(own) + v[1:-1, 1:-1] * down(own)
             friction = around(own) - own[1:-1, 1:-1] * 4
-            return own.at[1:-1, 1:-1].add(friction * (viscosity * rate / spacing) - (flow + push) * (rate / 2))
+            return own.at[1:-1, 1:-1].add(
+                friction * (viscosity * rate / spacing) - (flow + push) * (rate / 2)
+            )
 
         p = scan(sweep, p, 50)[0]
         return (moved(u, across(p)), moved(v, down(p)), p), None
@@ -66,7 +68,9 @@ def alternating_directions(jax: Any, size: str, scan: Scan) -> tuple[Any, Any]:
 
     def half_step(u: Any) -> Any:
         padded = numpy.pad(u, ((0, 0), (1, 1)))
-        c, d = scan(eliminate, (zeros, zeros), u * (1 - 2 * rate) + (padded[:, :-2] + padded[:, 2:]) * rate)[1]
+        c, d = scan(eliminate, (zeros, zeros), u * (1 - 2 * rate) + (padded[:, :-2] + padded[:, 2:]) * rate)[
+            1
+        ]
         return scan(lambda x, row: (row[1] + row[0] * x,) * 2, zeros, (c[::-1], d[::-1]))[1][::-1].T
 
     return lambda u: scan(lambda u, _: (half_step(half_step(u)), None), u, 20)[0], numpy.ones((500, 500))
@@ -124,7 +128,11 @@ PROGRAMS = {
 
 def with_scan(jax: Any, body: Any, state: Any, inputs: Any) -> Any:
     """The inputs are arrays, or else the number of iterations."""
-    return jax.lax.scan(body, state, length=inputs) if isinstance(inputs, int) else jax.lax.scan(body, state, inputs)
+    return (
+        jax.lax.scan(body, state, length=inputs)
+        if isinstance(inputs, int)
+        else jax.lax.scan(body, state, inputs)
+    )
 
 
 def with_fori_loop(jax: Any, body: Any, state: Any, inputs: Any) -> Any:

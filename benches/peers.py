@@ -1,6 +1,7 @@
 """Times PyTorch, torch.compile, CuPy and JAX, where they are installed, as benches/workloads does.
 
 Usage: python3 benches/peers.py "add 2^28" "sum 2^10" ...   (a row that is named several times runs as many rounds)
+With --host first, it times NumPy instead.
 """
 
 import gc
@@ -21,11 +22,13 @@ import peer_arrays
 import peer_data
 import peer_fourier
 import peer_functions
+import peer_gradients
 import peer_linalg
 import peer_loops
 import peer_products
 import peer_programs
 import peer_time_loops
+import peer_whole_programs
 
 Call = Callable[[], object]
 Workloads = dict[str, Call]
@@ -33,6 +36,7 @@ Workshop = Callable[[Any, int], dict[str, Workloads]]
 
 # Each of their rows makes its own inputs. The first that has a row takes it.
 FAMILIES = (
+    *(peer_gradients, peer_whole_programs),
     *(peer_array_calls, peer_arrays, peer_data, peer_fourier, peer_functions),
     *(peer_linalg, peer_loops, peer_products, peer_programs, peer_time_loops),
 )
@@ -241,7 +245,7 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, finish: Call) -
         base, exponent = map(int, power.split("^"))
         length = base**exponent
         if family := next((family for family in FAMILIES if family.has(name)), None):
-            calls = getattr(family, f"{module.__name__}_calls", lambda *_: {})
+            calls: Callable[..., Workloads] = getattr(family, f"{module.__name__}_calls", lambda *_: {})
             for who, call in calls(module, name, length).items():
                 report(row, length, who, call)
         else:
@@ -256,6 +260,10 @@ def time_rows(rows: list[str], module: Any, workloads: Workshop, finish: Call) -
 
 
 def main(rows: list[str]) -> None:
+    if rows[:1] == ["--host"]:
+        numpy = importlib.import_module("numpy")
+        print(f"peer\tNumPy {numpy.__version__}")
+        return time_rows(rows[1:], numpy, lambda *_: {}, lambda: None)
     if importlib.util.find_spec("torch") and (torch := importlib.import_module("torch")).cuda.is_available():
         print(f"peer\tPyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
         time_rows(rows, torch, torch_workloads, torch.cuda.synchronize)

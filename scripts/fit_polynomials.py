@@ -141,7 +141,9 @@ def fits(digits: int) -> list[Fit]:
         Fit("digamma", "(ψ(1 + a) - ln z) z, in the same", digamma, lambda t: t + 0.25, -0.25, 0.25, 3, 2),
         relative("sinc", "sin(πx) / (πx), in x²", sinc, 0, 0.25, 3, 2),
         Fit("cot", "πx cot(πx), in x²", cot, lambda z: 1 / mp.sqrt(z + 0.0001), 0, 0.25, 2, 2),
-        relative("erf_inv", "erf⁻¹(x) / x, in w - 3, for w = -ln(1 - x²)", lambda t: erf_inv(t + 3), -3, 3.25, 1, 1),
+        relative(
+            "erf_inv", "erf⁻¹(x) / x, in w - 3, for w = -ln(1 - x²)", lambda t: erf_inv(t + 3), -3, 3.25, 1, 1
+        ),
         relative(
             "erf_inv_tail",
             "erf⁻¹(x) / (x √w), in 1 / √w - 5 / 16",

@@ -65,7 +65,10 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], list[Draw]]] = {
     "erf": (mpmath.erf, [either(spread(-60, 3, signed=True), spread(-2, 2.5))]),
     "erfc": (mpmath.erfc, [either(spread(-10, 2.5, signed=True), spread(0, 4.7))]),
     "gamma": (mpmath.gamma, [either(spread(-900, 0, signed=True), spread(-2, 7.3, signed=True))]),
-    "ln_gamma": (lambda x: mpmath.re(mpmath.loggamma(x)), [either(spread(-900, 900), spread(-2, 9, signed=True))]),
+    "ln_gamma": (
+        lambda x: mpmath.re(mpmath.loggamma(x)),
+        [either(spread(-900, 900), spread(-2, 9, signed=True))],
+    ),
     "digamma": (mpmath.digamma, [either(spread(-900, 900), spread(-2, 9, signed=True))]),
     "erf_inv": (mpmath.erfinv, [BELOW_ONE]),
 }

@@ -15,6 +15,7 @@ pub fn run(timer: &Timer<'_>) -> Result {
     rows.order()?;
     rows.filters()?;
     rows.reductions()?;
+    rows.normalisations()?;
     rows.products()?;
     rows.scatters()
 }
@@ -136,8 +137,55 @@ impl Rows<'_> {
         )
     }
 
+    fn normalisations(&self) -> Result {
+        let score = |x: f64, lane: Vec<f64>| {
+            let mean = lane.iter().sum::<f64>() / lane.len() as f64;
+            (x - mean) / (lane.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / lane.len() as f64).sqrt()
+                + 4.0
+        };
+        self.time(
+            ("standardise", &[8192, 8192], 8),
+            |x| Ok((x - x.mean_axis(0)) / x.std_axis(0, 0) + 4.0),
+            |x, i| score(x.at(i), x.lane(0, i[1])),
+        )?;
+        let layer_norm = |x: &Array| {
+            let [mean, variance] = [x.mean_axis(1), x.var_axis(1, 0)].map(|total| total.insert_axis(1));
+            Ok(((x - mean) / variance.sqrt() + 4.0) * x.slice(0))
+        };
+        self.time(("layer norm", &[1 << 16, 768], 8), layer_norm, |x, i| {
+            score(x.at(i), x.read(i[0])) * x.at(&[0, i[1]])
+        })
+    }
+
     fn products(&self) -> Result {
         let dot = |a: Vec<f64>, b: Vec<f64>| a.into_iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+        let attention = |x: &Array| Ok((x.matmul(&x.t()) * 0.125).softmax_axis(2).matmul(x));
+        self.time(("attention", &[96, 1024, 64], 8), attention, |x, i| {
+            let (all, own) = (x.read(i[0]), x.read((i[0], i[1])));
+            let odds: Vec<_> =
+                all.chunks(64).map(|other| (dot(other.into(), own.clone()) * 0.125).exp()).collect();
+            dot(odds.clone(), x.read((i[0], .., i[2]))) / odds.iter().sum::<f64>()
+        })?;
+        #[cfg(feature = "complex")]
+        self.time(
+            ("complex product", &[2048, 2048], 8),
+            |x| {
+                let z = GpuArray::<num_complex::Complex32>::from_parts(x, x);
+                z.eval().map(|()| z.matmul(&z.t()).im())
+            },
+            |x, i| 2.0 * dot(x.read(i[0]), x.read(i[1])),
+        )?;
+        // Sixteen entries in each row.
+        let rows = (1 << 18) / self.share;
+        let column =
+            |row: usize, n: usize| n * (rows / 16) + (row * 40_503 + n * 2_654_435_761) / 7 % (rows / 16);
+        if self.timer.wants(&[&format!("sparse product of {rows}x64")]) {
+            let entries: Vec<_> = (0..16 * rows).map(|n| (n / 16, column(n / 16, n % 16), 0.5)).collect();
+            let sparse = gpuvec::GpuCsr::from_triplets(&self.timer.ctx, [rows; 2], &entries)?;
+            let expected =
+                |x: &Input<f32>, i: &[usize]| (0..16).map(|n| 0.5 * x.at(&[column(i[0], n), i[1]])).sum();
+            self.time(("sparse product", &[1 << 18, 64], 8), |x| Ok(sparse.matmul(x)), expected)?;
+        }
         let batched = |x: &Input<f32>, i: &[usize]| dot(x.read((i[0], i[1])), x.read((i[0], .., i[2])));
         self.time(("batched einsum", &[64, 1024, 1024], 12), |x| einsum("bij,bjk->bik", &[x, x]), batched)?;
         let chain = |x: &Array| einsum("ij,kj,kl->il", &[x, x, &x.slice((.., ..64))]);

@@ -1,6 +1,6 @@
-//! Rows that hold their results against plain Rust.
+//! Rows that hold their results against plain Rust, or against the peers' checksums.
 
-use gpuvec::{GpuVec, Number};
+use gpuvec::{Context, Float, GpuArray, GpuVec, Number};
 
 use crate::Result;
 use crate::timer::Timer;
@@ -56,7 +56,39 @@ pub fn stored<T: Number>(result: GpuVec<T>) -> gpuvec::Result<GpuVec<T>> {
     result.eval().map(|()| result)
 }
 
+/// Stored numbers in [0, 1), which `benches/peer_inputs.py` makes too.
+pub fn pattern<T: Float>(ctx: &Context, shape: &[usize], seed: usize) -> gpuvec::Result<GpuArray<T>> {
+    let i = GpuVec::<u64>::iota(ctx, shape.iter().product());
+    let numbers = (i.square() % 10_007 * (seed as u64 + 1) + i * 31) % 1009;
+    Ok(stored(numbers.cast::<T>() / T::of(1009.0))?.reshape(shape))
+}
+
 impl Timer<'_> {
+    /// Times a call with its evaluation, and prints a checksum that `compare.py` holds against the peers'.
+    pub fn with_checksum<T: Float>(
+        &self,
+        name: &str,
+        call: impl Fn() -> gpuvec::Result<Vec<GpuArray<T>>>,
+    ) -> Result {
+        if !self.wants(&[name]) {
+            return Ok(());
+        }
+        let evaluated = || {
+            let results = call()?;
+            gpuvec::eval_together(&results.iter().map(|result| result as _).collect::<Vec<_>>())?;
+            Ok(results)
+        };
+        let (start, compiles) = (std::time::Instant::now(), self.ctx.stats().compiles);
+        let results = evaluated()?;
+        self.ctx.finish()?;
+        self.report("first call", name, start.elapsed(), 0, (self.ctx.stats().compiles - compiles) as f64);
+        let own = |x: GpuArray<T>| (x.cast::<f64>().abs() * pattern::<f64>(&self.ctx, x.shape(), 0)?).mean();
+        let sums: Vec<_> = results.into_iter().map(own).collect::<gpuvec::Result<_>>()?;
+        let sums: Vec<_> = sums.iter().map(|sum| format!("{sum:e}")).collect();
+        println!("checksum\t{}\t{}", self.row(name), sums.join("\t"));
+        self.time(name, 0, evaluated)
+    }
+
     /// Times a call, and then asks whether its result is right.
     pub fn checked<R>(
         &self,

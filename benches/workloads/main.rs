@@ -12,6 +12,7 @@ mod elementwise;
 #[cfg(feature = "complex")]
 mod fourier;
 mod functions;
+mod gradients;
 mod host;
 mod linalg;
 mod loops;
@@ -24,6 +25,7 @@ mod teams;
 mod time_loops;
 mod timer;
 mod transfers;
+mod whole_programs;
 
 use gpuvec::{Context, DeviceKind};
 
@@ -97,6 +99,8 @@ fn main() -> Result {
     solvers::long_loops(&at(10))?;
     programs::run(&at(if is_gpu { 22 } else { 18 }))?;
     time_loops::run(&at(24))?;
+    whole_programs::run(&at(24))?;
+    gradients::run(&at(24))?;
     loops::logistic_map(&at(24))?;
     loops::mandelbrot(&at(if is_gpu { 24 } else { 18 }))?;
     loops::lorenz(&at(if is_gpu { 22 } else { 14 }))?;

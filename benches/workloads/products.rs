@@ -22,7 +22,11 @@ pub fn dense(at: &Timer<'_>) -> Result {
     all.extend(["tn", "nt", "tt"].map(|layout| square(side, layout)));
     all.extend(["nn", "tn"].map(|layout| ([1, 4 * side, 4 * side, 1], layout)));
     all.extend([([many, 32, 32, 32], "nn"), ([64 * many, 4, 4, 4], "nn"), ([1, 64, 256 * many, 64], "gn")]);
-    all.extend([([1, 8, 2 * side, 2 * side], "nt"), ([1, 64 * many, 64, 10], "nn")]);
+    all.extend([
+        ([1, 8, 2 * side, 2 * side], "nt"),
+        ([1, 64 * many, 64, 10], "nn"),
+        ([1, 3001, 1537, 2049], "nn"),
+    ]);
     let mut wide = vec![square(1024, "nn"), ([1, 2 * side, 4 * side, 1], "nn")];
     if is_gpu {
         all.extend([square(4096, "nn"), square(8192, "nn")]);

@@ -20,7 +20,7 @@ impl Timer<'_> {
     }
 
     /// A name may give a length of its own.
-    fn row(&self, name: &str) -> String {
+    pub fn row(&self, name: &str) -> String {
         let base = if self.is_decimal { 10 } else { 2 };
         if name.contains('^') { name.to_owned() } else { format!("{name} {base}^{}", self.log_len) }
     }

@@ -99,7 +99,8 @@ fn a_read_that_would_lose_the_gradient_is_an_error() {
 #[test]
 fn calls_that_leave_the_graph_are_errors() {
     let of_member = |team: &gpuvec::Team| {
-        let sharded = |x| gpuvec::ShardedVec::from_local(team, 1, x)?.sum_on_device();
+        let sharded =
+            |x: Vector| Ok(GpuScalar::new(ctx(), gpuvec::ShardedVec::from_local(team, 1, x)?.sum()?));
         assert_error(grad(upload(&[1.0f32]), sharded), ErrorKind::InvalidInput, &["detach"]);
         Ok(())
     };
