@@ -1,13 +1,14 @@
 // A dense product on a GPU. ITEMS work-items share a block, and each holds ROW_WIDTH x COLUMN_WIDTH of its
 // sums. DEPTH terms of both factors pass through local memory at a time, while the next are being read.
-// A group has several blocks if they are small.
+// A group has several blocks if they are small. A thin block has more work-items, which only help to fetch.
 
 #define ITEMS (ROW_ITEMS * COLUMN_ITEMS)
-#define SLOTS (GROUP / ITEMS)
+#define FETCHERS (ITEMS * HELPERS)
+#define SLOTS (GROUP / FETCHERS)
 // Side 0 is the rows, and side 1 the columns.
 #define OF(side, NAME) (side ? COLUMN_##NAME : ROW_##NAME)
 #define BLOCK(side) (OF(side, ITEMS) * OF(side, WIDTH))
-#define FETCHES(side) ((BLOCK(side) * DEPTH / OF(side, FETCHED) + ITEMS - 1) / ITEMS)
+#define FETCHES(side) ((BLOCK(side) * DEPTH / OF(side, FETCHED) + FETCHERS - 1) / FETCHERS)
 // Where a work-item's element lies in the block. Its vectors are spread out, so that neighbours read
 // neighbours.
 #define PLACE(side, item, k) (((k) / OF(side, VECTOR) * OF(side, ITEMS) + (item)) * OF(side, VECTOR) + (k) % OF(side, VECTOR))
@@ -29,7 +30,7 @@ typedef struct __attribute__((aligned(COLUMN_VECTOR * SUM_BYTES))) { Sum element
 // Runs a statement for each of a work-item's fetches, which starts at `place` in the block and at `term`.
 #define EACH_FETCH(side, statement)                                              \
     UNROLL for (int n = 0; n < FETCHES(side); n++) {                             \
-        const uint at = (n * ITEMS + block_item) * OF(side, FETCHED);            \
+        const uint at = (n * FETCHERS + block_item) * OF(side, FETCHED);         \
         const int place = OF(side, READS_TERMS) ? at / DEPTH : at % BLOCK(side); \
         const int term = OF(side, READS_TERMS) ? at % DEPTH : at / BLOCK(side);  \
         if (at < BLOCK(side) * DEPTH) { statement; }                             \
@@ -63,6 +64,19 @@ FUNCTION void load_term(Term *loaded, Staged staged, int term) {
 
 FUNCTION void add_term(Sum sums[ROW_WIDTH][COLUMN_WIDTH], const Term *term) {
     EACH_SUM sums[r][c] = MUL_ADD(term->rows[r / ROW_VECTOR].element[r % ROW_VECTOR], term->columns[c / COLUMN_VECTOR].element[c % COLUMN_VECTOR], sums[r][c]);
+}
+
+FUNCTION void add_terms(Sum sums[ROW_WIDTH][COLUMN_WIDTH], Staged staged, int count) {
+#if HELPERS > 1
+    IN_ORDER UNROLL_BY(16)
+#else
+    IN_ORDER ROLLED
+#endif
+    for (int term = 0; term < count; term++) {
+        Term loaded;
+        load_term(&loaded, staged, term);
+        add_term(sums, &loaded);
+    }
 }
 
 // DEPTH terms take so many steps, and each step's operands are loaded during the one before.
@@ -100,9 +114,10 @@ KERNEL product(PARAMETERS, long first_group) {
 #if TENSOR
     DECLARE_EXCHANGE
 #endif
-    const int slot = ITEM / ITEMS, block_item = ITEM % ITEMS;
-    const int row_item = block_item / (PAIR * ACROSS) * PAIR % ROW_ITEMS + block_item % PAIR;
-    const int column_item = block_item / (ACROSS * ROW_ITEMS) * ACROSS + block_item / PAIR % ACROSS;
+    const int slot = ITEM / FETCHERS, block_item = ITEM % FETCHERS, adder = block_item % ITEMS;
+    const bool adds = HELPERS == 1 || block_item < ITEMS;
+    const int row_item = adder / (PAIR * ACROSS) * PAIR % ROW_ITEMS + adder % PAIR;
+    const int column_item = adder / (ACROSS * ROW_ITEMS) * ACROSS + adder / PAIR % ACROSS;
 
     const Index down = (ROW_LEN + BLOCK(0) - 1) / BLOCK(0), across = (COLUMN_LEN + BLOCK(1) - 1) / BLOCK(1);
     const long cells = BATCH * down * across, own = GROUP_ID * SLOTS + slot;
@@ -115,7 +130,7 @@ KERNEL product(PARAMETERS, long first_group) {
 #if HAS_START
     EACH_SUM if (c % STORED == 0) {
         const Index row = first_row + PLACE(0, row_item, r), column = first_column + PLACE(1, column_item, c);
-        if (own < cells && row < ROW_LEN && column < COLUMN_LEN) compute_start(ARGUMENTS, outer, row, column, &sums[r][c]);
+        if (adds && own < cells && row < ROW_LEN && column < COLUMN_LEN) compute_start(ARGUMENTS, outer, row, column, &sums[r][c]);
     }
 #endif
 #if IS_LONG
@@ -147,6 +162,11 @@ KERNEL product(PARAMETERS, long first_group) {
     load_step(&next, staged, 0);
     Index k = 0;
     IN_ORDER ROLLED while (k + SETS * DEPTH <= (Index)LEN) {
+#if HELPERS > 1
+        if (adds) add_terms(sums, staged, DEPTH);
+        k += DEPTH;
+        ADVANCE(k, 0)
+#else
         UNROLL for (int set = 0; set < SETS; set++) {
             k += DEPTH;
             UNROLL for (int step = 0; step < STEPS; step++) {
@@ -157,6 +177,7 @@ KERNEL product(PARAMETERS, long first_group) {
                 ADD_STEP(sums, loaded, step);
             }
         }
+#endif
 #if IS_LONG
         if (k % RUN == 0 && k < (Index)LEN) {
             EACH_SUM totals[r][c] = ADD(totals[r][c], sums[r][c]), sums[r][c] = 0;
@@ -166,11 +187,7 @@ KERNEL product(PARAMETERS, long first_group) {
     // The last terms are not padded, as no value is neutral for -0.0 and infinities alike.
     UNROLL for (int set = 0; set < SETS; set++, k += DEPTH) {
         if (set > 0) { ADVANCE(k, set) }
-        IN_ORDER ROLLED for (int term = 0; term < min((Index)LEN - k, (Index)DEPTH); term++) {
-            Term loaded;
-            load_term(&loaded, staged, term);
-            add_term(sums, &loaded);
-        }
+        if (adds) add_terms(sums, staged, min((Index)LEN - k, (Index)DEPTH));
     }
 
     Sum results[ROW_WIDTH * COLUMN_WIDTH];
@@ -186,6 +203,6 @@ KERNEL product(PARAMETERS, long first_group) {
     for (int n = 0; n < ROW_WIDTH * COLUMN_WIDTH; n += STORED) {
         const Index row = first_row + PLACE(0, row_item, n / COLUMN_WIDTH);
         const Index column = first_column + PLACE(1, column_item, n % COLUMN_WIDTH);
-        if (own < cells && row < ROW_LEN && column < COLUMN_LEN) finish(ARGUMENTS, outer, row, column, results + n);
+        if (adds && own < cells && row < ROW_LEN && column < COLUMN_LEN) finish(ARGUMENTS, outer, row, column, results + n);
     }
 }

@@ -179,7 +179,7 @@ impl Rows<'_> {
         let rows = (1 << 18) / self.share;
         let column =
             |row: usize, n: usize| n * (rows / 16) + (row * 40_503 + n * 2_654_435_761) / 7 % (rows / 16);
-        if self.timer.wants(&[&format!("sparse product of {rows}x64")]) {
+        if self.timer.wants(&[&format!("sparse product of {rows}x64 2^{}", rows.ilog2() + 6)]) {
             let entries: Vec<_> = (0..16 * rows).map(|n| (n / 16, column(n / 16, n % 16), 0.5)).collect();
             let sparse = gpuvec::GpuCsr::from_triplets(&self.timer.ctx, [rows; 2], &entries)?;
             let expected =

@@ -82,7 +82,9 @@ impl Timer<'_> {
         let results = evaluated()?;
         self.ctx.finish()?;
         self.report("first call", name, start.elapsed(), 0, (self.ctx.stats().compiles - compiles) as f64);
-        let own = |x: GpuArray<T>| (x.cast::<f64>().abs() * pattern::<f64>(&self.ctx, x.shape(), 0)?).mean();
+        let own = |x: GpuArray<T>| {
+            (x.cast::<f64>().abs() * (pattern::<f64>(&self.ctx, x.shape(), 0)? + 1.0)).mean()
+        };
         let sums: Vec<_> = results.into_iter().map(own).collect::<gpuvec::Result<_>>()?;
         let sums: Vec<_> = sums.iter().map(|sum| format!("{sum:e}")).collect();
         println!("checksum\t{}\t{}", self.row(name), sums.join("\t"));

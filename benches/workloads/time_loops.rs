@@ -182,7 +182,10 @@ fn filters(timer: &Timer<'_>, [lanes, len]: [usize; 2]) -> Result {
         elements(&name, &filter()?, |i| Ok(expected[i]))?;
         timer.time_bytes("gpuvec", &name, 8 * data.len(), filter)?;
         if timer.ctx.device().kind() == DeviceKind::Host {
-            timer.time_bytes("rayon", &name, 8 * data.len(), || Ok(in_rust(&mut expected)))?;
+            timer.time_bytes("rayon", &name, 8 * data.len(), || {
+                in_rust(&mut expected);
+                Ok(())
+            })?;
         }
     }
     Ok(())

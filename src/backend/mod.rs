@@ -216,6 +216,21 @@ impl Launch<'_> {
     pub fn with_timing(self, timed: bool) -> Self {
         Self { timed, ..self }
     }
+
+    /// A bound on its traffic, in which a stencil or a lookup reads each element once. There is none for a sink.
+    pub fn buffer_bytes(&self) -> u64 {
+        let read = self.inputs.iter().filter_map(|input| match input {
+            Input::Load(buffer, _) => Some(*buffer),
+            Input::Source(view) => Some(&*view.buffer),
+            _ => None,
+        });
+        let mut distinct: Vec<&Buffer> = Vec::new();
+        read.for_each(|buffer| {
+            distinct.extend((!distinct.iter().any(|&own| std::ptr::eq(own, buffer))).then_some(buffer))
+        });
+        let all = distinct.into_iter().chain(self.stores.iter().map(|store| &*store.buffer));
+        if self.targets.is_some() { u64::MAX } else { all.map(|buffer| buffer.capacity() as u64).sum() }
+    }
 }
 
 /// A compiled program.

@@ -420,12 +420,17 @@ impl Program {
             Some((_, Contraction::SegmentedSum, axis)) => Axes::one(axis),
             _ => Axes::first(self.axes.len()) - self.transformed(),
         };
-        let sources = self.instrs.iter().filter(|instr| matches!(instr.code, Code::Source { .. }));
-        let others = sources.map(|instr| instr.dtype).chain(written.iter().map(|&id| self.dtype(id)));
+        let lookups = self.instrs.iter().zip(self.varies()).filter_map(|(instr, axes)| {
+            let source = instr.operands().first().map(|&first| self.instr(first));
+            source
+                .filter(|source| matches!(source.code, Code::Source { .. }))
+                .map(|source| (axes & all, source.dtype))
+        });
         let traffic = self
             .streams()
             .map(|(access, dtype)| (access.moving, dtype))
-            .chain(others.map(|dtype| (all, dtype)));
+            .chain(lookups)
+            .chain(written.iter().map(|&id| (all, self.dtype(id))));
         traffic.map(|(axes, dtype)| self.count(axes, extents) as u64 * dtype.size() as u64).sum()
     }
 }

@@ -78,7 +78,8 @@ impl Program {
 }
 
 impl Nest {
-    /// A reduced or walked axis that is not among the `loops` is unrolled into its surrounding body.
+    /// A reduced or walked axis that is not among the `loops` is unrolled into its surrounding body. A contracted one is
+    /// left to its template.
     pub fn new(program: &Program, loops: Axes) -> Self {
         let mut nest = Self {
             varies: program.varies(),
@@ -89,7 +90,10 @@ impl Nest {
             loops: loops | program.scanned().into_iter().collect(),
             is_placed: vec![false; program.instrs.len()],
         };
-        let is_needed = program.contraction().map(|_| program.needed_for(program.outputs()));
+        let is_needed = program
+            .contraction()
+            .filter(|&(.., axis)| !loops.has(axis))
+            .map(|_| program.needed_for(program.outputs()));
         let is_needed = |&id: &usize| is_needed.as_ref().is_none_or(|is_needed| is_needed[id]);
         let ids = || (0..program.instrs.len()).filter(is_needed).map(|id| id as Id);
         // Loads are then in flight together, and a store may overwrite the buffer of one.
@@ -129,8 +133,12 @@ impl Nest {
                 Statement::Loop(axis.into())
             }
             Code::Contract(_) => {
+                let axis = program.contraction().map(|(.., axis)| axis).filter(|&axis| self.loops.has(axis));
+                for &operand in program.instr(id).operands().iter().filter(|_| axis.is_some()) {
+                    self.place(program, operand);
+                }
                 self.is_placed[usize::from(id)] = true;
-                Statement::Value(id)
+                axis.map_or(Statement::Value(id), Statement::Loop)
             }
             _ => {
                 program.instr(id).operands().iter().for_each(|&operand| self.place(program, operand));

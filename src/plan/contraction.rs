@@ -2,8 +2,13 @@
 
 use super::lower::{Cursor, Lowering};
 use super::space::TooLarge;
+use super::values::Ids;
+use crate::ir::order::TILE;
 use crate::ir::{Axes, Code, Contraction, Id, Role};
 use crate::shape::{Few, MAX_AXES, Map, Term};
+
+/// A work-item takes one result of a product with so few rows or columns, and 16 of any other.
+const THIN: usize = 4;
 
 impl Lowering<'_, '_> {
     /// A contraction joins only a plain map that comes to each of its elements once.
@@ -47,12 +52,52 @@ impl Lowering<'_, '_> {
         id: usize,
         maps: Vec<Map>,
     ) -> Result<Id, TooLarge> {
+        self.contracted = Some(id);
         let operands = self.values[id].inputs().zip(maps).map(|(input, map)| {
             let cursor = self.cursor(map, false)?;
-            self.visit(input, cursor)
+            if contraction == Contraction::Gemm {
+                self.factor(id, input, cursor)
+            } else {
+                self.visit(input, cursor)
+            }
         });
         let operands = operands.collect::<Result<Few<_, 3>, _>>()?;
         self.push(Code::Contract(contraction), self.values[id].node.dtype, &operands)
+    }
+
+    /// If what must be stored first needs the kernel's contraction too, that alone is stored first. The rest may fuse
+    /// without it, as a softmax of a product does.
+    pub(super) fn put_contraction_first(&mut self) {
+        let Some(contracted) = self.contracted else { return };
+        let (values, mut under) = (&*self.values, Ids::new());
+        for &id in values.fused.iter().rev() {
+            if self.needs.contains(&id) || under.contains(&id) {
+                under.extend(values[id].inputs());
+            }
+        }
+        if under.contains(&contracted) {
+            self.needs = [contracted].into_iter().collect();
+        }
+    }
+
+    fn factor(&mut self, product: usize, id: usize, cursor: usize) -> Result<Id, TooLarge> {
+        let values = &*self.values;
+        let under_views =
+            std::iter::successors(Some(id), |&id| values[id].is_free_view().then(|| values[id].input(0)));
+        let (base, shape) = (under_views.last().unwrap_or(id), &values[product].node.shape);
+        let (value, is_thin) =
+            (&values[base], shape[shape.rank() - 2..].iter().any(|&extent| extent <= THIN));
+        // A softmax or a normalisation is one kernel of its own, but one for each reduction here.
+        let is_staged = value.summary.reductions > 1 && value.summary.longest_reduction <= TILE;
+        if is_staged
+            && !is_thin
+            && value.is_work()
+            && !value.is_broadcast()
+            && value.node.len() <= values[id].node.len()
+        {
+            return self.need(base);
+        }
+        self.operand(id, cursor, shape.count() / if is_thin { 1 } else { 16 })
     }
 
     /// For a cursor that covers the value. One of the program's axes must count a lane's results.

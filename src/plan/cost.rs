@@ -9,6 +9,9 @@ use crate::ir::schedule::Limits;
 /// A broadcast or a generator up to this size is stored as readily as any other value.
 pub(super) const UNGUARDED_BYTES: usize = 1 << 20;
 
+/// A launch takes as long as so many instructions of one work-item.
+const SERIAL_LAUNCH: f32 = 1024.0;
+
 /// What the planner knows of a device.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
@@ -22,6 +25,8 @@ pub(crate) struct Budget {
     /// Reading or writing an element.
     pub(super) moved: f32,
     pub(super) launch: f32,
+    /// The work-items of a GPU's group, or else 0.
+    pub(super) group: usize,
 }
 
 /// Where a node would be stored.
@@ -50,6 +55,7 @@ impl Budget {
             is_replayed: false,
             moved: moved as f32,
             launch: launch as f32,
+            group: if is_host || limits.is_cpu() { 0 } else { limits.group },
         }
     }
 
@@ -93,6 +99,17 @@ impl Budget {
         // To find each element once may cost as much as a launch that copies it, and a load.
         let is_dear = elements > value.node.len() as u64 || index_cost as f32 > 4.0 * self.moved;
         is_dear && self.rent(elements, index_cost as f32) > self.price(value, reluctance, true)
+    }
+
+    /// Whether to store a value, if otherwise so few work-items compute all of it, one element after another.
+    pub(super) fn should_spread(self, value: &Value<'_>, items: usize) -> bool {
+        let each = value.node.len() / items.max(1);
+        self.group > 0
+            && items <= 16 * self.group
+            && value.node.bytes() <= UNGUARDED_BYTES.max(8 * value.summary.largest_read)
+            && self.affords(value.node.bytes())
+            && each >= 8
+            && each as f32 * value.summary.arithmetic > SERIAL_LAUNCH
     }
 
     /// A stored element must be read too, and a few instructions hide behind that.

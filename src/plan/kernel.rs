@@ -147,6 +147,7 @@ impl Planner<'_> {
             draft.add_extra_outputs(&self.extra_outputs)?;
         }
         if !draft.lowering.needs.is_empty() {
+            draft.lowering.put_contraction_first();
             return Err(Blocked::Needs(draft.lowering.needs, Reason::Needed));
         }
         if !is_next {

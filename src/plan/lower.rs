@@ -55,6 +55,8 @@ pub(super) struct Lowering<'a, 'b> {
     pub needs: Ids,
     /// The loop whose outcomes the kernel is for. It runs no other, but for those inside that.
     pub own_loop: Option<usize>,
+    /// The value that is the program's contraction.
+    pub(super) contracted: Option<usize>,
     /// The program's loop whose body is being lowered.
     current_loop: Option<u8>,
     pub(super) cursors: Vec<Cursor>,
@@ -97,6 +99,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
             space,
             needs: Ids::new(),
             own_loop: None,
+            contracted: None,
             current_loop: None,
             cursors: vec![result, Cursor { map: Map::default(), axes: Axes::NONE, covers: false }],
             variables: Vec::new(),
@@ -242,7 +245,8 @@ impl<'a, 'b> Lowering<'a, 'b> {
             Recipe::Reduce { op, axis } if self.own_loop.is_none() => {
                 match self.reduction_cursor(id, axis, cursor)? {
                     Some((axis, inner)) => {
-                        let operand = self.visit(input(0), inner)?;
+                        let lane = self.space.extents[axis].min(self.values.budget.group);
+                        let operand = self.operand(input(0), inner, node.len().saturating_mul(lane))?;
                         self.push(Code::Reduce(op, axis as u8), dtype, &[operand])
                     }
                     None => self.need(id),
@@ -268,6 +272,35 @@ impl<'a, 'b> Lowering<'a, 'b> {
             Recipe::Blank => self.constant(Scalar::zero(dtype)),
             Recipe::Lost(_) => Err(TooLarge),
             _ => self.need(id),
+        }
+    }
+
+    /// Visits what a reduction or a product goes through with so many work-items. If they are few and it is costly, the
+    /// whole device computes it first.
+    pub(super) fn operand(&mut self, id: usize, cursor: usize, items: usize) -> Result<Id, TooLarge> {
+        let values = &*self.values;
+        if !values.budget.should_spread(&values[id], items)
+            || values[id].entry.is_inner
+            || values.place(id).is_some()
+        {
+            return self.visit(id, cursor);
+        }
+        // What holds all the cost and has other users serves those too.
+        let costly = |&id: &usize| {
+            let is_all = |&input: &usize| values[input].summary.arithmetic >= values[id].summary.arithmetic;
+            values[id]
+                .inputs()
+                .find(is_all)
+                .filter(|&input| values[input].node.len() == values[id].node.len())
+        };
+        let mut chain = std::iter::successors(Some(id), costly).filter(|&id| values[id].is_work());
+        match chain
+            .clone()
+            .find(|&id| values[id].users > 1)
+            .or_else(|| chain.find(|&id| !values[id].recipe.is_view()))
+        {
+            Some(stored) => self.need(stored),
+            None => self.visit(id, cursor),
         }
     }
 
@@ -431,7 +464,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
             && !program.reduced().any(has_own_reduction)
             && times == lanes * extents[axis]
             && (extents[axis] / 4..=TILE).contains(&value.summary.longest_reduction)
-            && (lanes >= MANY_LANES || lanes > 1 && times <= FEW_ELEMENTS);
+            && (lanes >= MANY_LANES || times <= FEW_ELEMENTS);
         if walks {
             space.program.axes[axis] = Role::Walked;
         }

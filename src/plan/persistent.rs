@@ -60,7 +60,9 @@ impl Kernel {
         let Workload { program, extents, .. } = &self.workload;
         let around = |axis: usize| program.count(program.around(Axes::one(axis)), extents);
         let weight: usize = program.instrs.iter().map(|instr| instr.code.weight()).sum();
-        (0..program.axes.len()).map(around).max().unwrap_or(1).saturating_mul(weight.div_ceil(LIGHT))
+        // A product shares no loads there.
+        let times = weight.div_ceil(LIGHT) * if program.contraction().is_some() { 4 } else { 1 };
+        (0..program.axes.len()).map(around).max().unwrap_or(1).saturating_mul(times)
     }
 }
 

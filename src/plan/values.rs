@@ -48,6 +48,8 @@ pub(super) struct Value<'a> {
 pub(super) struct Summary {
     /// Of computing one element.
     pub cost: f32,
+    /// The part of that which is a device's slow instructions, from a division up.
+    pub arithmetic: f32,
     /// The longest chain of pending nodes.
     pub depth: u32,
     /// The most reductions and contractions on a path down from it, and the longest axis that any of them
@@ -355,12 +357,21 @@ impl<'a> Values<'a> {
                 _ if share < 1.0 => (summary.cost.min(moved) * share).max(summary.cost.min(1.0)),
                 _ => summary.cost,
             };
+            own.arithmetic +=
+                if node.len() == len && !self[input].recipe.is_sink() { summary.arithmetic } else { 0.0 };
             (own.reductions, own.has_contraction) =
                 (own.reductions.max(summary.reductions), own.has_contraction | summary.has_contraction);
             own.longest_reduction = own.longest_reduction.max(summary.longest_reduction);
             own.footprint = own.footprint.max(summary.footprint);
         }
         (own.depth, own.cost) = (own.depth + 1, (own.cost + value.recipe.weight() as f32).min(1e12));
+        if let Recipe::Apply(op) = value.recipe
+            && op.weight() > 1
+            && !op.looks_up()
+        {
+            own.arithmetic =
+                (own.arithmetic + (op.weight() * value.node.dtype.size().div_ceil(4)) as f32).min(1e12);
+        }
         own.footprint = if value.entry.inputs.is_empty() { len } else { own.footprint.min(len) };
         match *value.recipe {
             Recipe::Reduce { axis, .. } => {
@@ -382,6 +393,7 @@ impl<'a> Values<'a> {
             Recipe::Update(_) | Recipe::Sink { .. } | Recipe::Outcome(_) if !value.entry.is_inner => {
                 (own.cost, own.reductions, own.longest_reduction, own.has_contraction, own.footprint) =
                     (moved, 0, 0, false, len);
+                own.arithmetic = 0.0;
             }
             _ => {}
         }

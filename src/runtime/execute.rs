@@ -146,7 +146,11 @@ impl Context {
         let (program, extents) = (&workload.program, &workload.extents);
         #[cfg(feature = "__seams")]
         self.count_work(program, extents);
-        self.launch(program, || program.bytes(extents), |timed| executable.launch(&launch.with_timing(timed)))
+        self.launch(
+            program,
+            || program.bytes(extents).min(launch.buffer_bytes()),
+            |timed| executable.launch(&launch.with_timing(timed)),
+        )
     }
 
     /// Puts together the launch of a kernel whose outputs are these regions.

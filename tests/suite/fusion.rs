@@ -283,6 +283,17 @@ fn a_profile_counts_each_kernel() {
 }
 
 #[test]
+fn a_profile_counts_a_small_table_and_a_stencil_once() {
+    let ctx = builder().profile(true).build().unwrap();
+    let (x, table) = (stored(&ctx, 1.0), GpuVec::from_slice(&ctx, &[2.0f32; 4]).unwrap());
+    (x.slice(1..) + x.slice(..x.len() - 1)).eval().unwrap();
+    (&x * table.tile(x.len() / 4)).eval().unwrap();
+    for kernel in ctx.profile().unwrap().kernels {
+        assert!(kernel.bytes < 5 * BYTES / 2, "{kernel:?}");
+    }
+}
+
+#[test]
 fn the_environment_switches_on_the_profile_and_the_dump() {
     if child_role().is_some() {
         return assert_eq!((GpuVec::try_from([1, 2]).unwrap() * 2).sum().unwrap(), 6);

@@ -10,6 +10,7 @@ mod arithmetic;
 mod array_interop;
 mod arrays;
 mod casts;
+mod compiles;
 mod devices;
 mod disk_cache;
 mod drivers;

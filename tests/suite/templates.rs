@@ -47,12 +47,15 @@ fn persistent_kernel() {
     let (xs, places) = (wild::<u32>(40, 1), upload(&(0..40u32).rev().collect::<Vec<_>>()));
     let test = |(_, left): &(GpuVec<u32>, GpuScalar<u32>)| left.greater(0);
     let (x, _) = iterate_while(20, (upload(&xs), GpuScalar::new(ctx(), 5)), test, |(x, left)| {
+        let twice = GpuVec::full(ctx(), 8, 2u32).diag();
+        let x = x.reshape([5, 8]).matmul(&twice).flatten();
         let mut x = iterate(3, x, |x| x.roll(1) + x.sum_on_device().unwrap());
         x.assign(1.., x.slice(..39) * 3);
         x.scatter(&places.slice(..3), &left).unwrap();
         (x, left - 1)
     });
     let expected = (1..=5).rev().fold(xs, |mut x, left| {
+        x.iter_mut().for_each(|x| *x = x.wrapping_mul(2));
         for _ in 0..3 {
             let sum = x.iter().fold(0u32, |sum, &x| sum.wrapping_add(x));
             x.rotate_right(1);

@@ -1,7 +1,7 @@
 //! What the compiler says to common mistakes with operands.
 //!
-//! A trait has one message, whatever type lacks it. So each mistaken type gets an impl that needs a trait which nothing
-//! has, and the compiler gives that trait's message.
+//! A trait has one message, whatever type lacks it. So each mistaken type gets an impl that needs a trait which no
+//! element has, and the compiler gives that trait's message. It would not if the mistaken type itself lacked it.
 
 use super::{ArrayOperand, Element, GpuScalar, GpuVec, IntoExpr, Operand};
 use crate::api::array::GpuArray;
@@ -26,24 +26,32 @@ pub trait OptionAsOperand {}
     label = "call `flatten()` on this array, or make the vector one with `GpuArray::from`",
     note = "`+=`, `select` and other methods of a vector keep its one axis; operators such as `+` broadcast"
 )]
-pub trait ArrayForVector<T: Element>: ArrayOperand<T, WithVec = GpuVec<T>> {}
+pub trait ArrayForVector<A>:
+    Element + Implies<That = A> + Implies<That: ArrayOperand<Self, WithVec = GpuVec<Self>>>
+{
+}
+
+/// Lets a bound on one type say something of another.
+pub trait Implies {
+    type That;
+}
 
 macro_rules! wrappers {
     ($([$($generics:tt)*] $wrapper:ty: $never:ident;)*) => {$(
-        impl<T: Element, $($generics)*> IntoExpr<T> for $wrapper where Self: $never {
+        impl<T: Element, $($generics)*> IntoExpr<T> for $wrapper where T: $never {
             fn into_expr(self, _: &Context) -> Expr {
                 unreachable!("no type has the trait")
             }
         }
 
         #[doc(hidden)]
-        impl<T: Element, $($generics)*> ArrayOperand<T> for $wrapper where Self: $never {
+        impl<T: Element, $($generics)*> ArrayOperand<T> for $wrapper where T: $never {
             type WithVec = GpuVec<T>;
             type WithScalar = GpuScalar<T>;
         }
 
         #[doc(hidden)]
-        impl<T: Element, $($generics)*> Operand<T> for $wrapper where Self: $never {}
+        impl<T: Element, $($generics)*> Operand<T> for $wrapper where T: $never {}
     )*};
 }
 wrappers! {
@@ -54,6 +62,6 @@ wrappers! {
 }
 
 #[doc(hidden)]
-impl<T: Element, U: Element> Operand<T> for GpuArray<U> where Self: ArrayForVector<T> {}
+impl<T: Element, U: Element> Operand<T> for GpuArray<U> where T: ArrayForVector<Self> {}
 #[doc(hidden)]
-impl<T: Element, U: Element> Operand<T> for &GpuArray<U> where Self: ArrayForVector<T> {}
+impl<T: Element, U: Element> Operand<T> for &GpuArray<U> where T: ArrayForVector<Self> {}

@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use super::contraction::{Parts, Summand, with_summand};
-use super::executable;
 use super::machine::Machine;
+use super::{executable, matvec};
 use crate::backend::{Executable, Launch};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::order::PRODUCT_RUN;
 use crate::ir::schedule::{Blocking, KernelKey, LINE_BYTES, REGISTER_ROWS, Side};
@@ -38,8 +39,12 @@ pub(super) fn compile(key: &KernelKey, blocking: Blocking) -> Result<Box<dyn Exe
         (Some(&product.operands()[2..]).filter(|start| !start.is_empty()), blocking.sides[1].axis());
     let operands: Vec<_> = factors.into_iter().chain(start.map(|start| (start, written))).collect();
     let parts = Parts::new(key, &operands, written)?;
-    let run: fn(&Parts, Blocking, usize, &Launch<'_>) =
-        with_summand!(product.dtype, run::<T, { LINE_BYTES / size_of::<T>() }>);
+    let is_matvec = start.is_none() && blocking.sides.map(|side| side.axis().is_some()) == [false, true];
+    let run: fn(&Parts, Blocking, usize, &Launch<'_>) = match product.dtype {
+        DType::F32 if is_matvec => matvec::run::<f32>,
+        DType::F64 if is_matvec => matvec::run::<f64>,
+        dtype => with_summand!(dtype, run::<T, { LINE_BYTES / size_of::<T>() }>),
+    };
     Ok(executable(move |launch| run(&parts, blocking, axis, launch)))
 }
 

@@ -14,6 +14,7 @@ mod inexact;
 mod linalg;
 mod loops;
 mod machine;
+mod matvec;
 mod nested;
 #[cfg(feature = "complex")]
 mod passes;

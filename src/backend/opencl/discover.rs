@@ -201,6 +201,8 @@ impl DeviceInfo {
             group,
             widest_group: if is_cuda { 4 * group } else { group },
             busy_items: if is_serial { 1 } else { Limits::GPU.busy_items },
+            cores: ask(ffi::CL_DEVICE_MAX_COMPUTE_UNITS).get::<u32>().unwrap_or(1).max(1) as usize,
+            general_elements: Limits::GPU.general_elements,
             // A CPU's launch wakes threads. Resident groups take over sooner than launches.
             group_elements: match (is_serial, is_cuda) {
                 (true, _) => 1 << 15,

@@ -52,7 +52,8 @@ pub(super) fn for_host(program: &Program, extents: &Extents) -> Schedule {
     choice.schedule
 }
 
-pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -> Schedule {
+/// Unless the extents `are_exact`, they are [stand-ins](super::general).
+pub(super) fn for_device(program: &Program, extents: &Extents, are_exact: bool, limits: Limits) -> Schedule {
     let mut choice = Choice::new(program, extents, limits);
     choice.schedule.group = limits.group;
     if !program.loops.is_empty() {
@@ -64,7 +65,9 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
     }
     if program.axes.len() > 1 || !program.reduced().is_empty() {
         choice.varies = program.varies();
-        choice.unroll_short_axes();
+        if are_exact {
+            choice.unroll_short_axes();
+        }
     }
     match (program.contraction(), program.sink, choice.main_loop()) {
         (Some((_, Contraction::Gemm, _)), ..) => choice.share_gemm(),
@@ -75,7 +78,7 @@ pub(super) fn for_device(program: &Program, extents: &Extents, limits: Limits) -
         (None, None, Some(main)) => choice.share_reductions(main),
         (None, None, None) => choice.share_map(),
     }
-    choice.finish_loops();
+    choice.finish_loops(are_exact);
     choice.schedule
 }
 

@@ -22,8 +22,11 @@ const SIDE: usize = 4;
 const BLOCK_SIDE: usize = 64;
 const LEAST_BLOCK_SIDE: usize = 32;
 
-/// The work-items that keep one of a GPU's cores busy.
-const ITEMS_PER_CORE: usize = 1024;
+/// A thin block's rows or columns, the work-items that fetch for each, and the bytes of its terms at a time. Each sum is
+/// serial, so only helpers and deep steps keep enough loads in flight.
+const THIN_SIDE: usize = 32;
+const THIN_HELPERS: usize = 4;
+const THIN_BYTES: usize = 256;
 
 /// The bytes of registers in which a work-item's next terms wait, beside a small square of sums or more.
 const WAITING_BYTES: usize = 144;
@@ -47,6 +50,8 @@ pub(crate) struct Blocking {
     pub stored: u8,
     /// Whether there is more than one run.
     pub is_long: bool,
+    /// The work-items that fetch terms for each one that adds them up, itself included.
+    pub helpers: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +124,7 @@ impl Blocking {
             sides,
             stored: sides[1].axis().map_or(1, whole_vectors),
             is_long: extents[contracted] > PRODUCT_RUN && product.operands().len() == 2,
+            helpers: 1,
         }
     }
 
@@ -145,7 +151,7 @@ impl Choice<'_> {
             batch: program.count(blocking.batch(program), extents),
             dtype: sum.dtype,
         };
-        let Block { width, items, depth, group } =
+        let Block { width, items, depth, group, helpers } =
             if limits.is_cpu() { product.for_cpu() } else { product.for_gpu(limits) };
         for (n, axis) in
             blocking.sides.into_iter().enumerate().filter_map(|(n, side)| Some((n, side.axis()?)))
@@ -153,7 +159,7 @@ impl Choice<'_> {
             (schedule.shares[axis].width, schedule.shares[axis].items) = (width[n] as u16, items[n] as u16);
         }
         (schedule.shares[contracted].width, schedule.group, schedule.template) =
-            (depth as u16, group, Template::Gemm(blocking));
+            (depth as u16, group, Template::Gemm(Blocking { helpers: helpers as u8, ..blocking }));
         // Left to itself, NVIDIA's compiler saves a few registers by moving the fetches next to their uses.
         schedule.registers = (width[0] * width[1] >= 4 * SIDE * SIDE && !limits.is_cpu()).then_some(u8::MAX);
     }
@@ -173,6 +179,7 @@ struct Block {
     items: [usize; 2],
     depth: usize,
     group: usize,
+    helpers: usize,
 }
 
 impl Product {
@@ -184,10 +191,33 @@ impl Product {
         let rows = if self.sides[0] == 1 { 1 } else { cover(0, REGISTER_ROWS) };
         let line = LINE_BYTES / self.dtype.size();
         let width = [rows, if self.sides[1] == 1 { 1 } else { cover(1, line) }];
-        Block { width, items: [1, 1], depth: self.terms.min(CPU_DEPTH).next_power_of_two(), group: 1 }
+        Block {
+            width,
+            items: [1, 1],
+            depth: self.terms.min(CPU_DEPTH).next_power_of_two(),
+            group: 1,
+            helpers: 1,
+        }
+    }
+
+    /// For a matrix times a few vectors, with many terms.
+    fn thin(&self, limits: Limits) -> Option<Block> {
+        let (long, group) = (usize::from(self.sides[1] > self.sides[0]), THIN_SIDE * THIN_HELPERS);
+        let (mut width, mut items) = (self.sides.map(usize::next_power_of_two), [1, 1]);
+        (width[long], items[long]) = (1, THIN_SIDE);
+        // Many blocks hide each other's latency, if they leave each other local memory.
+        let are_few = self.batch.saturating_mul(self.sides[long]) <= limits.cores * group;
+        let depth = ((THIN_BYTES << usize::from(are_few)) / self.dtype.size().max(4))
+            .min(self.terms.next_power_of_two());
+        let is_thin = self.sides[1 - long] <= SIDE && self.sides[long] >= THIN_SIDE && group <= limits.group;
+        (is_thin && self.terms > if are_few { MOST_DEPTH } else { 4 * MOST_DEPTH })
+            .then(|| Block { width, items, depth, group, helpers: THIN_HELPERS }.fitted(self.dtype, limits))
     }
 
     fn for_gpu(&self, limits: Limits) -> Block {
+        if let Some(block) = self.thin(limits) {
+            return block;
+        }
         let size = self.dtype.size();
         let is_large = size <= 4 || self.dtype == DType::F64 && limits.has_tensor_cores;
         let mut block = [0, 1].map(|n| {
@@ -203,15 +233,24 @@ impl Product {
         let count = |block: [usize; 2]| {
             self.batch.saturating_mul(self.sides[0].div_ceil(block[0]) * self.sides[1].div_ceil(block[1]))
         };
-        // About one for each of the device's cores.
-        let enough = limits.busy_items / ITEMS_PER_CORE;
-        while count(block) < enough && block[longer(block)] > LEAST_BLOCK_SIDE {
+        // Small blocks are an eighth slower, but leave fewer cores idle in the last wave.
+        let time =
+            |block: [usize; 2]| count(block).div_ceil(limits.cores).saturating_mul(block[0] * block[1]);
+        let is_quartered = block == [2 * BLOCK_SIDE; 2] && time([BLOCK_SIDE; 2]) / 8 < time(block) / 9;
+        block = if is_quartered { [BLOCK_SIDE; 2] } else { block };
+        while count(block) < limits.cores * 3 / 4 && block[longer(block)] > LEAST_BLOCK_SIDE {
             block[longer(block)] /= 2;
         }
 
         let is_square = is_large && block[0].min(block[1]) >= BLOCK_SIDE;
-        let wanted =
-            [SIDE << usize::from(is_square && count(block) >= 2 * enough), SIDE << usize::from(is_square)];
+        let is_tall = !is_quartered && (count(block) > limits.cores || block == [2 * BLOCK_SIDE; 2]);
+        let wanted = [SIDE << usize::from(is_square && is_tall), SIDE << usize::from(is_square)];
+        // On a mostly idle device, each work-item's own latency sets the time.
+        let is_idle = count(block) < limits.cores / 2
+            && block[0].min(block[1]) > 2 * SIDE
+            && self.terms > 2 * MOST_DEPTH;
+        let (block, wanted) =
+            if is_idle { ([block[0].min(LEAST_BLOCK_SIDE / 2), block[1]], [2, 2]) } else { (block, wanted) };
         let mut width = [0, 1].map(|n| block[n].min(wanted[n]));
         let mut items = [0, 1].map(|n| block[n] / width[n]);
         let long = longer(block);
@@ -226,21 +265,24 @@ impl Product {
             / size.max(4);
         let depth = round_down(waiting * items[0] * items[1] / (width[0] * items[0] + width[1] * items[1]));
         let depth = depth.clamp(LEAST_DEPTH, MOST_DEPTH).min(self.terms.min(MOST_DEPTH).next_power_of_two());
-        let mut block =
-            Block { width, items, depth, group: (items[0] * items[1]).max(SMALL_GROUP.min(limits.group)) };
-        while block.local_bytes(self.dtype) > limits.usable_local_bytes() && block.depth > 1 {
-            block.depth /= 2;
-        }
-        block
+        let group = (items[0] * items[1]).max(SMALL_GROUP.min(limits.group));
+        Block { width, items, depth, group, helpers: 1 }.fitted(self.dtype, limits)
     }
 }
 
 impl Block {
+    fn fitted(mut self, dtype: DType, limits: Limits) -> Self {
+        while self.local_bytes(dtype) > limits.usable_local_bytes() && self.depth > 1 {
+            self.depth /= 2;
+        }
+        self
+    }
+
     fn local_bytes(&self, dtype: DType) -> usize {
         let side = |n: usize| {
             let [vector_width, _, vectors] = Side::staging([self.width[n], self.items[n]], self.depth, dtype);
             vector_width * vectors * dtype.size()
         };
-        2 * (side(0) + side(1)) * (self.group / self.items[0] / self.items[1])
+        2 * (side(0) + side(1)) * (self.group / self.items[0] / self.items[1] / self.helpers)
     }
 }

@@ -11,6 +11,11 @@ pub(crate) struct Limits {
     pub widest_group: usize,
     /// Work-items that keep the device busy.
     pub busy_items: usize,
+    /// Its compute units.
+    pub cores: usize,
+    /// Up to so many elements, a launch takes a kernel that serves many shapes. A better one would save less time than it
+    /// takes to compile.
+    pub general_elements: usize,
     /// Up to so many elements, one work-group runs a step of a loop sooner than the device is asked to.
     pub group_elements: usize,
     /// The most work-items in one launch. AMD's driver counts them in 32 bits.
@@ -37,6 +42,8 @@ impl Limits {
         group: 256,
         widest_group: 256,
         busy_items: 1 << 17,
+        cores: 128,
+        general_elements: 1 << 18,
         group_elements: 1 << 13,
         launch_items: 1 << 31,
         speed: Speed::of_gpu(4096, 2000, 32),

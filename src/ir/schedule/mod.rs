@@ -7,6 +7,7 @@ mod cached;
 mod choice;
 mod fourier;
 mod gemm;
+mod general;
 mod limits;
 mod map;
 mod matrix;
@@ -77,14 +78,20 @@ impl Workload {
 
     /// For a device with these limits, or for the host.
     pub fn kernel_key(&self, limits: Option<Limits>) -> KernelKey {
-        let Self { program, extents, is_narrow } = self;
+        let (mut program, mut extents) = (self.program.clone(), self.extents);
+        let is_general = general::applies(&program, &extents, limits.unwrap_or(Limits::GPU));
+        if is_general {
+            general::forget_alignment(&mut program);
+            extents = limits.map_or(extents, |limits| general::extents(&program, &extents, limits));
+        }
         let schedule = match limits {
-            Some(limits) => {
-                Schedule { is_narrow: *is_narrow, ..choice::for_device(program, extents, limits) }
-            }
-            None => choice::for_host(program, extents),
+            Some(limits) => Schedule {
+                is_narrow: self.is_narrow,
+                ..choice::for_device(&program, &extents, !is_general, limits)
+            },
+            None => choice::for_host(&program, &extents),
         };
-        KernelKey { program: program.clone(), schedule }
+        KernelKey { program, schedule }
     }
 }
 
@@ -310,7 +317,8 @@ impl Schedule {
     }
 
     pub fn cells_in_group(&self) -> usize {
-        self.group * self.coarsening / (self.cell_items() * self.reducers())
+        let helpers = if let Template::Gemm(blocking) = self.template { blocking.helpers.into() } else { 1 };
+        self.group * self.coarsening / (self.cell_items() * self.reducers() * helpers)
     }
 
     /// The same with half the group, for a kernel that needs many registers.

@@ -5,7 +5,10 @@
 use std::fmt;
 
 use super::{Fit, KernelKey, Limits, LoopNest, Schedule, Template, Workload, choice};
-use crate::ir::{Code, Program, Role, Sink};
+use crate::ir::{Code, Contraction, Program, Sink};
+
+/// In a phase, one work-item takes all the terms of an element of a product.
+const SERIAL_TERMS: usize = 128;
 
 /// All that such a kernel is generated from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,24 +62,26 @@ impl fmt::Display for PersistentKey {
 }
 
 impl Workload {
-    /// Whether it is a map, a reduction or a scatter, whose time follows from its extents.
+    /// Whether it is a map, a reduction, a scatter or a short product, whose time follows from its extents.
     pub fn can_be_a_phase(&self) -> bool {
         let program = &self.program;
         matches!(program.sink, None | Some(Sink::Scatter))
             && program.loops.is_empty()
-            && !program.axes.contains(&Role::Contracted)
+            && program.contraction().is_none_or(|(product, contraction, axis)| {
+                let is_plain = product.operands().len() == 2 && program.reduced().is_empty();
+                contraction == Contraction::Gemm && is_plain && self.extents[axis] <= SERIAL_TERMS
+            })
             && !program.uses(|instr| matches!(instr.code, Code::User(_)))
     }
 
     /// Its key as a phase for whole groups of the limits' size. `None` if they lack local memory for that.
     pub fn phase_key(&self, limits: Limits, is_narrow: bool) -> Option<KernelKey> {
         let (program, group) = (self.program.clone(), limits.group);
-        let mut schedule = Schedule {
-            group,
-            is_narrow,
-            registers: None,
-            ..choice::for_device(&program, &self.extents, limits)
+        let own = match program.contraction() {
+            Some(_) => Schedule::SERIAL,
+            None => choice::for_device(&program, &self.extents, true, limits),
         };
+        let mut schedule = Schedule { group, is_narrow, registers: None, ..own };
         if program.sink.is_some() {
             program.parallel().for_each(|axis| schedule.shares[axis].fit = Fit::Any);
         }

@@ -26,6 +26,9 @@ const BROADCAST_RESULTS: usize = 4;
 /// With fewer reducers, the results nearly fill the device, and a wider group gains nothing.
 const WIDENED_FROM: usize = 8;
 
+/// The fewest work-items in a group that reduces lanes and then writes them.
+const WALKING_GROUP: usize = 64;
+
 /// The cells of a CPU's work-item if lanes are shorter than a row, as each group has a cost.
 const CPU_SHORT_CELLS: usize = 16;
 
@@ -134,7 +137,14 @@ impl Choice<'_> {
             if is_vectorised { (main.vector_width, VECTORS_PER_REDUCER) } else { (1, LOADS_PER_REDUCER) };
         let accesses = main.len.next_power_of_two() / width;
         self.vectorise_loops(main);
-        (accesses / each).max(self.filling(main.results).min(accesses))
+        let reducers = (accesses / each).max(self.filling(main.results).min(accesses));
+        // Each pass over a lane ends in barriers, at which a small group waits for fewer others.
+        if self.program.axes.contains(&Role::Walked)
+            && main.results >= self.limits.busy_items / self.limits.group
+        {
+            self.schedule.group = self.schedule.group.min(reducers.max(WALKING_GROUP));
+        }
+        reducers
     }
 
     /// All results read the same, as in N-body, so a work-item takes several.
@@ -189,13 +199,14 @@ impl Choice<'_> {
     }
 
     /// Settles the reduced and walked axes of any template, once its widths are known.
-    pub fn finish_loops(&mut self) {
+    pub fn finish_loops(&mut self, are_exact: bool) {
         let program = self.program;
         self.schedule.loops(program).rev().for_each(|axis| self.unroll_loop(axis));
         if self.schedule.reducers() > 1 {
             let spare_bytes =
                 self.limits.usable_local_bytes().saturating_sub(self.schedule.column_bytes(self.program));
-            let cached = Cached::find(program, self.extents, &self.schedule, spare_bytes);
+            let cached =
+                Cached::find(program, self.extents, &self.schedule, spare_bytes).filter(|_| are_exact);
             self.schedule.template = Template::Loops(LoopNest { cached, ..self.schedule.loop_nest() });
             if cached.is_none() && self.streams_lightly() {
                 self.schedule.registers = Some(STREAMING_REGISTERS);

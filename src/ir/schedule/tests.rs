@@ -7,7 +7,7 @@ use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 use crate::{Context, Device};
 
-pub(crate) const GPU: Limits = Limits::GPU;
+pub(crate) const GPU: Limits = Limits { general_elements: 0, ..Limits::GPU };
 pub(crate) const CPU: Limits = Limits { group: 1, widest_group: 1, busy_items: 1, ..GPU };
 
 /// An array in memory that is never touched.

@@ -118,7 +118,14 @@ impl Expr {
     }
 
     fn summed_over(self, axes: &[usize]) -> Self {
-        if axes.is_empty() { self } else { self.over_axes(axes, |lanes, axis| lanes.reduce(Op::Add, axis)) }
+        match *axes {
+            [] => self,
+            // Merged with the others, a long axis would cost a division for each element.
+            [ref others @ .., last] if self.shape()[last] >= 256 => {
+                self.reduce(Op::Add, last).summed_over(others)
+            }
+            _ => self.over_axes(axes, |lanes, axis| lanes.reduce(Op::Add, axis)),
+        }
     }
 }
 

@@ -92,8 +92,10 @@ impl Trace {
         let is_inlined = |node: &Node| match node.recipe {
             Recipe::Blank | Recipe::Constant(_) | Recipe::Index { .. } => true,
             Recipe::Apply(_) | Recipe::User(_) | Recipe::Random { .. } | Recipe::Pick { .. } => {
-                let takes_no_memory =
-                    node.is_generator() || node.serial == 0 || node.len() > node.footprint();
+                let takes_no_memory = node.is_generator()
+                    || node.serial == 0
+                    || node.len() > node.footprint()
+                    || is_index(node, 4);
                 takes_no_memory && (node.recipe.weight() <= 1 || node.bytes() > affordable)
             }
             _ => node.recipe.is_view(),
@@ -167,6 +169,17 @@ impl Trace {
     pub fn close(self) -> Closed {
         let Self { tracing, stand_ins, results, .. } = self;
         Closed { checks: tracing.checks(), stand_ins, results }
+    }
+}
+
+/// Whether it comes from sequences and constants in so few steps, as the indices of a pad or a roll do.
+fn is_index(node: &Node, steps: usize) -> bool {
+    match node.recipe {
+        Recipe::Index { .. } | Recipe::Constant(_) => true,
+        Recipe::Apply(_) if steps > 0 && !node.has_changed() => {
+            node.inputs().iter().all(|input| is_index(input, steps - 1))
+        }
+        _ => false,
     }
 }
 

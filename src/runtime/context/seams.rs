@@ -20,7 +20,8 @@ use crate::os::threads::lock;
 /// A device with the named limits in place of its own. The host stays as it is.
 pub fn with_limits(device: &Device, name: &str) -> Device {
     let Some(mut info) = device.info().cloned() else { return device.clone() };
-    let gpu = Limits::GPU;
+    // So that small shapes reach every schedule.
+    let gpu = Limits { general_elements: 0, ..Limits::GPU };
     info.limits = match name {
         "" => info.limits,
         "updated" => {
@@ -36,16 +37,23 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             group: 16,
             widest_group: 16,
             busy_items: 64,
+            cores: 1,
             launch_items: 1 << 12,
             local_bytes: 24 << 10,
             argument_bytes: 512,
             matrix_block: 8,
             ..gpu
         },
-        "tensor" => Limits { has_tensor_cores: true, busy_items: 64, local_bytes: 48 << 10, ..gpu },
-        "cuda" => {
-            Limits { can_wait: true, widest_group: 1024, busy_items: 1 << 11, local_bytes: 64 << 10, ..gpu }
-        }
+        "tensor" => Limits { has_tensor_cores: true, busy_items: 64, cores: 1, local_bytes: 48 << 10, ..gpu },
+        "cuda" => Limits {
+            can_wait: true,
+            widest_group: 1024,
+            busy_items: 1 << 11,
+            cores: 2,
+            local_bytes: 64 << 10,
+            ..gpu
+        },
+        "tuned" => Limits { general_elements: 0, ..info.limits },
         "launches" => Limits { group_elements: 0, can_wait: false, ..info.limits },
         "resident" => {
             Limits { group: 16, widest_group: 16, group_elements: 0, can_wait: true, matrix_block: 4, ..gpu }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::functions::{self, Use};
 use crate::dtype::DType;
-use crate::ir::schedule::{Cached, Schedule};
+use crate::ir::schedule::{Cached, Schedule, Template};
 use crate::ir::{Axes, Code, Id, Nest, Op, Program, Statement};
 use crate::shape::MAX_AXES;
 use crate::sorting::sort_by_number;
@@ -43,10 +43,12 @@ pub(super) use put;
 
 impl<'a> Writer<'a> {
     pub fn new(program: &'a Program, schedule: &'a Schedule) -> Self {
+        let serial = program.contraction().filter(|_| matches!(schedule.template, Template::Loops(_)));
+        let loops = schedule.loops(program) | serial.map(|(.., axis)| axis).into_iter().collect();
         Self {
             program,
             schedule,
-            nest: Rc::new(Nest::new(program, schedule.loops(program))),
+            nest: Rc::new(Nest::new(program, loops)),
             widths: std::array::from_fn(|axis| schedule.width(axis)),
             element_names: vec![String::new(); program.instrs.len()],
             called: Vec::new(),

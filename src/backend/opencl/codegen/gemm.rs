@@ -80,6 +80,7 @@ impl Writer<'_> {
         let uses_tensor_cores = uses_tensor_cores(program, schedule, limits);
         for (name, value) in [
             ("STORED", stored),
+            ("HELPERS", blocking.helpers.into()),
             ("HAS_START", start.len()),
             ("IS_LONG", blocking.is_long.into()),
             ("IS_LIGHT", is_light.into()),

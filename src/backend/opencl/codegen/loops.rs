@@ -200,6 +200,9 @@ impl Writer<'_> {
 
     pub fn write_loop(&mut self, axis: usize) {
         let (program, schedule) = (self.program, self.schedule);
+        if program.axes[axis] == Role::Contracted {
+            return self.write_serial_product(axis);
+        }
         let reducers = schedule.reducers_for(program, axis);
         program.reductions(axis).for_each(|(id, ..)| self.declare(id));
         put!(self, "{{");

@@ -4,16 +4,23 @@
 //! its iterations and how many lie between its tests. Each phase has its groups, and then its arguments.
 
 use super::body::{Writer, put};
+use super::functions::Use;
 use super::{emit, functions, preamble};
-use crate::ir::Code;
+use crate::dtype::DType;
 use crate::ir::schedule::{Item, KernelKey, Limits, PersistentKey};
+use crate::ir::{Code, Op};
 
 pub(crate) fn generate_persistent(key: &PersistentKey, limits: Limits) -> String {
     let mut phases: Vec<&KernelKey> = Vec::new();
     key.phases().for_each(|phase| phases.extend((!phases.contains(&phase)).then_some(phase)));
     let programs: Vec<_> = phases.iter().map(|phase| &phase.program).collect();
     let mut source = preamble(&programs, &phases[0].schedule, limits);
-    functions::write_operations(&mut source, &programs, Vec::new());
+    let products = programs.iter().filter_map(|program| program.contraction());
+    functions::write_operations(
+        &mut source,
+        &programs,
+        products.map(|(product, ..)| mul_add(product.dtype)).collect(),
+    );
     let scoped = limits.has_tensor_cores && limits.ptx;
     emit!(source, "#define RESIDENT {}\n#define SCOPED_PTX {}", u8::from(key.is_resident), u8::from(scoped));
     source += include_str!("../../../../kernels/persistent.cl");
@@ -35,6 +42,10 @@ pub(crate) fn generate_persistent(key: &PersistentKey, limits: Limits) -> String
     writer.write_items(key, |phase| phases.iter().position(|known| *known == phase).map(|n| (n, words[n])));
     put!(writer, "}}");
     source + &writer.finish()
+}
+
+fn mul_add(dtype: DType) -> Use {
+    Use::on(Op::MulAdd, dtype, 3)
 }
 
 /// Where a number of this many bytes starts, after so many words of the table.
@@ -77,6 +88,22 @@ impl Writer<'_> {
         });
         put!(self, "}}");
         aligned(words, 16)
+    }
+
+    /// One element of a product of one run.
+    pub fn write_serial_product(&mut self, axis: usize) {
+        let (program, nest) = (self.program, self.nest.clone());
+        let id = program
+            .instrs
+            .iter()
+            .position(|instr| matches!(instr.code, Code::Contract(_)))
+            .expect("it has a product");
+        let (dtype, factors) = (program.instrs[id].dtype, program.instrs[id].operands());
+        put!(self, "{} x{id} = 0;", dtype.c_name());
+        put!(self, "IN_ORDER UNROLL_BY(16) for (Index i{axis} = 0; i{axis} < (Index)n{axis}; i{axis}++) {{");
+        self.write_body(&nest.bodies[axis]);
+        put!(self, "x{id} = {}(x{}, x{}, x{id});", mul_add(dtype).name(), factors[0], factors[1]);
+        put!(self, "}}");
     }
 
     /// `function` gives a phase's number, and its words.
