@@ -79,8 +79,14 @@ impl std::error::Error for Error {}
 /// An [`Error`] of the named kind, with a formatted message.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)+))
+        $crate::error::formatted($crate::error::ErrorKind::$kind, format_args!($($message)+))
     };
+}
+
+#[cold]
+#[inline(never)]
+pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Error {
+    Error::new(kind, message.to_string())
 }
 
 /// Returns an [`Error`] unless the condition holds.
@@ -100,6 +106,13 @@ pub(crate) use {ensure, error};
 pub(crate) fn or_panic<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
-        Err(mistake) => panic!("{mistake}"),
+        Err(mistake) => refuse(mistake),
     }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn refuse(mistake: Error) -> ! {
+    panic!("{mistake}")
 }

@@ -214,7 +214,7 @@ macro_rules! operation_table {
     }};
 }
 
-/// Runs `$body`, with the types `T` and `U` defined, if `$dtype` is in the named set.
+/// Runs `$body`, with the types `T` and `U` and the constant `MEMBER` defined, if `$dtype` is in the named set.
 macro_rules! if_in_set {
     (boolean $($rest:tt)*) => { if_in_set!([Bool u8, u8;] $($rest)*) };
     (signed $($rest:tt)*) => { if_in_set!([I8 i8, u8; I16 i16, u16; I32 i32, u32; I64 i64, u64;] $($rest)*) };
@@ -241,6 +241,8 @@ macro_rules! if_in_set {
             type T = $t;
             #[allow(dead_code)]
             type U = $u;
+            #[allow(dead_code)]
+            const MEMBER: $crate::dtype::DType = $crate::dtype::DType::$member;
             $body;
         })*
     };

@@ -52,6 +52,7 @@ macro_rules! operators {
         impl $op<$right> for $left {
             type Output = Expr;
 
+            #[inline(never)]
             fn $method(self, $b: $right) -> Expr {
                 let $a = self;
                 Expr::apply(Op::$op, $operands)

@@ -10,11 +10,18 @@ use crate::runtime::Context;
 use crate::shape::{Affine, Shape};
 
 /// A handle to a value with any number of axes. One with none stands for a value of any shape.
-#[derive(Clone)]
 pub(crate) struct Expr {
     pub(super) ctx: Context,
     pub(super) node: Arc<Node>,
     pub(super) link: Option<Arc<Link>>,
+}
+
+// Out of line, as formulas clone in a thousand places.
+impl Clone for Expr {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { ctx: self.ctx.clone(), node: self.node.clone(), link: self.link.clone() }
+    }
 }
 
 /// Recognises a value later, and keeps nothing of it alive.

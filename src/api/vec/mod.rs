@@ -33,7 +33,7 @@ pub use self::filter::Overlap;
 pub(crate) use self::filter::check_taps;
 pub use self::generic::{Elementwise, ElementwiseOperand, MaskOf};
 pub use self::operand::{ArrayOperand, Lazy, Operand, ScalarOperand, eval_together};
-pub(crate) use self::operand::{Handle, IntoExpr, operands, unless_lost};
+pub(crate) use self::operand::{Handle, IntoExpr, fitting, operands, unless_lost};
 #[cfg(any(feature = "complex", feature = "half"))]
 pub(crate) use self::ops::scalar_on_the_left;
 pub use self::pinned::{PinnedVec, Upload};

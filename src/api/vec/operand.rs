@@ -170,11 +170,19 @@ macro_rules! operands {
     ($result:ty, $action:expr, $first:expr $(, $other:ident)*) => {{
         let first: $crate::runtime::Expr = $first;
         $(let $other = $crate::api::vec::IntoExpr::into_expr($other, first.ctx());)*
-        let all = [first $(, $other)*];
-        <$result as $crate::api::vec::Handle>::check($action, &all).map(|()| all)
+        $crate::api::vec::fitting([first $(, $other)*], $action, <$result as $crate::api::vec::Handle>::check)
     }};
 }
 pub(crate) use operands;
+
+#[inline(never)]
+pub(crate) fn fitting<const N: usize>(
+    all: [Expr; N],
+    action: &str,
+    check: fn(&str, &[Expr]) -> Result<()>,
+) -> Result<[Expr; N]> {
+    check(action, &all).map(|()| all)
+}
 
 /// Queues the pending work of several results. Those of one context and shape become one kernel,
 /// which reads their inputs and does their common work once. Reductions over the same elements share

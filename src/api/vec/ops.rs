@@ -4,13 +4,15 @@ use std::ops;
 
 use super::operand::{IntoOwnExpr, unless_lost};
 use super::{
-    ArrayOperand, Bitwise, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand, operands,
+    ArrayOperand, Bitwise, Element, GpuScalar, GpuVec, Handle, Integer, Number, Operand, ScalarOperand,
+    operands,
 };
 use crate::api::array::GpuArray;
 use crate::api::sharded::{ShardedOperand, ShardedVec};
 use crate::error::{Result, or_panic};
 use crate::ir::Op;
 use crate::runtime::{Expr, try_eval_together};
+use crate::team::Fingerprint;
 
 macro_rules! binary_operators {
     ($($bound:ident: $trait:ident $method:ident $assign_trait:ident $assign:ident $try:ident
@@ -95,6 +97,8 @@ macro_rules! binary_operators {
         impl<T: $bound, R: ArrayOperand<T>> ops::$trait<R> for $left {
             type Output = $output;
 
+            // Or it is copied into each of the hundreds of impls with a scalar on the left.
+            #[inline(never)]
             #[track_caller]
             fn $method(self, other: R) -> Self::Output {
                 Handle::wrap(Expr::apply(Op::$op, or_panic(operands!($output, $action, self.into_own_expr(), other))))
@@ -177,6 +181,14 @@ macro_rules! totals_of_iterators {
 totals_of_iterators!(Sum sum +, Product product *);
 
 /// Lets a `$t` stand on the left of these operators. The orphan rule needs each type spelled out.
+impl<T: Element> ShardedVec<T> {
+    /// The result of an operator with a scalar on the left, from its own part.
+    #[inline(never)]
+    pub(crate) fn after_scalar(&self, left: T, method: &str, local: GpuVec<T>) -> Self {
+        self.with(Fingerprint::default().and_elements(&[left]).then(method).and(self.made), local)
+    }
+}
+
 macro_rules! scalar_on_the_left {
     ([$($generics:tt)*] $t:ty: $($operators:tt)*) => { scalar_on_the_left!(@all [$($generics)*] $t: $($operators)*); };
     (@all $generics:tt $t:ty: $($trait:ident $method:ident),*) => {$(
@@ -195,8 +207,7 @@ macro_rules! scalar_on_the_left {
 
             #[inline]
             fn $method(self, right: $right) -> Self::Output {
-                let left = $crate::team::Fingerprint::default().and_elements(&[self]);
-                right.with(left.then(stringify!($method)).and(right.made), std::ops::$trait::$method(self, right.local()))
+                right.after_scalar(self, stringify!($method), std::ops::$trait::$method(self, right.local()))
             }
         }
     };

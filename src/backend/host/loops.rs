@@ -8,7 +8,7 @@ use half::slice::HalfFloatSliceExt;
 use super::scalar::is_one;
 use super::scalar::{Rank, Scale, Source, is_negative, powi};
 use crate::backend::View;
-use crate::dtype::{DType, Scalar, with_bits};
+use crate::dtype::{Class, DType, Scalar, with_bits};
 use crate::ir::Op;
 use crate::ir::table::{if_in_set, operation_table};
 
@@ -86,6 +86,13 @@ macro_rules! or_t {
     };
 }
 
+/// Whether a signed integer takes its unsigned type's loop.
+const fn ignores_sign(op: Op) -> bool {
+    matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::MulAdd | Op::Pow | Op::Equal | Op::Not)
+        || matches!(op, Op::And | Op::Or | Op::Xor | Op::Shl | Op::RotateLeft)
+        || matches!(op, Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros)
+}
+
 macro_rules! define_loops {
     ($($op:ident -> $result:ident {
         $($set:ident $c:literal => |$($operand:ident $(: $t:ty)?),*| $rust:expr;)*
@@ -93,11 +100,14 @@ macro_rules! define_loops {
         /// The loop for an operation, given the types of its first operand and of its result.
         #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
         pub(super) fn find(op: Op, first: DType, result: DType) -> Option<Loop> {
+            let first = if ignores_sign(op) && first.class() == Class::Signed { first.unsigned() } else { first };
             match op {
                 Op::Cast => return cast(first, result),
                 Op::Bitcast => return cast(result, result),
                 $(Op::$op => {
-                    $(if_in_set!($set first, return as_loop!(|$($operand: or_t!($($t)?)),*| $rust));)*
+                    $(if_in_set!($set first, if const { !(ignores_sign(Op::$op) && matches!(MEMBER.class(), Class::Signed)) } {
+                        return as_loop!(|$($operand: or_t!($($t)?)),*| $rust);
+                    });)*
                 })*
             }
             super::inexact::find(op, first)
@@ -148,7 +158,12 @@ fn cast(from: DType, to: DType) -> Option<Loop> {
         if to == DType::Bool {
             return as_loop!(|a: From| u8::from(a != 0 as From));
         }
-        if_in_set!(ordered to, return as_loop!(|a: From| a as T));
+        if_in_set!(float to, return as_loop!(|a: From| a as T));
+        // Only a float saturates, so only it tells a signed result from an unsigned one.
+        if const { matches!(MEMBER.class(), Class::Float) } {
+            if_in_set!(signed to, return as_loop!(|a: From| a as T));
+        }
+        if_in_set!(unsigned to.unsigned(), return as_loop!(|a: From| a as T));
     });
     None
 }

@@ -35,8 +35,8 @@ pub(super) struct Writer<'a> {
 /// Appends a formatted line to a [`Writer`].
 macro_rules! put {
     ($writer:expr, $($line:tt)+) => {{
-        let line = format!($($line)+);
-        $writer.push_line(&line);
+        let line = $crate::backend::opencl::codegen::line(format_args!($($line)+));
+        $writer.push_line(line);
     }};
 }
 pub(super) use put;
@@ -59,10 +59,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Indents by the braces at the ends of lines.
-    pub fn push_line(&mut self, line: &str) {
+    #[inline(never)]
+    pub fn push_line(&mut self, line: String) {
         self.depth -= usize::from(line.starts_with('}'));
-        self.text.extend([&"    ".repeat(self.depth), line, "\n"]);
-        self.depth += usize::from(line.ends_with('{'));
+        self.text.extend(["    ".repeat(self.depth).as_str(), &line]);
+        self.depth += usize::from(line.ends_with("{\n"));
     }
 
     pub fn finish(self) -> String {

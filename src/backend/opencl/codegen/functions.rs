@@ -10,18 +10,26 @@ macro_rules! define_bodies {
     ($($op:ident -> $result:ident {
         $($set:ident $c:literal => |$($operand:ident $(: $t:ty)?),*| $rust:expr;)*
     })*) => {
-        /// The body of an operation's function, given the types of its first operand and result.
-        fn body(op: Op, first: DType, result: DType) -> String {
+        fn body_in_table(op: Op, first: DType) -> Option<&'static str> {
             match op {
-                Op::Cast => return cast(first, result),
-                Op::Bitcast => return format!("return as_{}(a);", result.c_name()),
-                $(Op::$op => { $(if_in_set!($set first, return $c.to_owned());)* })*
+                Op::Cast | Op::Bitcast => {}
+                $(Op::$op => { $(if_in_set!($set first, return Some($c));)* })*
             }
-            format!("\n#error {} is not defined for {}\n", op.name(), first.name())
+            None
         }
     };
 }
 operation_table!(define_bodies);
+
+/// The body of an operation's function, given the types of its first operand and result.
+fn body(op: Op, first: DType, result: DType) -> String {
+    match (op, body_in_table(op, first)) {
+        (Op::Cast, _) => cast(first, result),
+        (Op::Bitcast, _) => format!("return as_{}(a);", result.c_name()),
+        (_, Some(body)) => body.to_owned(),
+        (_, None) => format!("\n#error {} is not defined for {}\n", op.name(), first.name()),
+    }
+}
 
 fn cast(from: DType, to: DType) -> String {
     let name = to.c_name();

@@ -31,12 +31,17 @@ use crate::ir::schedule::{Limits, Schedule, Template};
 /// Appends a formatted line.
 macro_rules! emit {
     ($source:expr, $($line:tt)+) => {{
-        let line = format!($($line)+);
+        let line = $crate::backend::opencl::codegen::line(format_args!($($line)+));
         $source.push_str(&line);
-        $source.push('\n');
     }};
 }
 use emit;
+
+/// Out of line, as `format!` in hundreds of places is a large part of the crate's build.
+#[inline(never)]
+fn line(text: std::fmt::Arguments<'_>) -> String {
+    text.to_string() + "\n"
+}
 
 const PRELUDE: &str = include_str!("../../../../kernels/prelude.cl");
 
