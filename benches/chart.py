@@ -17,7 +17,7 @@ WORKLOADS = {
     "argsort": "argsort",
     "filter": "filter",
 }
-COLOURS = dict(zip(("gpuvec", *PEERS), ("#d9480f", "#495057", "#868e96", "#adb5bd"), strict=True))
+COLOURS = dict(zip(("gpuvec", *PEERS[:3]), ("#d9480f", "#495057", "#868e96", "#adb5bd"), strict=True))
 
 
 def main(measurements: str, chart: str) -> None:

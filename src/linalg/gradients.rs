@@ -32,8 +32,10 @@ pub(super) fn substitution(step: Backward<'_>, is_unit: bool) -> Gradients {
 /// It is zero above the diagonal.
 pub(super) fn cholesky(l: &Expr, dl: Expr) -> Result<Expr> {
     let lower = l.adjoint().checked_matmul(&dl.tril(0).stored()?)?.stored()?;
-    let both = substitute(&l.adjoint(), Triangle::Upper, false, mirrored(&lower))?;
-    let whole = substitute(&l.adjoint(), Triangle::Upper, false, both.adjoint())?;
+    // A substitution reads an upper triangle from its far corner, so one copy in that order serves both.
+    let upper = l.adjoint().flip(1).flip(2).copied().stored()?.flip(1).flip(2);
+    let both = substitute(&upper, Triangle::Upper, false, mirrored(&lower))?;
+    let whole = substitute(&upper, Triangle::Upper, false, both.adjoint())?;
     Ok(whole.with_diagonal(&whole * 0.5).tril(0))
 }
 

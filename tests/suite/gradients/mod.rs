@@ -58,18 +58,19 @@ fn assert_close(got: &[f64], expected: &[f64], tolerance: f64, what: &str) {
 }
 
 /// On the host, holds the gradient and a product with the Hessian against central differences. The device of the tests
-/// must give the host's bits. A CPU's driver compiles slowly, so it takes only a share of the cases.
+/// must give the host's bits. A CPU's driver compiles slowly, so it takes only a share of the cases, unless
+/// `GPUVEC_TEST_ALL` is set.
 fn check_derivatives(f: Function<'_>, shapes: &[&[usize]], case: usize, what: &str) {
     const STEP: f64 = 2e-6;
     let (x, direction) = (Point::seeded(shapes, case as u64), Point::seeded(shapes, !case as u64));
     let gradient_at = |x: &Point, ctx| elements(&grad(x.on(ctx), f).expect(what));
     let curvature = |ctx| elements(&jvp(x.on(ctx), direction.on(ctx), |x| grad(x, f)).expect(what).1);
     if !on_host() {
-        let kind = device().kind();
-        if has::<f64>() && (kind != DeviceKind::Cpu || case.is_multiple_of(16)) {
+        let is_quick = device().kind() != DeviceKind::Cpu || std::env::var_os("GPUVEC_TEST_ALL").is_some();
+        if has::<f64>() && (is_quick || case.is_multiple_of(16)) {
             compare(&gradient_at(&x, ctx()), &gradient_at(&x, host())).expect(what);
         }
-        if has::<f64>() && kind == DeviceKind::Gpu && case.is_multiple_of(8) {
+        if has::<f64>() && is_quick && case.is_multiple_of(8) {
             compare(&curvature(ctx()), &curvature(host())).expect(what);
         }
         return;

@@ -190,18 +190,24 @@ impl Writer<'_> {
     pub fn write_draw(&mut self, id: Id, access: Access) {
         self.declare(id);
         let (name, element) = (format!("in{id}"), self.program.dtype(id).c_name());
-        let (place, width, step, along) = match self.dimensions(access.moving).pop() {
-            None => (format!("&x{id}"), 1, "1".to_owned(), Axes::NONE),
+        // In a scan, each step may have a position of its own.
+        let axes = self.varies(id);
+        let (place, width, step, along) = match self
+            .dimensions(axes)
+            .pop()
+            .filter(|_| !self.is_wide(axes - access.moving))
+        {
+            None => (format!("&{}", self.name(id)), 1, "1".to_owned(), Axes::NONE),
             Some(axis) => {
                 let step = if access.unit.has(axis) { "1".to_owned() } else { format!("{name}_step{axis}") };
-                let place = format!("x{id}_elements{}", self.subscripts(access.moving - Axes::one(axis)));
+                let place = format!("x{id}_elements{}", self.subscripts(axes - Axes::one(axis)));
                 (place, self.widths[axis], format!("(ulong){} * {step}", self.spacing(axis)), Axes::one(axis))
             }
         };
-        let (each, first) = (self.each(access.moving - along), self.position(&name, access, along, "ulong"));
-        let mut operands = self.program.instr(id).operands().iter();
-        let offset = operands.next().map_or(String::new(), |offset| format!(" + x{offset}"));
-        let seed = operands.next().map_or(format!("{name}_seed"), |seed| format!("x{seed}"));
+        let (each, first) = (self.each(axes - along), self.position(&name, access, along, "ulong"));
+        let mut operands = self.program.instr(id).operands().iter().map(|&operand| self.name(operand));
+        let offset = operands.next().map_or(String::new(), |offset| format!(" + {offset}"));
+        let seed = operands.next().unwrap_or(format!("{name}_seed"));
         put!(self, "{each}draw_{element}({place}, {width}, {first}{offset}, {step}, {seed});");
     }
 
