@@ -364,11 +364,12 @@ impl<'a, 'b> Draft<'a, 'b> {
             if values[id].is_released || values[id].visits.count == 0 || !values[id].is_work() {
                 continue;
             }
-            let is_wanted =
-                values[id].is_visible && values[id].node.shape.rank() > 0 && values.is_storable(id);
-            let frees = is_wanted && memory::pays_for_itself(values, id);
+            let is_storable = values[id].node.shape.rank() > 0 && values.is_storable(id);
+            let frees = is_storable && values[id].is_visible && memory::pays_for_itself(values, id);
             let (value, budget) = (&values[id], values.budget);
-            let is_insured = is_wanted
+            // All that outlives a kernel of a replayed function is needed again.
+            let is_insured = is_storable
+                && (value.is_visible || budget.is_replayed)
                 && value.summary.reductions > 0
                 && value.summary.cost >= budget.costly()
                 && !value.is_broadcast()

@@ -5,17 +5,21 @@
 //! A composite works on detached handles, and then gives its result a rule of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use super::Expr;
+use super::{Expr, try_eval_together};
 use crate::error::{Result, ensure};
 use crate::graph::Recipe;
 use crate::ir::Op;
+
+/// A function of more operations is most likely a plain loop. It [stores](History::store_operands) what its rules need.
+pub(crate) const LONG_FUNCTION: usize = 64;
 
 /// One differentiation. Those that are open are nested.
 pub(crate) struct Level {
     number: u64,
     is_open: AtomicBool,
+    operations: AtomicUsize,
 }
 
 /// An open level.
@@ -65,7 +69,7 @@ fn next_number() -> u64 {
 
 impl Tracking {
     pub fn new() -> Self {
-        Self(Arc::new(Level { number: next_number(), is_open: true.into() }))
+        Self(Arc::new(Level { number: next_number(), is_open: true.into(), operations: 0.into() }))
     }
 
     /// Every later history has a larger one.
@@ -95,7 +99,23 @@ impl History {
     /// `None` unless an input is tracked.
     pub fn new(rule: Rule, inputs: Vec<Expr>, outputs: Vec<Expr>) -> Option<Arc<Self>> {
         let level = inputs.iter().filter_map(Expr::level).min_by_key(|level| level.number)?.clone();
-        Some(Arc::new(Self { number: next_number(), level, rule, inputs, outputs }))
+        let history = Self { number: next_number(), level, rule, inputs, outputs };
+        if history.level.operations.fetch_add(1, Ordering::Relaxed) >= LONG_FUNCTION {
+            history.store_operands();
+        }
+        Some(Arc::new(history))
+    }
+
+    /// The backward pass reads a loop's values from the last to the first. It would compute each again from further back,
+    /// with a kernel for every distance. Broadcasts still take no memory.
+    pub fn store_operands(&self) {
+        let is_worth = |value: &&Expr| {
+            value.link.is_some()
+                && value.node.serial > 0
+                && !value.node.recipe.is_tuple()
+                && value.len() <= value.node.footprint()
+        };
+        try_eval_together(self.inputs.iter().filter(is_worth));
     }
 }
 
@@ -230,12 +250,16 @@ impl Expr {
         {
             return self;
         }
-        if !recipe.is_linear() {
+        let is_product = matches!(recipe, Recipe::Apply(Op::Mul | Op::MulOrZero));
+        if !(recipe.is_linear() || is_product) {
             return self.recorded(Rule::Primitive(recipe), inputs.into());
         }
-        let hollow = self
-            .hollow()
-            .recorded(Rule::Primitive(recipe), inputs.iter().map(Self::for_linear_rule).collect());
+        // A factor is needed only for the other one's gradient.
+        let kept = |(n, input): (usize, &Self)| {
+            if is_product && inputs[1 - n].is_tracked() { input.clone() } else { input.for_linear_rule() }
+        };
+        let hollow =
+            self.hollow().recorded(Rule::Primitive(recipe), inputs.iter().enumerate().map(kept).collect());
         self.with_gradient_of(&hollow)
     }
 

@@ -22,7 +22,7 @@ pub(crate) use self::evaluate::{eval_together, eval_together_in, try_eval_togeth
 pub use self::event::Event;
 pub(crate) use self::expr::{Expr, Identity};
 pub(crate) use self::flush::Backlog;
-pub(crate) use self::history::{Backward, History, Rule, Tracking};
+pub(crate) use self::history::{Backward, History, LONG_FUNCTION, Rule, Tracking};
 pub(crate) use self::replay::{Given, Replay};
 pub(crate) use self::trace::Tracing;
 pub(crate) use crate::plan::Pass;

@@ -14,7 +14,7 @@ use super::loops::{Part, Untyped, have_one_form, scan_axis};
 use crate::error::{Result, ensure, error};
 use crate::graph::Recipe;
 use crate::ir::Op;
-use crate::runtime::{Backward, Expr, History, Rule, Tracking};
+use crate::runtime::{Backward, Expr, History, LONG_FUNCTION, Rule, Tracking};
 use crate::shape::Shape;
 
 /// The histories under some values that are later than a number, inputs first. It goes no further under those that
@@ -56,6 +56,9 @@ pub(super) fn pull_back(results: Vec<(Expr, Expr)>, arguments: &[Expr]) -> Resul
         let depends = history.inputs.iter().any(|input| is_wanted(&sums, input));
         depends && sums.insert(history.number, vec![None; history.outputs.len()]).is_none()
     });
+    if order.len() > LONG_FUNCTION {
+        order[..LONG_FUNCTION].iter().for_each(|history| history.store_operands());
+    }
     fn sum_of<'a>(
         sums: &'a mut FxHashMap<u64, Vec<Option<Expr>>>,
         value: &Expr,

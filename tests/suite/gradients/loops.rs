@@ -133,6 +133,20 @@ fn a_whole_training_step_replays() {
     assert_same_bits(&(0..20).try_fold(first, |w, _| recorded.call(w)).unwrap(), &plain);
 }
 
+#[test]
+fn a_value_and_its_gradient_share_their_products() {
+    let ctx = builder().profile(true).build().unwrap();
+    let data = GpuArray::<f32>::from_slice(&ctx, [600, 600], &vec![0.5; 360_000]).unwrap();
+    let both = record(|w| value_and_grad(w, |w: GpuVec<f32>| data.matvec(&w).square().sum_on_device()));
+    for _ in 0..3 {
+        let (value, slope) = both.call(GpuVec::from_slice(&ctx, &[0.5; 600]).unwrap()).unwrap();
+        assert_eq!((value.get().unwrap(), slope.get(7).unwrap()), (600.0 * 150.0 * 150.0, 600.0 * 150.0));
+    }
+    let profile = ctx.profile().unwrap();
+    let products = profile.kernels.iter().filter(|kernel| kernel.expression.contains("product"));
+    assert_eq!(products.map(|kernel| kernel.calls).sum::<u64>(), 6, "{profile}");
+}
+
 /// Each step multiplies by 1 + 2^-10, whose powers are the gradient.
 #[test]
 fn a_long_loop_keeps_few_states_and_compiles_no_more() {
@@ -166,13 +180,14 @@ fn a_scan_that_is_too_long_to_keep_gives_every_slice_its_gradient() {
 }
 
 #[test]
-fn a_plain_loop_of_many_steps_takes_linear_time() {
+fn a_plain_loop_of_many_steps_takes_linear_time_and_few_kernels() {
     let visits = |count: usize| {
         let (builder, counters) = gpuvec::seams::Faults::attach(builder());
         let ctx = builder.build().unwrap();
         let x = GpuVec::from_slice(&ctx, &[1.0f32, -2.0]).unwrap();
         let slope = grad(x.clone(), |x| (0..count).fold(x.clone(), |sum, _| sum.abs() + &x).sum_on_device());
         assert_eq!(slope.unwrap().get(0).unwrap(), count as f32 + 1.0);
+        assert!(ctx.stats().compiles <= 10, "{:?}", ctx.stats());
         counters.costs().visits
     };
     let count = if on_host() { 100_000 } else { 5000 };
