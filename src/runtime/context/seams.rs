@@ -33,6 +33,7 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             info.limits
         }
         "gpu" => gpu,
+        "general" => Limits::GPU,
         "small" => Limits {
             group: 16,
             widest_group: 16,
