@@ -17,5 +17,7 @@ def pattern(xp: Any, shape: Sequence[int], seed: int, kind: str) -> Any:
 
 
 def print_checksum(xp: Any, name: str, results: Sequence[Any]) -> None:
-    sums = ((abs(converted(xp, x, "float64")) * (pattern(xp, x.shape, 0, "float64") + 1)).mean() for x in results)
+    sums = (
+        (abs(converted(xp, x, "float64")) * (pattern(xp, x.shape, 0, "float64") + 1)).mean() for x in results
+    )
     print("checksum", f"{name} 2^24", *map(float, sums), sep="\t")
