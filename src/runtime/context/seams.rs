@@ -54,6 +54,7 @@ pub fn with_limits(device: &Device, name: &str) -> Device {
             local_bytes: 64 << 10,
             ..gpu
         },
+        "blocks" => Limits { matrix_block: 8, ..info.limits },
         "tuned" => Limits { general_elements: 0, ..info.limits },
         "launches" => Limits { group_elements: 0, can_wait: false, ..info.limits },
         "resident" => {
