@@ -4,11 +4,10 @@
 use super::checks::verify;
 use super::qr::{BLOCK, Reflectors};
 use super::{Matrices, gradients, run};
-use crate::dtype::{DType, Scalar};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::ir::Op;
 use crate::ir::routine::RoutineKind;
-use crate::ops::Edge;
 use crate::runtime::Expr;
 use crate::shape::Shape;
 
@@ -53,9 +52,7 @@ fn divide_and_conquer(diagonal: Expr, beside: Expr) -> Result<[Expr; 2]> {
     let leaves = side.div_ceil(LEAF).next_power_of_two();
     let (leaf, zero) = (side.div_ceil(leaves), diagonal.float_like(0.0));
     let (whole, indices) = (leaves * leaf, |len, start| Expr::sequence(&ctx, len, start, 1));
-    let padded = |band: &Expr| {
-        band.pad(&[(0, 0), (0, 0), (0, whole - band.shape()[2])], Edge::Constant(Scalar::zero(band.dtype())))
-    };
+    let padded = |band: &Expr| band.pad_with_zeros(&[(0, 0), (0, 0), (0, whole - band.shape()[2])]);
     let (diagonal, beside) = (padded(&diagonal)?.stored()?, padded(&beside)?.stored()?);
     // The padding's eigenvalues lie above all others, and so come last.
     let largest =

@@ -4,11 +4,9 @@
 use super::checks::verify;
 use super::solve::{Triangle, substitute};
 use super::{Matrices, gradients, run};
-use crate::dtype::Scalar;
 use crate::error::Result;
 use crate::ir::Op;
 use crate::ir::routine::RoutineKind;
-use crate::ops::Edge;
 use crate::runtime::Expr;
 use crate::shape::{Shape, Span};
 
@@ -65,7 +63,7 @@ struct Implicit {
 
 /// With zeros below, up to so many rows.
 fn extended(stack: &Expr, rows: usize) -> Result<Expr> {
-    stack.pad(&[(0, 0), (0, rows - stack.shape()[1]), (0, 0)], Edge::Constant(Scalar::zero(stack.dtype())))
+    stack.pad_with_zeros(&[(0, 0), (0, rows - stack.shape()[1]), (0, 0)])
 }
 
 impl Implicit {

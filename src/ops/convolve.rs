@@ -121,9 +121,7 @@ impl Expr {
             Ok(copy.part_along(last, Span::of(0..shape[last])))
         };
         // A call with no `Result` leaves its failure to the next read.
-        copy().or_else(|_: crate::error::Error| {
-            self.pad(widths, super::Edge::Constant(crate::dtype::Scalar::zero(self.dtype())))
-        })
+        copy().or_else(|_: crate::error::Error| self.pad_with_zeros(widths))
     }
 
     pub fn finite_mask(self) -> Self {

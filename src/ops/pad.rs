@@ -107,6 +107,10 @@ impl Expr {
         })
     }
 
+    pub fn pad_with_zeros(&self, widths: &[(usize, usize)]) -> Result<Self> {
+        self.pad(widths, Edge::Constant(Scalar::zero(self.dtype())))
+    }
+
     /// Of `u64`s that are below `limit`. A few subtractions cost less than a division.
     fn modulo(self, period: u64, limit: u64) -> Self {
         match (limit - 1) / period {

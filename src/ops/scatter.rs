@@ -258,12 +258,9 @@ impl Expr {
 
     /// In row-major order, the position of each element of the slices at some `u64`s along an axis.
     fn positions_of_slices(&self, axis: usize, indices: Self) -> Self {
-        let (ctx, [outer, len, inner]) = (self.ctx(), [0, 1, 2].map(|n| self.shape().around(axis)[n]));
-        let starts = Self::sequence(ctx, outer, 0, (len * inner) as i64).along(0, 3);
-        let firsts = starts.binary(Op::Add, Self::sequence(ctx, inner, 0, 1));
-        let (indices, nowhere) = (indices.along(1, 3), Self::scalar(ctx, NOWHERE.into()));
-        let positions = firsts.binary(Op::Add, indices.clone().with(Op::Mul, inner));
-        indices.with(Op::Less, len).select(positions, nowhere).flatten()
+        let (indices, nowhere) = (indices.along(1, 3), Self::scalar(self.ctx(), NOWHERE.into()));
+        let positions = self.positions_in_lanes(axis, indices.clone());
+        indices.with(Op::Less, self.shape()[axis]).select(positions, nowhere).flatten()
     }
 
     /// Writes or combines each slice of `values` along an axis at its index, as the call on each lane would.

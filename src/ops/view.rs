@@ -240,10 +240,15 @@ impl Expr {
 
     /// The position in row-major order of the element at each lane's own `u64`s along an axis.
     pub(super) fn positions_along(&self, axis: usize, indices: &Self) -> Self {
+        self.positions_in_lanes(axis, indices.reshape(&indices.shape().around(axis)))
+    }
+
+    /// The same for indices that broadcast to three axes: those before this one, itself, and those after it.
+    pub(super) fn positions_in_lanes(&self, axis: usize, indices: Self) -> Self {
         let (ctx, [outer, len, inner]) = (self.ctx(), [0, 1, 2].map(|n| self.shape().around(axis)[n]));
         let starts = Self::sequence(ctx, outer, 0, (len * inner) as i64).along(0, 3)
             + Self::sequence(ctx, inner, 0, 1);
-        starts + indices.reshape(&indices.shape().around(axis)).with(Op::Mul, inner)
+        starts + indices.with(Op::Mul, inner)
     }
 
     /// The elements moved `offset` places along an axis. The places left empty take `fill`.

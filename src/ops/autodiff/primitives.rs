@@ -2,11 +2,10 @@
 
 use super::partials::partial;
 use super::{add, no_rule};
-use crate::dtype::{DType, Scalar};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::Recipe;
 use crate::ir::{Contraction, Op, Sink};
-use crate::ops::Edge;
 use crate::runtime::Expr;
 use crate::shape::{Map, Shape, Span};
 
@@ -123,7 +122,7 @@ fn add_to_view(sum: &mut Option<Expr>, input: &Expr, map: &Map, dy: Expr) -> Res
             .iter()
             .zip(&**input.shape())
             .map(|(span, extent)| (span.start, extent - span.start - span.len));
-        add(sum, part.pad(&widths.collect::<Vec<_>>(), Edge::Constant(Scalar::zero(part.dtype())))?);
+        add(sum, part.pad_with_zeros(&widths.collect::<Vec<_>>())?);
     } else {
         let part = sum.iter().fold(part, |part, sum| sum.slice(&spans) + part);
         sum.get_or_insert_with(|| part.zeros_like(*input.shape())).assign(&spans, part);
