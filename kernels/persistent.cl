@@ -39,7 +39,7 @@ FUNCTION void register_group(volatile global uint *control, local int *seat) {
 // Waits until the members have arrived `arrivals` times in all.
 FUNCTION void meet(volatile global uint *control, uint arrivals) {
     if (ITEM == 0) {
-#if SCOPED_PTX
+#if RECENT_PTX
         asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(control + ARRIVALS) : "memory");
         uint seen;
         do {
@@ -79,6 +79,12 @@ FUNCTION void depart(volatile global uint *control) {
 #define MEET()
 #define DEPART()
 #endif
+
+// A phase's first word has its groups, and above them the rank that takes the first, if that has registered.
+#define EACH_GROUP(word)                                                                \
+    ROLLED for (int first = word >> 32 < ranks ? word >> 32 : 0,                        \
+                    group = rank - first + (rank < first ? ranks : 0);                  \
+                group < (int)word; group += ranks)
 
 // A phase is given its group.
 #undef GROUP_ID

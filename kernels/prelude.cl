@@ -1,5 +1,6 @@
 // What every generated kernel starts with. The generator has defined KERNEL; GROUP, the work-items in a
-// group; PTX, whether the compiler takes that; and Index, a type that holds every index and position.
+// group; PTX, whether the compiler takes that; RECENT_PTX, whether the card is a Hopper or later; and Index, a
+// type that holds every index and position.
 
 // Rust never fuses a * b + c.
 #pragma OPENCL FP_CONTRACT OFF
@@ -72,6 +73,16 @@
 #define ROOT(x) sqrt(x)
 #define READ_ONCE(type, width, element) element
 #define STORE_BESIDE(place, vector) *(place) = vector
+#endif
+
+// One instruction in place of seven. It too passes NaNs on, and puts -0 below 0.
+#if RECENT_PTX
+#define NATIVE_EXTREME(which)                                                                \
+    float native;                                                                            \
+    asm(#which ".NaN.f32 %0, %1, %2;" : "=f"(native) : "f"((float)a), "f"((float)b)); \
+    if (sizeof(T) == 4) return native
+#else
+#define NATIVE_EXTREME(which)
 #endif
 
 #define PARTITION_POINT(view, RANK, needle)                              \

@@ -38,15 +38,28 @@ FUNCTION ulong read_once_64(global const void *place) {
     return bits;
 }
 
+// The word of the warp's work-item whose number differs by the bit `distance`.
+FUNCTION uint shuffled(uint word, int distance) {
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(distance));
+    return word;
+}
+
+// Two reducers that are `distance` apart exchange columns. The first combines both `lower` ones, and the second both
+// `upper` ones, into its own `lower`. Every reduction's operation commutes.
+#define BUTTERFLY(type, combine, lower, upper, distance) {                                                 \
+    const type low = lower, high = upper, kept = ITEM & distance ? high : low;                             \
+    union { uint words[4]; type whole; } other = {{0}};                                                    \
+    other.whole = ITEM & distance ? low : high;                                                            \
+    UNROLL for (int w = 0; 4 * w < sizeof(type); w++) other.words[w] = shuffled(other.words[w], distance); \
+    lower = combine(kept, other.whole);                                                                    \
+}
+
 // For a vector of each work-item, side by side. An access has 16 bytes at most, and half a sector takes as
 // long to write as a whole one. So for wider vectors, two neighbours write each sector together.
 #define STORE_BESIDE(place, vector) \
     if (sizeof(vector) < 32) *(place) = vector; else store_in_pairs((global uint4 *)(place), (uint4 *)&vector, sizeof(vector) / 16)
 
-FUNCTION uint from_neighbour(uint word) {
-    asm volatile("shfl.sync.bfly.b32 %0, %0, 1, 31, -1;" : "+r"(word));
-    return word;
-}
+FUNCTION uint from_neighbour(uint word) { return shuffled(word, 1); }
 
 FUNCTION void store_whole(global uint4 *place, uint4 words) {
     asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};"

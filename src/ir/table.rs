@@ -63,13 +63,15 @@ macro_rules! operation_table {
         }
         // Equal floats differ at most in the sign of zero.
         Minimum -> Same {
-            float "const T least = (a < b) | (a != a) ? a : b, both = AS(T, BITS(a) | BITS(b));
+            float "NATIVE_EXTREME(min);
+                   const T least = (a < b) | (a != a) ? a : b, both = AS(T, BITS(a) | BITS(b));
                    return a == b ? both : least;"
                   => |a, b| if a == b { T::from_bits(a.to_bits() | b.to_bits()) } else if a < b || a.is_nan() { a } else { b };
             bits  "return a < b ? a : b;" => |a, b| a.min(b);
         }
         Maximum -> Same {
-            float "const T most = (a > b) | (a != a) ? a : b, both = AS(T, BITS(a) & BITS(b));
+            float "NATIVE_EXTREME(max);
+                   const T most = (a > b) | (a != a) ? a : b, both = AS(T, BITS(a) & BITS(b));
                    return a == b ? both : most;"
                   => |a, b| if a == b { T::from_bits(a.to_bits() & b.to_bits()) } else if a > b || a.is_nan() { a } else { b };
             bits  "return a > b ? a : b;" => |a, b| a.max(b);

@@ -36,23 +36,25 @@ impl Space {
                     })
                     && program.contraction().is_none()
             } else {
-                are_disjoint([read, written], extents)
+                are_disjoint([(read, extents), (written, extents)])
             }
     }
 }
 
 /// Whether no position is among both. It can miss that, but finds it for rows, columns, blocks and
 /// interleaved steps: their positions lie in separate ranges, if need be modulo one of the steps.
-fn are_disjoint(both: [&Affine; 2], extents: &[usize]) -> bool {
+pub(super) fn are_disjoint(both: [(&Affine, &[usize]); 2]) -> bool {
     // The lowest position and the distance to the highest, without the steps that the modulus divides.
-    let range = |at: &Affine, modulus: i128| {
+    let range = |(at, extents): (&Affine, &[usize]), modulus: i128| {
         let steps = extents.iter().zip(at.steps).filter(|&(_, step)| i128::from(step) % modulus != 0);
         let reaches = steps.map(|(&extent, step)| i128::from(step) * (extent as i128 - 1));
         reaches
             .fold((i128::from(at.start), 0), |(low, width), reach| (low + reach.min(0), width + reach.abs()))
     };
-    let steps =
-        both.into_iter().flat_map(|at| &at.steps[..extents.len()]).map(|&step| i128::from(step).abs());
+    let steps = both
+        .into_iter()
+        .flat_map(|(at, extents)| &at.steps[..extents.len()])
+        .map(|&step| i128::from(step).abs());
     [1 << 100].into_iter().chain(steps.filter(|&step| step > 1)).any(|modulus| {
         let [(a, a_width), (b, b_width)] = both.map(|at| range(at, modulus));
         let gap = (b - a).rem_euclid(modulus);
@@ -82,7 +84,9 @@ mod tests {
             ([5, 5], [10, 1], [0, 5]),
             ([10, 5], [10, 2], [0, 1]),
         ] {
-            assert!(are_disjoint([&affine(starts[0], steps), &affine(starts[1], steps)], &extents));
+            assert!(are_disjoint(
+                starts.map(|start| affine(start, steps)).each_ref().map(|at| (at, &extents[..]))
+            ));
         }
     }
 
@@ -90,11 +94,10 @@ mod tests {
     fn regions_that_meet_are_never_disjoint() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..100_000 {
-            let extents = [(); 2].map(|()| rng.usize(1..5));
+            let [of_a, of_b] = [(); 2].map(|()| [(); 2].map(|()| rng.usize(1..5)));
             let [a, b] = [(); 2].map(|()| affine(rng.i64(0..40), [(); 2].map(|()| rng.i64(-12..13))));
-            let meet =
-                positions(&a, extents).iter().any(|position| positions(&b, extents).contains(position));
-            assert!(!(meet && are_disjoint([&a, &b], &extents)), "{a:?} {b:?} {extents:?}");
+            let meet = positions(&a, of_a).iter().any(|position| positions(&b, of_b).contains(position));
+            assert!(!(meet && are_disjoint([(&a, &of_a), (&b, &of_b)])), "{a:?} {of_a:?} {b:?} {of_b:?}");
         }
     }
 }

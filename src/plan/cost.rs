@@ -4,6 +4,7 @@
 //! most twice the best choice, whatever follows. The unit is one instruction on one element.
 
 use super::values::Value;
+use crate::graph::Node;
 use crate::ir::schedule::Limits;
 
 /// A broadcast or a generator up to this size is stored as readily as any other value.
@@ -11,6 +12,11 @@ pub(super) const UNGUARDED_BYTES: usize = 1 << 20;
 
 /// A launch takes as long as so many instructions of one work-item.
 const SERIAL_LAUNCH: f32 = 1024.0;
+
+/// About a GPU's last cache, and the length and number of adjacent lanes from which those in flight overflow it.
+const CACHE_BYTES: usize = 32 << 20;
+const UNCACHED_LANE: usize = 128;
+const ADJACENT_LANES: usize = 32;
 
 /// What the planner knows of a device.
 #[derive(Clone, Copy)]
@@ -110,6 +116,15 @@ impl Budget {
             && self.affords(value.node.bytes())
             && each >= 8
             && each as f32 * value.summary.arithmetic > SERIAL_LAUNCH
+    }
+
+    /// Whether a GPU that has reduced these lanes no longer has them in its cache, because its work-items take very many
+    /// side by side. Another pass over them is then faster as a kernel of its own, with its own schedule.
+    pub(super) fn misses_cache(self, lanes: &Node, axis: usize) -> bool {
+        self.group > 0
+            && lanes.bytes() >= CACHE_BYTES
+            && lanes.shape[axis] >= UNCACHED_LANE
+            && lanes.shape[axis + 1..].iter().product::<usize>() >= ADJACENT_LANES
     }
 
     /// A stored element must be read too, and a few instructions hide behind that.

@@ -485,6 +485,11 @@ impl<'a, 'b> Lowering<'a, 'b> {
         let Cursor { ref map, axes: within, covers } = self.cursors[cursor];
         let program = &self.space.program;
 
+        let is_read_again = !covers && !keeps_axis && self.space.count(within) >= shape.count();
+        if is_read_again && self.values.budget.misses_cache(self.values[value.input(0)].node, axis) {
+            return Ok(None);
+        }
+
         // Inside another loop, one work-item would reduce the whole lane.
         let is_nested = program.sink.is_some()
             || program.axes.contains(&Role::Contracted)

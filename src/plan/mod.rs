@@ -12,6 +12,7 @@ mod commands;
 mod contraction;
 mod cost;
 mod cut;
+mod hazards;
 mod kernel;
 mod loops;
 mod lower;

@@ -1,6 +1,7 @@
 //! Makes a loop of short launches into one [persistent kernel](PersistentKey).
 
-use super::{Argument, Command, CommandList, Kernel, Line};
+use super::hazards::Hazards;
+use super::{Command, CommandList, Kernel};
 use crate::ir::Axes;
 use crate::ir::schedule::{Item, Limits, PersistentKey, Workload};
 
@@ -31,6 +32,8 @@ pub(crate) struct Persistent {
     /// The slot of each of its buffers.
     pub slots: Vec<usize>,
     pub groups: usize,
+    /// For each phase, the resident group that takes its first work-group.
+    pub first_ranks: Vec<usize>,
     /// The most iterations in one launch.
     pub iterations: usize,
     /// For each loop in it, its iterations, and how many lie between its tests. So many leave each buffer in its
@@ -145,26 +148,27 @@ impl CommandList {
 
     fn with_phases(&self, begin: usize, limits: Limits, is_resident: bool) -> Option<Persistent> {
         let key = PersistentKey { items: Vec::new(), buffers: 0, group: limits.group, is_resident };
-        let mut kernel = Persistent { key, slots: Vec::new(), groups: 1, iterations: 0, counts: Vec::new() };
+        let (slots, first_ranks, counts) = Default::default();
+        let mut kernel = Persistent { key, slots, groups: 1, first_ranks, iterations: 0, counts };
+        // No more than the device has cores for, so that all can start at once.
+        let most = match is_resident {
+            true => (limits.speed.resident_items / 1024).clamp(2, limits.busy_items / limits.group),
+            false => 1,
+        };
         let is_narrow = self.slots.iter().all(|&bytes| bytes <= Workload::NARROW);
         let (mut hazards, mut groups_of_phases) = (Hazards::default(), Vec::new());
         for (n, command) in self.commands.iter().enumerate().take(self.end_of(begin) + 1).skip(begin) {
             let (item, follows_barrier) = match *command {
                 Command::Launch(ref launch, ref outputs) => {
                     let key = launch.workload.phase_key(limits, is_narrow)?;
-                    let writes: Vec<_> = outputs.iter().map(|&(slot, _)| slot).collect();
-                    let read = |argument: &Argument| match *argument {
-                        Argument::Load(slot, _) | Argument::Source(Some(Line { entry: slot, .. })) => {
-                            Some(slot)
-                        }
-                        Argument::Source(None) => Some(writes[0]),
-                        _ => None,
-                    };
-                    let reads: Vec<_> = launch.arguments.iter().filter_map(read).collect();
-                    let buffers = reads.iter().chain(&writes).map(|&slot| kernel.buffer(slot)).collect();
+                    let touched = launch.touched(outputs);
+                    let buffers = touched.iter().map(|touch| kernel.buffer(touch.slot)).collect();
                     let groups = key.groups(&launch.workload.extents);
                     groups_of_phases.push(groups);
-                    (Item::Phase { key, buffers }, hazards.add(reads, writes, groups == 1))
+                    let (waits, first) = hazards.add(touched, groups);
+                    kernel.first_ranks.push(first % most);
+                    kernel.groups = kernel.groups.max(most.min(first + groups));
+                    (Item::Phase { key, buffers }, waits)
                 }
                 Command::Matrix(..) => return None,
                 Command::Begin { iterations, .. } => {
@@ -183,11 +187,6 @@ impl CommandList {
                 .extend((follows_barrier && is_resident).then_some(Item::Barrier).into_iter().chain([item]));
         }
 
-        if is_resident {
-            // No more than the device has cores for, so that all can start at once.
-            let most = (limits.speed.resident_items / 1024).clamp(2, limits.busy_items / limits.group);
-            kernel.groups = groups_of_phases.iter().copied().max()?.min(most);
-        }
         let rounds =
             self.launches_in(begin).zip(groups_of_phases).fold(0usize, |all, ((_, times), groups)| {
                 all.saturating_add(times.saturating_mul(1 + groups.div_ceil(kernel.groups)))
@@ -204,30 +203,5 @@ impl Persistent {
             self.slots.push(slot);
             self.slots.len() - 1
         })
-    }
-}
-
-/// The phases since the last barrier: the slots that each reads and writes, and whether one group does all of it.
-#[derive(Default)]
-struct Hazards(Vec<(Vec<usize>, Vec<usize>, bool)>);
-
-impl Hazards {
-    /// Gives whether a barrier must come first. The first group takes each phase that has only one, in order.
-    fn add(&mut self, reads: Vec<usize>, writes: Vec<usize>, is_solo: bool) -> bool {
-        let meet = |a: &[usize], b: &[usize]| a.iter().any(|slot| b.contains(slot));
-        let waits = self.0.iter().any(|(read, written, was_solo)| {
-            !(is_solo && *was_solo)
-                && (meet(written, &reads) || meet(written, &writes) || meet(read, &writes))
-        });
-        if waits {
-            self.0.clear();
-        }
-        self.0.push((reads, writes, is_solo));
-        waits
-    }
-
-    /// Gives whether there were any.
-    fn clear(&mut self) -> bool {
-        !std::mem::take(&mut self.0).is_empty()
     }
 }

@@ -337,13 +337,17 @@ impl Run {
 
     /// That of the persistent kernel for the loop that begins with the next command.
     fn table(&self, ctx: &Context, plan: &Persistent) -> Result<Arc<Buffer>> {
-        let (mut table, mut counts) = (Table::default(), plan.counts.iter());
+        let (mut table, mut counts, mut ranks) =
+            (Table::default(), plan.counts.iter(), plan.first_ranks.iter());
         let items = plan.key.items.iter().filter(|item| **item != Item::Barrier);
         for (item, command) in items.zip(&self.replay.list.commands[self.next..]) {
             match (item, command) {
                 (Item::Phase { key, .. }, Command::Launch(kernel, outputs)) => {
-                    let regions = self.slots.regions(outputs);
-                    ctx.with_launch(kernel, &self.slots, &regions, |launch| table.add_phase(key, &launch))?;
+                    let (regions, rank) =
+                        (self.slots.regions(outputs), *ranks.next().expect("each phase has a rank"));
+                    ctx.with_launch(kernel, &self.slots, &regions, |launch| {
+                        table.add_phase(key, rank, &launch)
+                    })?;
                 }
                 (Item::Begin, _) => table.add_loop(*counts.next().expect("each loop has its counts")),
                 _ => {}

@@ -267,6 +267,8 @@ schedules! {
     rows_are_walked_after_their_reductions: check_shares(&[260, 1100], 1);
     short_rows_keep_their_powers_side_by_side: check_shares(&[2101, 100], 1);
     columns_are_walked_after_their_reductions: check_shares(&[50, 36], 0);
+    large_columns_take_a_kernel_for_each_pass: check_shares(&[129, 4 * TILE], 0);
+    columns_with_three_sums_take_half_a_vector: check_statistics::<f32>(&[200, 2 * ROW], 0, Plain);
     ragged_pairs: check_pairs(37, ROW + 5);
     pairs_for_several_places_at_a_time: check_pairs(TILE, 256);
     an_unrolled_reduction_in_a_loop: check_forces(150);
@@ -294,6 +296,19 @@ fn positions_of_the_widest_keys() {
     check_reductions!(wild_lanes::<f64>(&[40, 100], 1, Plain), |v, xs|
         argmax_axis<u8>(), v.argmax()?.unwrap() as u8, first_extreme(xs, maximum) as u8;
     );
+}
+
+/// NVIDIA's GPUs join these with shuffles, for results of each size. A CPU's driver has nothing like that.
+#[test]
+fn many_short_lanes_each_share_a_warp() {
+    for len in [24, 100, 257, 384].into_iter().filter(|_| device().kind() != gpuvec::DeviceKind::Cpu) {
+        let shape = [(1 << 19) / len + 1, len];
+        check_statistics::<f32>(&shape, 1, Plain);
+        check_extremes::<f32>(&shape, 1, Plain);
+        check_shares(&shape, 1);
+        check_sums::<u8>(&shape, 1, Plain);
+        with_widest!(check_products::<T>(&shape, 1, Plain));
+    }
 }
 
 /// On the host, which compiles nothing: lanes on both sides of each size, in every layout.

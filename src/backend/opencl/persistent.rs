@@ -27,8 +27,8 @@ impl Table {
         self.0.extend(counts.map(|count| count as u64));
     }
 
-    pub fn add_phase(&mut self, key: &KernelKey, launch: &Launch<'_>) -> Result<()> {
-        self.0.push(key.groups(launch.extents) as u64);
+    pub fn add_phase(&mut self, key: &KernelKey, first_rank: usize, launch: &Launch<'_>) -> Result<()> {
+        self.0.push(key.groups(launch.extents) as u64 | (first_rank as u64) << 32);
         Parameters::new(&key.program).pass(launch, |argument| {
             if let Argument::Number(number) = argument {
                 let (bytes, start) = (number.bytes(), aligned(self.0.len(), number.bytes().len()));

@@ -179,6 +179,8 @@ pub(crate) enum Template {
 pub(crate) struct LoopNest {
     /// The work-items that share the outermost reductions of each result, and any walked axis.
     pub reducers: usize,
+    /// Whether the reducers share a warp, and join their columns with shuffles instead of local memory.
+    pub shuffles: bool,
     /// How many iterations of an innermost loop are unrolled.
     pub unrolled_iterations: usize,
     /// Whether a work-item's elements along a parallel axis lie its items apart, so that neighbouring items
@@ -190,8 +192,14 @@ pub(crate) struct LoopNest {
 }
 
 impl LoopNest {
-    const SERIAL: Self =
-        Self { reducers: 1, unrolled_iterations: 1, is_spaced: false, cached: None, transposes: false };
+    const SERIAL: Self = Self {
+        reducers: 1,
+        shuffles: false,
+        unrolled_iterations: 1,
+        is_spaced: false,
+        cached: None,
+        transposes: false,
+    };
 }
 
 /// One axis's part in a [`Schedule`].
@@ -207,8 +215,17 @@ pub(crate) struct Share {
     pub columns: u16,
     /// For a reduced axis, how many rows are unrolled. It is 0 if the extent is less than a row.
     pub rows: u16,
-    pub stacks_in_registers: bool,
+    pub stack: Stack,
     pub fit: Fit,
+}
+
+/// Where a reduction keeps the totals of its blocks of columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stack {
+    Memory,
+    Registers,
+    /// The blocks are unrolled, so the compiler is left with a tree of additions.
+    Unrolled,
 }
 
 /// What the kernel may assume about an extent.
@@ -237,7 +254,7 @@ impl Schedule {
             vectors: 1,
             columns: 1,
             rows: 0,
-            stacks_in_registers: false,
+            stack: Stack::Memory,
             fit: Fit::Any,
         }; MAX_AXES],
         is_narrow: false,

@@ -3,7 +3,7 @@
 use super::choice::{
     CPU_UNROLLED_WIDTH, CPU_WIDTH, Choice, REGISTERS, STRIDED_WIDTH, TINY, UNROLLED, WARP, round_down,
 };
-use super::{Cached, Fit, LoopNest, Template};
+use super::{Cached, Fit, LoopNest, Stack, Template};
 use crate::ir::order::{ROW, SHORT, TILE};
 use crate::ir::{Access, Axes, Code, Op, Role};
 
@@ -41,6 +41,14 @@ const STREAMING_SUM_BYTES: usize = 128;
 /// Any other stack is written to memory, which only much arithmetic hides.
 const SHORT_STACK_BYTES: usize = 256;
 const STREAMING_STACK_BYTES: usize = 96;
+
+/// With more bytes of accumulators for a whole vector of lanes, as a variance has, their stack would not fit the
+/// registers. A work-item then takes half a vector.
+const ACROSS_SUM_BYTES: usize = 32;
+
+/// The most copies of a short lane's body, and their weight in all, for which no stack is kept.
+const UNROLLED_COPIES: usize = 32;
+const UNROLLED_LANE: usize = 4 * UNROLLED;
 
 /// The elements of a tile that a work-item should have in flight, to hide the latency of memory.
 const ELEMENTS_IN_FLIGHT: usize = 16;
@@ -110,7 +118,14 @@ impl Choice<'_> {
     /// the device.
     fn share_across(&mut self, main: MainLoop, axis: usize) -> usize {
         let (extent, group, is_cpu) = (self.extents[axis], self.schedule.group, self.limits.is_cpu());
-        let width = if is_cpu { CPU_UNROLLED_WIDTH } else { main.vector_width }.min(round_down(extent));
+        let loops = self.schedule.outer_loops(self.program) & self.program.reduced();
+        let is_crowded =
+            |reduced| self.schedule.sum_bytes(self.program, reduced) * main.vector_width > ACROSS_SUM_BYTES;
+        let width = match is_cpu {
+            true => CPU_UNROLLED_WIDTH,
+            false => main.vector_width.div_ceil(if loops.into_iter().any(is_crowded) { 2 } else { 1 }),
+        };
+        let width = width.min(round_down(extent));
         let reducers_for = |width: usize| {
             self.filling(main.results.div_ceil(width)).min(round_down(main.len / SHORT)).min(group)
         };
@@ -212,14 +227,40 @@ impl Choice<'_> {
                 self.schedule.registers = Some(STREAMING_REGISTERS);
             }
         }
-        for axis in self.schedule.loops(program) & program.reduced() {
-            let bytes = self.schedule.levels(program, axis) * self.schedule.sum_bytes(program, axis);
-            let room = match (self.schedule.shares[axis].rows, self.schedule.registers) {
-                (0, _) => SHORT_STACK_BYTES,
-                (_, Some(_)) => STREAMING_STACK_BYTES,
-                _ => 0,
-            };
-            self.schedule.shares[axis].stacks_in_registers = !self.limits.is_cpu() && bytes <= room;
+        let reduced = self.schedule.loops(program) & program.reduced();
+        reduced.for_each(|axis| self.schedule.shares[axis].stack = self.stack(axis, are_exact));
+        // Beside a rolled loop over blocks, shuffles made a layer norm up to four times slower.
+        let is_flat = |axis: usize| {
+            self.schedule.shares[axis].stack == Stack::Unrolled || self.schedule.levels(program, axis) == 0
+        };
+        let (reducers, items) = (self.schedule.reducers(), self.schedule.cell_items());
+        if self.limits.ptx && reducers > 1 && reducers * items <= WARP && reduced.into_iter().all(is_flat) {
+            self.schedule.template =
+                Template::Loops(LoopNest { shuffles: true, ..self.schedule.loop_nest() });
+        }
+    }
+
+    fn stack(&self, axis: usize, are_exact: bool) -> Stack {
+        let (share, levels) = (self.schedule.shares[axis], self.schedule.levels(self.program, axis));
+        let copies = usize::from(share.vectors) << levels;
+        let is_short = are_exact && self.extents[axis] <= ROW && !self.is_for_vectors();
+        let room = match (share.rows, self.schedule.registers) {
+            (0, _) => SHORT_STACK_BYTES,
+            (_, Some(_)) => STREAMING_STACK_BYTES,
+            _ => 0,
+        };
+        if self.limits.is_cpu() {
+            Stack::Memory
+        } else if is_short
+            && self.bodies(axis, false) > 1
+            && copies <= UNROLLED_COPIES
+            && copies * self.weight(Axes::one(axis)) <= UNROLLED_LANE
+        {
+            Stack::Unrolled
+        } else if levels * self.schedule.sum_bytes(self.program, axis) <= room {
+            Stack::Registers
+        } else {
+            Stack::Memory
         }
     }
 

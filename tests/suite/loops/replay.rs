@@ -75,6 +75,25 @@ fn a_gather_from_a_table_stays_in_the_kernel() {
 }
 
 #[test]
+fn parts_of_one_array_are_written_side_by_side() {
+    const SIDE: usize = 100;
+    let (matrix, first) = (wild::<u32>(SIDE * SIDE, 1), wild::<u32>(SIDE * 3, 2));
+    let expected = (0..9).fold(first.clone(), |x, _| {
+        let term = |i: usize, k: usize, j: usize| matrix[i * SIDE + j].wrapping_mul(x[j * 3 + (k + 1) % 3]);
+        let sum = |n: usize| (0..SIDE).fold(0u32, |sum, j| sum.wrapping_add(term(n / 3, n % 3, j)));
+        (0..SIDE * 3).map(|n| x[n] ^ sum(SIDE * 3 - 1 - n)).collect()
+    });
+    for ctx in ways() {
+        let matrix = GpuArray::from_slice(ctx, [SIDE, SIDE], &matrix).unwrap();
+        let x = iterate(9, GpuArray::from_slice(ctx, [SIDE, 3], &first).unwrap(), |x| {
+            let columns = [1, 2, 0].map(|k| matrix.matmul(&x.slice((.., k..k + 1))));
+            GpuArray::concat(1, &columns.each_ref()).unwrap().flip(0).flip(1) ^ x
+        });
+        assert_same_bits(&x.flatten(), &expected);
+    }
+}
+
+#[test]
 fn a_scalar_test_stops_the_whole_state_at_its_iteration() {
     for (ctx, (stop, most)) in ways()
         .iter()

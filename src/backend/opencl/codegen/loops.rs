@@ -3,13 +3,14 @@
 //! A reduction adds up each column of a tile, and then the upper half of the columns onto the lower. So
 //! from its highest bits to its lowest, a column's number says which of a work-item's vectors it is in,
 //! which block, which reducer, and which element of the vector. Vectors are halved in registers, blocks are
-//! visited in bit-reversed order with a stack of totals, and the rest is halved in local memory.
+//! visited in bit-reversed order with a stack of totals, and the rest is halved in local memory, or
+//! with shuffles.
 //! The stack gives the fixed order's tree with at most ten more accumulators.
 
 use super::body::{Writer, put};
 use super::functions::{literal, operation_name};
 use crate::ir::order::{ROW, TILE};
-use crate::ir::schedule::{Cached, Fit};
+use crate::ir::schedule::{Cached, Fit, Stack};
 use crate::ir::{Axes, Id, Op, Role, VECTOR_BYTES};
 
 /// A loop of `q` over some accumulators.
@@ -31,15 +32,19 @@ impl Writer<'_> {
     /// The declarations of what a group shares in local memory.
     pub fn local_arrays(&self) -> Vec<String> {
         let (program, schedule, mut arrays) = (self.program, self.schedule, self.transposing_arrays());
-        for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| schedule.reducers() > 1) {
+        // So that a work-item's neighbouring elements move in one access.
+        let aligned = format!("__attribute__((aligned({VECTOR_BYTES})))");
+        let shares_columns = schedule.reducers() > 1 && !schedule.loop_nest().shuffles;
+        for axis in (schedule.outer_loops(program) & program.reduced()).that(|_| shares_columns) {
             let (sizes, len) = (self.sizes(program.within(axis)), schedule.group * self.widths[axis]);
-            let columns =
-                |(id, ..): (Id, Op, Id)| format!("{} columns{id}{sizes}[{len}];", program.dtype(id).c_name());
+            let columns = |(id, ..): (Id, Op, Id)| {
+                format!("{} columns{id}{sizes}[{len}] {aligned};", program.dtype(id).c_name())
+            };
             arrays.extend(program.reductions(axis).map(columns));
         }
         if let Some(Cached { written: (id, _), room, .. }) = schedule.loop_nest().cached {
             let (element, len) = (program.dtype(id).c_name(), schedule.cells_in_group() * usize::from(room));
-            arrays.push(format!("{element} cached[{len}] __attribute__((aligned({VECTOR_BYTES})));"));
+            arrays.push(format!("{element} cached[{len}] {aligned};"));
         }
         arrays
     }
@@ -309,7 +314,8 @@ impl Writer<'_> {
         }
         put!(
             self,
-            "IN_ORDER ROLLED for (int block{a} = 0, reversed{a} = 0; block{a} < blocks{a}; block{a}++) {{"
+            "IN_ORDER {} for (int block{a} = 0, reversed{a} = 0; block{a} < blocks{a}; block{a}++) {{",
+            if share.stack == Stack::Unrolled { "UNROLL" } else { "ROLLED" }
         );
         put!(self, "const int column{a} = (reversed{a} * {reducers} + reducer{a}) * {width};");
         self.for_each_reduction(a, |id, identity, _, at| {
@@ -373,12 +379,35 @@ impl Writer<'_> {
             self.write_stack(a, levels);
         }
         put!(self, "}}");
-        if reducers > 1 {
-            self.write_shared_halving(a, reducers);
+        let left = match reducers {
+            1 => width,
+            _ if self.schedule.loop_nest().shuffles => self.write_shuffled_halving(a, reducers),
+            _ => self.write_shared_halving(a, reducers),
+        };
+        program.reductions(a).for_each(|(id, op, _)| self.write_total(id, op, left));
+    }
+
+    /// Halves the columns between the work-items of a warp. While they have several, each pair also splits them, so
+    /// that fewer are sent. Those splits are halved next. Gives how many columns each work-item is left with.
+    fn write_shuffled_halving(&mut self, axis: usize, reducers: usize) -> usize {
+        let (program, items, mut len) = (self.program, self.schedule.cell_items(), self.widths[axis]);
+        let bits = (0..reducers.ilog2()).rev().map(|bit| 1 << bit);
+        for (n, bit) in bits.clone().chain(bits.take(len.ilog2() as usize)).enumerate() {
+            let splits = len > 1 && n < reducers.ilog2() as usize;
+            len /= if splits { 2 } else { 1 };
+            self.for_each_reduction(axis, |id, _, combine, at| {
+                let (kind, parts) = (program.dtype(id).c_name(), format!("parts{id}{at}"));
+                let (upper, distance) = (if splits { len } else { 0 }, bit * items);
+                format!(
+                    "{} BUTTERFLY({kind}, {combine}, {parts}[q], {parts}[q + {upper}], {distance})",
+                    all(len)
+                )
+            });
         }
-        program
-            .reductions(a)
-            .for_each(|(id, op, _)| self.write_total(id, op, if reducers > 1 { 1 } else { width }));
+        if self.schedule.loop_nest().cached.is_some() {
+            put!(self, "BARRIER();");
+        }
+        len
     }
 
     /// Combines a block's total with those before it, as far as they make whole subtrees, and keeps it.
@@ -395,7 +424,7 @@ impl Writer<'_> {
             });
         };
         put!(self, "const int depth{a} = popcount(block{a} & ~(block{a} + 1));");
-        if self.schedule.shares[a].stacks_in_registers {
+        if self.schedule.shares[a].stack != Stack::Memory {
             for level in (0..levels).map(|level| level.to_string()) {
                 put!(self, "if (depth{a} > {level}) {{");
                 pop(self, &level);
@@ -414,8 +443,8 @@ impl Writer<'_> {
         put!(self, "reversed{a} ^= blocks{a} - (blocks{a} >> (depth{a} + 1));");
     }
 
-    /// Leaves the total of all the reducers' columns in each one's first accumulator.
-    fn write_shared_halving(&mut self, axis: usize, reducers: usize) {
+    /// Leaves the total of all the reducers' columns in each one's first accumulator, so it gives 1.
+    fn write_shared_halving(&mut self, axis: usize, reducers: usize) -> usize {
         let (width, items) = (self.widths[axis], self.schedule.cell_items());
         put!(self, "const int own = slot * {} + ITEM % {items};", reducers * width * items);
         let prefix = self.local_prefix;
@@ -446,5 +475,6 @@ impl Writer<'_> {
         }
         put!(self, "BARRIER();");
         self.for_each_reduction(axis, |id, _, _, at| format!("parts{id}{at}[0] = {};", column(id, at, "0")));
+        1
     }
 }

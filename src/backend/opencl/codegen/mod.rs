@@ -64,9 +64,10 @@ fn preamble(programs: &[&Program], schedule: &Schedule, limits: Limits) -> Strin
     programs.iter().for_each(|program| functions::write_users(&mut source, program));
     emit!(
         source,
-        "#define GROUP {}\n#define REACH {REACH}\n#define PTX {}\ntypedef {} Index;",
+        "#define GROUP {}\n#define REACH {REACH}\n#define PTX {}\n#define RECENT_PTX {}\ntypedef {} Index;",
         schedule.group,
         u8::from(limits.ptx),
+        u8::from(limits.ptx && limits.has_tensor_cores),
         if schedule.is_narrow { "int" } else { "long" }
     );
     // NVIDIA's compiler takes a known group for a demand to use few registers.

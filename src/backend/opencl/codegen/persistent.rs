@@ -1,7 +1,7 @@
 //! A persistent kernel in C: a function for each phase, and the loops that call them.
 //!
 //! The numbers that a phase's own kernel would take as arguments lie in a table of words. Each loop has two there,
-//! its iterations and how many lie between its tests. Each phase has its groups, and then its arguments.
+//! its iterations and how many lie between its tests. Each phase has one for its groups, and then its arguments.
 
 use super::body::{Writer, put};
 use super::functions::Use;
@@ -21,8 +21,7 @@ pub(crate) fn generate_persistent(key: &PersistentKey, limits: Limits) -> String
         &programs,
         products.map(|(product, ..)| mul_add(product.dtype)).collect(),
     );
-    let scoped = limits.has_tensor_cores && limits.ptx;
-    emit!(source, "#define RESIDENT {}\n#define SCOPED_PTX {}", u8::from(key.is_resident), u8::from(scoped));
+    emit!(source, "#define RESIDENT {}", u8::from(key.is_resident));
     source += include_str!("../../../../kernels/persistent.cl");
 
     let (mut words, mut members) = (Vec::new(), String::new());
@@ -123,7 +122,7 @@ impl Writer<'_> {
                     let passed =
                         buffers.iter().zip(inputs.chain(std::iter::repeat(true))).filter(|pair| pair.1);
                     let passed: String = passed.map(|(buffer, _)| format!("b{buffer}, ")).collect();
-                    put!(self, "ROLLED for (int group = rank; group < (int)words[{at}]; group += ranks) {{");
+                    put!(self, "EACH_GROUP(words[{at}]) {{");
                     put!(self, "phase{number}({passed}words + {at}, group, &shared.of{number});");
                     if phase.schedule.reducers() > 1 {
                         put!(self, "BARRIER();");
