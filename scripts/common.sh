@@ -55,8 +55,11 @@ suite() {
     cargo test --quiet --features "$FEATURES" --test suite -- "$@"
 }
 
-# The same in several processes, because PoCL compiles on one thread in each.
+suite_list() {
+    suite --list "$@" | sed -n 's/: test$//p'
+}
+
+# Runs the tests whose names it reads, in several processes, because PoCL compiles on one thread in each.
 suite_in_parallel() {
-    suite --list "$@" | sed -n 's/: test$//p' |
-        xargs -n 6 -P "$(nproc)" cargo test --quiet --features "$FEATURES" --test suite -- --exact --test-threads 1
+    xargs -n 6 -P "$(nproc)" cargo test --quiet --features "$FEATURES" --test suite -- --exact --test-threads 1
 }
