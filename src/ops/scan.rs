@@ -59,8 +59,7 @@ impl Expr {
             }
             // It divides by nothing, so zeros are no special case.
             Op::Mul => self.with_rule([x], move |_, [x], y, dy| {
-                let later = x.shift(axis, -1, x.constant_like(0.0)).conjugated().flip(axis);
-                let sums = dy.flip(axis).linear_recurrence(later, axis)?.flip(axis);
+                let sums = dy.adjoint_recurrence(x.clone(), axis)?;
                 Ok(sums.times_or_zero(y.shift(axis, 1, y.constant_like(1.0)).conjugated()))
             }),
             // Each result is the element with which its value began.

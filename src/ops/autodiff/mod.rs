@@ -132,10 +132,6 @@ impl Expr {
     }
 }
 
-fn values(parts: &[Part]) -> impl Iterator<Item = &Expr> {
-    parts.iter().filter_map(Part::value)
-}
-
 fn zeros(value: &Expr) -> Expr {
     value.zeros_like(*value.shape())
 }
@@ -147,8 +143,10 @@ fn refilled(parts: &[Part], values: impl IntoIterator<Item = Option<Expr>>) -> V
 }
 
 fn check_form(given: &[Part], expected: &[Part], what: &str) -> Result<()> {
-    let shapes = |parts: &[Part]| values(parts).map(|value| *value.shape()).collect::<Vec<_>>();
-    values(given).zip(values(expected)).try_for_each(|(a, b)| a.check_context("differentiate", b.ctx()))?;
+    let shapes = |parts: &[Part]| Part::values(parts).map(|value| *value.shape()).collect::<Vec<_>>();
+    Part::values(given)
+        .zip(Part::values(expected))
+        .try_for_each(|(a, b)| a.check_context("differentiate", b.ctx()))?;
     ensure!(
         have_one_form(given, expected),
         InvalidInput,
@@ -178,7 +176,7 @@ impl Pullback {
         let (arguments, y) = (hollow(&x), function(x)?);
         drop(tracking);
         // A value that is lost has no history either.
-        values(&y).find_map(|value| value.node().loss()).map_or(Ok(()), Err)?;
+        Part::values(&y).find_map(|value| value.node().loss()).map_or(Ok(()), Err)?;
         let pullback = Self { arguments, results: hollow(&y) };
         Ok((y.iter().map(|part| part.map(|value| value.clone().settled())).collect(), pullback))
     }
@@ -186,9 +184,9 @@ impl Pullback {
     /// From the gradients of the first results.
     pub fn apply(self, dy: &[Part]) -> Result<Vec<Part>> {
         let Self { arguments, results } = self;
-        let pairs = values(&results).cloned().zip(values(dy).cloned()).collect();
+        let pairs = Part::values(&results).cloned().zip(Part::values(dy).cloned()).collect();
         drop(results);
-        Ok(refilled(&arguments, pull_back(pairs, &values(&arguments).cloned().collect::<Vec<_>>())?))
+        Ok(refilled(&arguments, pull_back(pairs, &Part::cloned_values(&arguments))?))
     }
 
     pub fn checked_apply(&self, dy: &[Part]) -> Result<Vec<Part>> {
@@ -203,7 +201,7 @@ impl Pullback {
     /// For a function of a vector that gives a vector or a scalar, a row for each element of the result.
     fn jacobian(self) -> Result<Expr> {
         let [x, y] = [&self.arguments, &self.results]
-            .map(|parts| values(parts).map(zeros).next().expect("it has one"));
+            .map(|parts| Part::values(parts).map(zeros).next().expect("it has one"));
         let shape = Shape::new(&[y.len(), x.len()])?;
         if shape.count() == 0 {
             return Ok(x.zeros_like(shape));
@@ -217,7 +215,7 @@ impl Pullback {
             Ok([state, vec![linear.clone().apply(&[unit])?[0].map(Expr::flatten)]])
         };
         let [_, lines] = scan_axis(0, Vec::new(), vec![Part::Elements(units)], &body)?;
-        let lines = values(&lines).next().expect("it has one").clone();
+        let lines = Part::values(&lines).next().expect("it has one").clone();
         Ok(if is_by_rows { lines } else { lines.transposed() })
     }
 }
@@ -243,7 +241,7 @@ pub(crate) fn custom_gradient(
     rule: Box<UsersRule>,
 ) -> Result<Vec<Part>> {
     let y = function(x.iter().map(|part| part.map(Expr::detached)).collect())?;
-    let inputs: Vec<_> = values(&x).cloned().chain(values(&y).map(Expr::hollow)).collect();
+    let inputs: Vec<_> = Part::values(&x).cloned().chain(Part::values(&y).map(Expr::hollow)).collect();
     let [x_form, y_form] = [&x, &y].map(|parts| refilled(parts, []));
     let pullback = move |Backward { inputs, outputs, gradients, .. }: Backward<'_>| {
         let x = refilled(&x_form, inputs.iter().cloned().map(Some));
@@ -253,9 +251,9 @@ pub(crate) fn custom_gradient(
             refilled(&y_form, gradients.clone()),
         ])?;
         check_form(&dx, &x_form, "the result of a custom rule")?;
-        Ok(values(&dx).cloned().map(Some).chain(gradients).collect())
+        Ok(Part::values(&dx).cloned().map(Some).chain(gradients).collect())
     };
-    let outputs: Vec<_> = values(&y).map(Expr::detached).collect();
+    let outputs: Vec<_> = Part::values(&y).map(Expr::detached).collect();
     let Some(history) = History::new(Rule::Composite(Arc::new(pullback)), inputs, outputs.clone()) else {
         return Ok(y);
     };

@@ -58,12 +58,18 @@ impl Text {
             let group = groups.last_mut().expect("there is a group");
             let mistake = |reason: &str| Err(self.mistake(position, reason));
             position += match self.0[position..] {
-                [letter @ 'A'..='Z', ..] => (group.letters.push((letter as u8 - b'A', position)), 1).1,
-                [letter @ 'a'..='z', ..] => (group.letters.push((letter as u8 - b'a' + 26, position)), 1).1,
+                [letter, ..] if letter.is_ascii_alphabetic() => {
+                    let first = if letter.is_ascii_uppercase() { b'A' } else { b'a' - 26 };
+                    group.letters.push((letter as u8 - first, position));
+                    1
+                }
                 ['.', '.', '.', ..] if group.dots.is_some() => {
                     return mistake("an array has at most one \"...\"");
                 }
-                ['.', '.', '.', ..] => (group.dots = Some(group.letters.len()), 3).1,
+                ['.', '.', '.', ..] => {
+                    group.dots = Some(group.letters.len());
+                    3
+                }
                 ['.', ..] => return mistake("a '.' must be part of \"...\""),
                 [',', ..] | ['-', '>', ..] if has_arrow => return mistake("there is only one result"),
                 [',', ..] | ['-', '>', ..] => {

@@ -146,7 +146,7 @@ impl Differentiable {
     pub fn attach(self, iterations: usize, axis: usize, state: &mut [Part], outputs: &mut [Part]) {
         let Self { body, inputs, roles } = self;
         let are_active = body.activity(inputs.iter().map(Expr::is_tracked).collect())[1].clone();
-        let stacked = outputs.iter().filter_map(Part::value);
+        let stacked = Part::values(outputs);
         let forms =
             inputs[..roles.len()].iter().chain(stacked).map(|value| value.hollow().detached()).collect();
         let rule =
@@ -209,10 +209,6 @@ fn parts(values: impl IntoIterator<Item = Expr>) -> Vec<Part> {
         .collect()
 }
 
-fn values(parts: &[Part]) -> Vec<Expr> {
-    parts.iter().filter_map(Part::value).cloned().collect()
-}
-
 /// From a state and some slices, the next state and some slices.
 type Iteration<'a> = &'a dyn Fn(Vec<Expr>, Vec<Expr>) -> Result<[Vec<Expr>; 2]>;
 
@@ -227,9 +223,10 @@ fn scan(
     let is_bare = arrays.is_empty();
     let arrays = if is_bare { vec![Expr::sequence(ctx, len, 0, 1)] } else { arrays };
     let body = |state: Vec<Part>, slices: Vec<Part>| {
-        body(values(&state), if is_bare { Vec::new() } else { values(&slices) }).map(|both| both.map(parts))
+        body(Part::cloned_values(&state), if is_bare { Vec::new() } else { Part::cloned_values(&slices) })
+            .map(|both| both.map(parts))
     };
-    scan_axis(0, parts(state), parts(arrays), &body).map(|both| both.map(|parts| values(&parts)))
+    scan_axis(0, parts(state), parts(arrays), &body).map(|both| both.map(|parts| Part::cloned_values(&parts)))
 }
 
 /// The same from the last slice to the first.
@@ -303,16 +300,21 @@ impl Body {
     /// How many of so many iterations pass their test. The host waits for that.
     fn count(&self, iterations: usize, inputs: &[Expr]) -> Result<usize> {
         let (inputs, state): (Vec<_>, _) = (inputs.iter().map(Expr::detached).collect(), self.ends[0]);
-        let call = |parts: &[Part]| self.call(&[&values(parts)[..state], &inputs[state..]].concat());
+        let call =
+            |parts: &[Part]| self.call(&[&Part::cloned_values(parts)[..state], &inputs[state..]].concat());
         let test = |parts: &[Part]| Ok(Part::Scalar(call(parts).remove(self.sources.len())));
         let body = |old: Vec<Part>| {
             Ok(parts(
-                call(&old).into_iter().take(state).chain([values(&old).remove(state).with(Op::Add, 1u64)]),
+                call(&old)
+                    .into_iter()
+                    .take(state)
+                    .chain([Part::cloned_values(&old).remove(state).with(Op::Add, 1u64)]),
             ))
         };
         let first = inputs[..state].iter().cloned().chain([Expr::scalar(inputs[0].ctx(), 0u64.into())]);
         let last = Loop { test: Some(&test), body: &body }.run(iterations, parts(first))?;
-        Tracing::unnoticed(|| values(&last)[state].read_one()).map(|count| count.to_bits() as usize)
+        Tracing::unnoticed(|| Part::cloned_values(&last)[state].read_one())
+            .map(|count| count.to_bits() as usize)
     }
 
     fn pull_back(&self, iterations: usize, axis: usize, step: Backward<'_>) -> Result<Vec<Option<Expr>>> {

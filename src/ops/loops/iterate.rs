@@ -195,7 +195,7 @@ impl Loop<'_> {
             (progress, left) = (progress.after(next, test.as_ref()), left - 1);
         }
         drop(closed);
-        try_eval_together(progress.state.iter().filter_map(Part::value).chain(&progress.goes_on));
+        try_eval_together(Part::values(&progress.state).chain(&progress.goes_on));
         self.plainly(left, progress)
     }
 
@@ -214,7 +214,7 @@ impl Loop<'_> {
             };
             progress = progress.after(self.body_after(test.as_ref(), state)?, test.as_ref());
             let Progress { state, goes_on } = &progress;
-            let values = || state.iter().filter_map(Part::value).chain(goes_on);
+            let values = || Part::values(state).chain(goes_on);
             if !try_eval_together(values())
                 && let Some(cause) = values().find_map(|value| value.node().loss())
             {

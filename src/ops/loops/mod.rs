@@ -42,6 +42,14 @@ impl Part {
         if let Self::Elements(value) | Self::Scalar(value) = self { Some(value) } else { None }
     }
 
+    pub fn values(parts: &[Self]) -> impl Iterator<Item = &Expr> {
+        parts.iter().filter_map(Self::value)
+    }
+
+    pub fn cloned_values(parts: &[Self]) -> Vec<Expr> {
+        Self::values(parts).cloned().collect()
+    }
+
     fn is_tracked(&self) -> bool {
         self.value().is_some_and(Expr::is_tracked)
     }

@@ -120,7 +120,7 @@ impl Recording {
                 Verdict::Plain => {}
             }
         }
-        let is_lost = arguments.iter().filter_map(Part::value).any(|value| value.node().loss().is_some());
+        let is_lost = Part::values(arguments).any(|value| value.node().loss().is_some());
         Ok(Err(Unrecorded {
             results: first.close().results(arguments),
             is_for_good: !is_lost && !is_tracked,

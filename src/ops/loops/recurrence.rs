@@ -40,7 +40,7 @@ impl Chunks {
             [b, a].into_iter().filter(|value| !value.is_scalar()).map(|value| self.of(value)).collect();
         let slice = |input: &Expr| Part::Elements(input.zeros_like(input.shape().without(input.rank() - 1)));
         let trace = Trace::new(&inputs.iter().map(slice).collect::<Vec<_>>(), false);
-        let slices: Vec<_> = trace.stand_ins.iter().filter_map(Part::value).cloned().collect();
+        let slices = Part::cloned_values(&trace.stand_ins);
         let (term, factor, yes) = (&slices[0], slices.get(1).unwrap_or(a), Scalar::from_bits(DType::Bool, 1));
 
         let has_begun =
@@ -78,11 +78,8 @@ impl Expr {
         if self.is_tracked() || factors.is_tracked() {
             let y = self.detached().linear_recurrence(factors.detached(), axis)?;
             let [y] = Self::with_joint_rule([y], vec![self.hollow(), factors], move |mut step| {
-                let (a, y) = (step.inputs[1].clone().conjugated(), &step.outputs[0]);
-                let later =
-                    if a.is_scalar() { a } else { a.shift(axis, -1, a.constant_like(0.0)).flip(axis) };
-                let dy = step.gradients.remove(0).expect("it has one output");
-                let db = dy.flip(axis).linear_recurrence(later, axis)?.flip(axis);
+                let (dy, y) = (step.gradients.remove(0).expect("it has one output"), &step.outputs[0]);
+                let db = dy.adjoint_recurrence(step.inputs[1].clone(), axis)?;
                 let earlier = y.shift(axis, 1, y.constant_like(0.0)).conjugated();
                 Ok(vec![Some(db.clone()), Some(db.times_or_zero(earlier))])
             });
@@ -97,6 +94,13 @@ impl Expr {
         let [a, b] = [factors, self]
             .map(|value| if value.is_scalar() { value } else { value.reshape(&inner) }.widened());
         Ok(b.recurrence(a, axis)?.reshape(&shape).cast(dtype))
+    }
+
+    /// Takes this gradient back through a recurrence with these factors.
+    pub fn adjoint_recurrence(self, factors: Self, axis: usize) -> Result<Self> {
+        let a = factors.conjugated();
+        let later = if a.is_scalar() { a } else { a.shift(axis, -1, a.constant_like(0.0)).flip(axis) };
+        Ok(self.flip(axis).linear_recurrence(later, axis)?.flip(axis))
     }
 
     fn recurrence(self, a: Self, axis: usize) -> Result<Self> {

@@ -26,7 +26,7 @@ pub(crate) fn scan_axis(
 ) -> Result<[Vec<Part>; 2]> {
     let first =
         inputs.iter().find_map(Part::value).ok_or_else(|| error!(InvalidInput, "cannot scan no arrays"))?;
-    for input in inputs.iter().filter_map(Part::value) {
+    for input in Part::values(&inputs) {
         let (shape, other) = (input.shape(), first.shape());
         ensure!(
             axis < shape.rank(),
@@ -96,10 +96,8 @@ impl Scanner<'_> {
         let (tracking, parts) = (trace.track(), self.run_on(&mut trace, state.len()).ok()?);
         let carries =
             trace.ctx().filter(|_| parts == state.len()).and_then(|ctx| trace.carries(&ctx, state))?;
-        let full = |parts: &[Part]| {
-            parts.iter().filter_map(Part::value).filter(|value| value.len() > 0).cloned().collect()
-        };
-        let outputs = trace.results[parts..].iter().filter_map(Part::value).cloned().collect();
+        let full = |parts: &[Part]| Part::values(parts).filter(|value| value.len() > 0).cloned().collect();
+        let outputs = Part::cloned_values(&trace.results[parts..]);
         let scanned = Scanned { arrays: full(self.inputs), slices: full(&trace.stand_ins[parts..]), outputs };
         Differentiable::new((&trace, &tracking), self.ctx, carries, scanned, None)
     }
@@ -200,9 +198,8 @@ impl Scanner<'_> {
     /// The outputs, with these slices at an index.
     fn written(&self, outputs: Vec<Part>, index: &Expr, slices: &[Part]) -> Result<Vec<Part>> {
         let (axis, blanks) = (self.axis, self.blanks(slices)?);
-        let shapes = |parts: &[Part]| {
-            parts.iter().filter_map(Part::value).map(|value| value.shape().without(axis)).collect::<Vec<_>>()
-        };
+        let shapes =
+            |parts: &[Part]| Part::values(parts).map(|value| value.shape().without(axis)).collect::<Vec<_>>();
         ensure!(
             have_one_form(&outputs, &blanks),
             InvalidInput,
@@ -238,9 +235,9 @@ impl Scanner<'_> {
         state: &[Part],
         parts: usize,
     ) -> Result<Option<(ScanKernel, Vec<Carry>)>> {
-        let values = |parts: &[Part]| parts.iter().filter_map(Part::value).cloned().collect::<Vec<_>>();
         let carries = trace.ctx().filter(|_| parts == state.len()).and_then(|ctx| trace.carries(&ctx, state));
-        let (slices, outputs) = (values(&trace.stand_ins[state.len()..]), values(&trace.results[parts..]));
+        let [slices, outputs] =
+            [&trace.stand_ins[state.len()..], &trace.results[parts..]].map(Part::cloned_values);
         let kernel = carries.as_ref().and_then(|carries| ScanKernel::new(trace, carries, &slices, &outputs));
         let kernel = kernel.filter(|kernel| {
             let firsts = carries.iter().flatten().map(|carry| carry.first.clone()).collect();
@@ -261,7 +258,7 @@ impl Scanner<'_> {
     /// The pending results of a span of the iterations.
     fn piece(&self, kernel: &ScanKernel, firsts: Vec<Expr>, span: Span) -> (Vec<Expr>, Vec<Expr>) {
         let axis = self.axis;
-        let inputs = self.inputs.iter().filter_map(Part::value);
+        let inputs = Part::values(self.inputs);
         let inputs = inputs.map(|input| input.part_along(axis, span).move_axis(axis, input.rank() - 1));
         let (rank, place) = (kernel.lanes.rank(), axis.min(kernel.lanes.rank()));
         let shape = kernel.lanes.spliced(place..place, &[span.len]).unwrap_or(kernel.lanes);
