@@ -77,8 +77,8 @@
 
 // One instruction in place of seven. It too passes NaNs on, and puts -0 below 0.
 #if RECENT_PTX
-#define NATIVE_EXTREME(which)                                                                \
-    float native;                                                                            \
+#define NATIVE_EXTREME(which)                                                          \
+    float native;                                                                      \
     asm(#which ".NaN.f32 %0, %1, %2;" : "=f"(native) : "f"((float)a), "f"((float)b)); \
     if (sizeof(T) == 4) return native
 #else

@@ -4,7 +4,6 @@
 //! most twice the best choice, whatever follows. The unit is one instruction on one element.
 
 use super::values::Value;
-use crate::graph::Node;
 use crate::ir::schedule::Limits;
 
 /// A broadcast or a generator up to this size is stored as readily as any other value.
@@ -120,11 +119,12 @@ impl Budget {
 
     /// Whether a GPU that has reduced these lanes no longer has them in its cache, because its work-items take very many
     /// side by side. Another pass over them is then faster as a kernel of its own, with its own schedule.
-    pub(super) fn misses_cache(self, lanes: &Node, axis: usize) -> bool {
+    pub(super) fn misses_cache(self, lanes: &Value<'_>, axis: usize) -> bool {
         self.group > 0
-            && lanes.bytes() >= CACHE_BYTES
-            && lanes.shape[axis] >= UNCACHED_LANE
-            && lanes.shape[axis + 1..].iter().product::<usize>() >= ADJACENT_LANES
+            && !lanes.is_broadcast()
+            && lanes.node.bytes() >= CACHE_BYTES
+            && lanes.node.shape[axis] >= UNCACHED_LANE
+            && lanes.node.shape[axis + 1..].iter().product::<usize>() >= ADJACENT_LANES
     }
 
     /// A stored element must be read too, and a few instructions hide behind that.

@@ -486,7 +486,7 @@ impl<'a, 'b> Lowering<'a, 'b> {
         let program = &self.space.program;
 
         let is_read_again = !covers && !keeps_axis && self.space.count(within) >= shape.count();
-        if is_read_again && self.values.budget.misses_cache(self.values[value.input(0)].node, axis) {
+        if is_read_again && self.values.budget.misses_cache(&self.values[value.input(0)], axis) {
             return Ok(None);
         }
 
