@@ -12,7 +12,8 @@ pub(super) const UNGUARDED_BYTES: usize = 1 << 20;
 /// A launch takes as long as so many instructions of one work-item.
 const SERIAL_LAUNCH: f32 = 1024.0;
 
-/// About a GPU's last cache, and the length and number of adjacent lanes from which those in flight overflow it.
+/// About the size of a GPU's L2 cache. Columns overflow it while they are reduced, from this length and this many side
+/// by side.
 const CACHE_BYTES: usize = 32 << 20;
 const UNCACHED_LANE: usize = 128;
 const ADJACENT_LANES: usize = 32;

@@ -26,7 +26,7 @@ impl Touch<'_> {
 }
 
 impl Kernel {
-    /// One for each load, source, store and target.
+    /// An access for each buffer argument: the loads and lookups first, and then the outputs.
     pub(super) fn touched<'a>(&'a self, outputs: &'a [(usize, Affine)]) -> Vec<Touch<'a>> {
         let Workload { program, extents, .. } = &self.workload;
         let extents = &extents[..program.axes.len()];
@@ -45,7 +45,8 @@ impl Kernel {
     }
 }
 
-/// What each phase since the last barrier touches, and the resident groups that run it, counted on past the last.
+/// What each phase since the last barrier touches, and the ranks that run it. A *rank* is the number of a resident
+/// work-group. The caller wraps these around at the number of groups.
 #[derive(Default)]
 pub(super) struct Hazards<'a>(Vec<(Vec<Touch<'a>>, Range<usize>)>);
 

@@ -229,7 +229,7 @@ impl Choice<'_> {
         }
         let reduced = self.schedule.loops(program) & program.reduced();
         reduced.for_each(|axis| self.schedule.shares[axis].stack = self.stack(axis, are_exact));
-        // Beside a rolled loop over blocks, shuffles made a layer norm up to four times slower.
+        // After a rolled loop over blocks, warp shuffles are up to four times slower than local memory.
         let is_flat = |axis: usize| {
             self.schedule.shares[axis].stack == Stack::Unrolled || self.schedule.levels(program, axis) == 0
         };
